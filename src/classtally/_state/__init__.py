@@ -1,0 +1,1 @@
+"""What an accumulator holds: settings, labelled axes and additive tables. Nothing here needs Numba."""

@@ -1,0 +1,197 @@
+"""Axes: which slot of a table belongs to which label or group key."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from classtally._labels import INT64_MAX, INT64_MIN, Label, sort_key
+
+Keys = Sequence[Any] | NDArray[np.int64]
+Slots = NDArray[np.int64]
+
+# A discovered axis may spend this many entries on its lookup, enough for a language model's vocabulary.
+_LOOKUP_ALLOWANCE = 2**18
+
+
+class Lookup(NamedTuple):
+    """`slots[key - low] - 1` is an integer key's slot, or -1. The last entry is always unused."""
+
+    low: int
+    slots: NDArray[np.int32]
+
+
+class Order(NamedTuple):
+    """The keys as reported, and the slot of each; `slots` is None when they are in order already."""
+
+    keys: Keys
+    slots: Slots | None
+
+
+def as_list(keys: Keys) -> list[Any]:
+    return keys.tolist() if isinstance(keys, np.ndarray) else list(keys)
+
+
+def _lookup_for(keys: Slots, slots: Slots, allowance: int) -> Lookup | None:
+    if not len(keys):
+        return None
+    low, high = int(keys.min()), int(keys.max())
+    limit = max(allowance, 4 * len(keys))
+    if low > 0 and high < limit:
+        low = 0
+    if high - low >= limit or high > INT64_MAX // 2:
+        return None
+    # Room to spare, so that most labels discovered later only fill in an entry.
+    table = np.zeros(min(limit, 2 * (high - low + 1)) + 1, np.int32)
+    table[keys - low] = slots + 1
+    return Lookup(low, table)
+
+
+class Axis:
+    """Keys of any kind, in the order of their slots. It grows at the end only."""
+
+    def __init__(self, keys: Sequence[Any] = (), *, declared: bool = False, last: Label | None = None) -> None:
+        self.keys: list[Any] = []
+        self.nbytes = 0
+        self._slots: dict[Any, int] = {}
+        self._declared = declared
+        self._last = last  # the ignored label, which is reported after the classes
+        self._order: Order | None = None
+        self._lookup: Lookup | None = None
+        self._looked_up = 0
+        self.extend(keys)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._slots
+
+    def locate(self, keys: Keys) -> Slots:
+        """The slot of each key, or -1."""
+        return np.fromiter(map(self._slots.get, as_list(keys), repeat(-1)), np.int64, len(keys))
+
+    def extend(self, keys: Sequence[Any]) -> None:
+        first = len(self.keys)
+        self._order = None
+        self.keys.extend(keys)
+        self._slots.update(zip(keys, range(first, len(self.keys)), strict=True))
+        self.nbytes += key_bytes(keys)
+
+    def truncate(self, size: int, nbytes: int) -> None:
+        """Undo `extend`, however far it got."""
+        for key in self.keys[size:]:
+            self._slots.pop(key, None)
+        del self.keys[size:]
+        self.nbytes = nbytes
+        self._order, self._lookup, self._looked_up = None, None, 0
+
+    def order(self) -> Order:
+        """Declared keys as declared and discovered ones sorted, with the ignored label last."""
+        if self._order is None:
+            keys = list(self.keys) if self._declared else _sorted(self.keys)
+            if self._last is not None and self._last in self:
+                keys.remove(self._last)
+                keys.append(self._last)
+            self._order = Order(tuple(keys), None if keys == self.keys else self.locate(keys))
+        return self._order
+
+    def lookup(self) -> Lookup | None:
+        """A table for kernels, if the integer keys lie close together. Other keys are not in it."""
+        if self._looked_up < len(self):
+            keys, slots = self._integers_from(self._looked_up)
+            known = self._lookup
+            if known and all(0 <= key - known.low < len(known.slots) - 1 for key in keys.tolist()):
+                known.slots[keys - known.low] = slots + 1
+            elif known or len(self) >= 2 * self._looked_up:  # scattered keys are retried ever more rarely
+                self._lookup = _lookup_for(*self._integers_from(0), _LOOKUP_ALLOWANCE)
+            else:
+                return None
+            self._looked_up = len(self)
+        return self._lookup
+
+    def _integers_from(self, first: int) -> tuple[Slots, Slots]:
+        found = [
+            (key, slot)
+            for slot, whole in enumerate(self.keys[first:], first)
+            if type(key := whole[0] if type(whole) is tuple and len(whole) == 1 else whole) is int
+            and INT64_MIN <= key <= INT64_MAX
+        ]
+        keys, slots = np.array(found, np.int64).reshape(-1, 2).T
+        return keys, slots
+
+
+class IntegerAxis:
+    """Declared integer labels, held without a Python object for each. It never changes."""
+
+    def __init__(self, keys: range | Slots, *, last: Label | None = None) -> None:
+        self.keys = keys
+        self.nbytes = 0 if isinstance(keys, range) else 2 * keys.nbytes
+        self._last = last
+        self._sorter = None if isinstance(keys, range) else np.argsort(keys)
+        self._order: Order | None = None
+        self._lookup: list[Lookup | None] = []
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __contains__(self, key: object) -> bool:
+        return bool(self.locate([key])[0] >= 0)
+
+    def locate(self, keys: Keys) -> Slots:
+        """The slot of each key, or -1."""
+        if isinstance(keys, range):
+            keys = np.arange(keys.start, keys.stop)
+        if not isinstance(keys, np.ndarray):
+            fits = [type(key) is int and INT64_MIN <= key <= INT64_MAX for key in keys]
+            integers = np.array([key if ok else 0 for key, ok in zip(keys, fits, strict=True)], np.int64)
+            return np.where(fits, self.locate(integers), -1)
+        if self._sorter is None:
+            return np.where((keys >= 0) & (keys < len(self)), keys, -1)
+        own = np.asarray(self.keys)
+        slots = self._sorter[np.minimum(np.searchsorted(own, keys, sorter=self._sorter), len(self) - 1)]
+        return np.where(own[slots] == keys, slots, -1)
+
+    def order(self) -> Order:
+        """The keys as declared, with the ignored label last."""
+        if self._order is None:
+            last = int(self.locate([self._last])[0])
+            if last in (-1, len(self) - 1):
+                self._order = Order(self.keys, None)
+            else:
+                slots = np.append(np.delete(np.arange(len(self)), last), last)
+                self._order = Order(slots if self._sorter is None else np.asarray(self.keys)[slots], slots)
+        return self._order
+
+    def lookup(self) -> Lookup | None:
+        """A table for kernels, if the keys lie close together."""
+        if not self._lookup:
+            keys = np.asarray(self.keys)
+            slots = np.flatnonzero(keys != self._last)  # an ignored value often lies far from the classes
+            self._lookup.append(_lookup_for(keys[slots], slots, 1024))
+        return self._lookup[0]
+
+
+def key_bytes(keys: Sequence[Any]) -> int:
+    """What keys count towards `max_bytes`: a slot and the text."""
+    return 8 * len(keys) + sum(len(str(key)) for key in keys if not isinstance(key, int))
+
+
+def same_keys(first: Keys, second: Keys) -> bool:
+    """Whether two sequences of keys are equal, without making an object of each integer."""
+    if first is second or len(first) != len(second):
+        return first is second
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return np.array_equal(first, second)
+    if type(first) is type(second):
+        return bool(first == second)
+    return as_list(first) == as_list(second)
+
+
+def _sorted(keys: list[Any]) -> list[Any]:
+    try:
+        return sorted(keys)
+    except TypeError:  # integers beside strings need the slower key
+        return sorted(keys, key=sort_key)

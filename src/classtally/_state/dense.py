@@ -1,0 +1,78 @@
+"""Tables that hold every cell and are added to in place."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from classtally._errors import InputError
+from classtally._state.sparse import Array, Sparse, Table
+
+Undo = list[Callable[[], object]]
+
+
+class Dense:
+    """`values` may have room beyond the axes' lengths.
+
+    Float tables keep what each addition rounded away in `carry` (Kahan summation), so that their error
+    doesn't grow with the number of batches.
+    """
+
+    def __init__(self, values: Array, carry: Array | None = None) -> None:
+        self.values = values
+        self.carry = np.zeros(values.shape) if carry is None and values.dtype.kind == "f" else carry
+
+    @staticmethod
+    def zeros(shape: tuple[int, ...], is_float: bool) -> "Dense":
+        return Dense(np.zeros(shape, np.float64 if is_float else np.int64))
+
+    def view(self, groups: int, labels: int, label_axes: int) -> Array:
+        """The part in use; not a copy, for integers."""
+        used = (slice(groups), *(slice(labels),) * label_axes)
+        return self.values[used] if self.carry is None else self.values[used] + self.carry[used]
+
+    def fitted(self, shape: tuple[int, ...], is_float: bool) -> "Dense":
+        """This table, or a copy with more room or with floats."""
+        if shape == self.values.shape and is_float == (self.carry is not None):
+            return self
+        grown = Dense.zeros(shape, is_float)
+        common = tuple(map(slice, map(min, shape, self.values.shape)))
+        grown.values[common] = self.values[common]
+        if self.carry is not None and grown.carry is not None:
+            grown.carry[common] = self.carry[common]
+        return grown
+
+    def plus(self, table: Table, maps: Sequence[Array | None], undo: Undo) -> "Dense":
+        """Add `table`, whose leading axes go to the slots in `maps`, and return the table to keep."""
+        index: tuple[Any, ...]
+        if isinstance(table, Sparse):
+            coords, amounts = table.mapped(maps).cells()
+            index = tuple(coords)
+        elif table.shape == self.values.shape and all(slots is None for slots in maps):
+            # A new array is one pass over memory, and leaves the old one as the way back.
+            return Dense(*_add(self.values, self.carry, table))
+        else:
+            sizes = zip(maps, table.shape, strict=False)
+            index = np.ix_(*(np.arange(size) if slots is None else slots for slots, size in sizes))
+            amounts = table
+        before = self.values[index], None if self.carry is None else self.carry[index]
+        after = _add(*before, amounts)
+        undo.append(lambda: self._write(index, *before))
+        self._write(index, *after)
+        return self
+
+    def _write(self, index: tuple[Any, ...], values: Array, carry: Array | None) -> None:
+        self.values[index] = values
+        if self.carry is not None:
+            self.carry[index] = carry
+
+
+def _add(values: Array, carry: Array | None, amounts: Array) -> tuple[Array, Array | None]:
+    if carry is None:
+        return values + amounts, None
+    with np.errstate(over="ignore", invalid="ignore"):
+        corrected = amounts + carry
+        total = values + corrected
+    if not np.isfinite(total).all():
+        raise InputError("The weights add up to more than a float64 holds. Scale them down.")
+    return total, corrected - (total - values)

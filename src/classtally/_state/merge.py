@@ -1,0 +1,64 @@
+"""Merging states: the same settings, and no shard twice."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from classtally._errors import InputError
+from classtally._labels import quote, quote_some
+from classtally._state.dense import Undo
+from classtally._state.state import State, remember, transaction
+
+
+def check_shard(shard: object) -> str | None:
+    """The `shard` argument as an id."""
+    if shard is None or (isinstance(shard, str) and shard):
+        return shard
+    if hasattr(shard, "__index__") and not isinstance(shard, bool):
+        return str(shard.__index__())
+    raise InputError(f"shard is {quote(shard)}. Pass a name or a number that no other shard has.")
+
+
+def is_duplicate(target: State, source: State, duplicates: str) -> bool:
+    """Whether `source` is to be left out, since its shards are in `target` already."""
+    shared = sorted(target.shards & source.shards)
+    if not shared:
+        return False
+    if duplicates == "error":
+        raise InputError(
+            f"The shard {quote_some(shared)} is in both states, so its rows would count twice. "
+            'To leave out a state that is wholly in already, pass duplicates="skip" (--skip-duplicates).'
+        )
+    if len(shared) < len(source.shards) or source.has_unnamed_rows:
+        raise InputError(
+            f"The shard {quote_some(shared)} is in both states, but the second holds other rows too, so it "
+            "can be neither added nor skipped. Merge the original shards instead."
+        )
+    return True
+
+
+def check_duplicates(duplicates: object) -> None:
+    if duplicates not in ("error", "skip"):
+        raise InputError(f'duplicates is {quote(duplicates)}. Pass "error" or "skip".')
+
+
+def merge_state(target: State, source: State, undo: Undo) -> None:
+    """Add `source` to `target`. The caller has compared their settings and shards."""
+    tally = source.view()
+    if bool(target.shards) != bool(source.shards):
+        nameless = source if target.shards else target
+        tally = replace(tally, has_unnamed_rows=tally.has_unnamed_rows or nameless.rows_met > 0)
+    target.absorb(tally, undo)
+
+
+def merge_states(target: State, sources: Sequence[State], duplicates: str) -> None:
+    """Add all of `sources` to `target`, or none."""
+    check_duplicates(duplicates)
+    with transaction() as undo:
+        # Undoing many sources would mean keeping a table for each, so they are added to a copy.
+        staged = target if len(sources) == 1 and sources[0] is not target else target.copy()
+        for source in sources:
+            staged.settings.require_same(source.settings)
+            if not is_duplicate(staged, source, duplicates):
+                merge_state(staged, source, undo if staged is target else [])
+        remember(target, undo)
+        vars(target).update(vars(staged))

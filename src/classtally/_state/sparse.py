@@ -1,0 +1,104 @@
+"""Tables that list only their occupied cells."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+_MAX_RUNS = 256
+_MIN_PENDING = 2**15
+
+
+class Cells(NamedTuple):
+    """`amounts[i]` lies at `coords[:, i]`."""
+
+    coords: NDArray[np.int64]
+    amounts: Array
+
+
+class Sparse:
+    """An immutable table: runs of cells, in which a cell may recur until they are summed."""
+
+    def __init__(self, runs: Sequence[Cells], *, summed: bool = False) -> None:
+        self.runs = tuple(runs)
+        self._summed = summed
+
+    @staticmethod
+    def of(coords: Sequence[Array] | Array, amounts: Array | None = None) -> "Sparse":
+        """A table from one entry a row; without `amounts`, each counts 1."""
+        stacked = np.asarray(coords, np.int64)
+        return Sparse([Cells(stacked, np.ones(stacked.shape[1], np.int64) if amounts is None else amounts)])
+
+    @property
+    def nbytes(self) -> int:
+        return sum(run.coords.nbytes + run.amounts.nbytes for run in self.runs)
+
+    def plus(self, other: "Sparse") -> "Sparse":
+        """Both tables' runs. Summing waits until it is paid for by the cells added since the last time."""
+        head, *pending = self.runs + other.runs
+        if len(pending) > _MAX_RUNS:
+            pending = [_concatenate(pending)]
+        result = Sparse([head, *pending])
+        if sum(len(run.amounts) for run in pending) > max(_MIN_PENDING, len(head.amounts)):
+            return result.summed()
+        return result
+
+    def summed(self) -> "Sparse":
+        return self if self._summed else Sparse([_sum_duplicates(_concatenate(self.runs))], summed=True)
+
+    def cells(self) -> Cells:
+        """Each occupied cell once, in sorted order."""
+        return self.summed().runs[0]
+
+    def mapped(self, maps: Sequence[Array | None]) -> "Sparse":
+        """The table with coordinate `c` of each leading axis moved to `map[c]`. Cells sent to -1 go."""
+        if all(slots is None for slots in maps):
+            return self
+        coords, amounts = _concatenate(self.runs)
+        coords = coords.copy()
+        for axis, slots in enumerate(maps):
+            if slots is not None:
+                coords[axis] = slots[coords[axis]]
+        if coords.size and coords.min() < 0:
+            kept = (coords >= 0).all(axis=0)
+            coords, amounts = coords[:, kept], amounts[kept]
+        return Sparse([Cells(coords, amounts)])
+
+
+Table = Array | Sparse
+
+
+def as_sparse(table: Table) -> Sparse:
+    if isinstance(table, Sparse):
+        return table
+    occupied = np.flatnonzero(table != 0)
+    coords = np.array(np.unravel_index(occupied, table.shape), np.int64)
+    return Sparse([Cells(coords, table.reshape(-1)[occupied])], summed=True)
+
+
+def _concatenate(runs: Sequence[Cells]) -> Cells:
+    if len(runs) == 1:
+        return runs[0]
+    return Cells(np.hstack([run.coords for run in runs]), np.concatenate([run.amounts for run in runs]))
+
+
+def _sum_duplicates(cells: Cells) -> Cells:
+    coords, amounts = cells
+    if not len(amounts):
+        return cells
+    shape = (coords.max(axis=1) + 1).tolist()
+    if math.prod(shape) < 2**62:
+        flat = np.ravel_multi_index(tuple(coords), shape)
+        order = np.argsort(flat)
+        changes = np.diff(flat[order]) != 0
+    else:
+        order = np.lexsort(coords[::-1])
+        changes = np.diff(coords[:, order]).any(axis=0)
+    starts = np.flatnonzero(np.append(True, changes))
+    sums = np.add.reduceat(amounts[order], starts)
+    occupied = sums != 0
+    return Cells(coords.take(order[starts[occupied]], axis=1), sums[occupied])
