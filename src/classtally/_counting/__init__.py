@@ -1,0 +1,1 @@
+"""From a batch to a tally. Nothing here changes a state, except the lane, which does so in one step."""

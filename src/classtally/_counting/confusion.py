@@ -1,0 +1,45 @@
+"""Reading a confusion matrix that was counted elsewhere."""
+
+from typing import Any
+
+import numpy as np
+
+from classtally._counting.labels import label_batch
+from classtally._errors import InputError
+from classtally._inputs.arrays import as_numbers, library_of
+from classtally._inputs.coded import Coded
+from classtally._labels import as_labels, quote
+from classtally._state.axis import as_list
+from classtally._state.settings import Settings, make_settings
+from classtally._state.tally import Tally
+
+
+def read_confusion(matrix: Any, labels: Any, rows: str) -> tuple[Settings, Tally]:
+    if rows not in ("true", "predicted"):
+        raise InputError(f'rows is {quote(rows)}. Pass "true" or "predicted", whichever the rows stand for.')
+    counts, _ = as_numbers(matrix.toarray() if library_of(matrix) == "scipy" else matrix, "matrix")
+    axes = None
+    if library_of(matrix) == "pandas" and counts.ndim == 2 and labels is None:
+        # A crosstab names its axes, and lacks the rows and columns that it never saw.
+        axes = as_labels(matrix.index, "matrix.index"), as_labels(matrix.columns, "matrix.columns")
+        labels = list(dict.fromkeys(axes[0] + axes[1]))
+    elif counts.ndim != 2 or counts.shape[0] != counts.shape[1] or not counts.size:
+        raise InputError(f"matrix has shape {counts.shape}. Pass a square table of counts.")
+    settings = make_settings(len(counts) if labels is None else labels, confusion=True)
+    assert settings.labels is not None
+    if axes is None:
+        axes = (as_list(settings.labels),) * 2
+        if len(axes[0]) != len(counts):
+            raise InputError(f"matrix has {len(counts)} rows, but there are {len(axes[0])} labels. Pass one a row.")
+    valid = (counts >= 0) & (counts < np.inf) & (counts == np.floor(counts))
+    if not valid.all():
+        row, column = np.argwhere(~valid)[0]
+        raise InputError(
+            f"matrix[{row}, {column}] is {quote(counts[row, column].item())}. "
+            "Pass whole counts, 0 or more, and not a normalised matrix."
+        )
+    cells = np.nonzero(counts)
+    sides = [Coded(codes, values).as_column("matrix") for codes, values in zip(cells, axes, strict=True)]
+    true, pred = sides if rows == "true" else sides[::-1]
+    extras = {"counts": counts[cells], "sample_weight": None, "mask": None, "groups": None}
+    return settings, label_batch(settings, {"y_true": true, "y_pred": pred}, **extras).count()

@@ -1,0 +1,69 @@
+"""Getting small batches into the shape that the lane takes, in as few Python steps as possible.
+
+Each function returns None for input that needs the general route's checks.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from classtally import _kernels
+from classtally._counting.lane import INT64, MAX_ROWS
+from classtally._inputs.coded import Array
+from classtally._inputs.scores import BITS
+
+_MAX_SCORES = 2**21  # more are worth a second thread
+_FLOAT64 = np.dtype(np.float64)
+_WIDENED = {np.dtype(code) for code in "?bBhHiIlq"}
+_FLOATS = {dtype: bits for dtype, bits in BITS.items() if dtype.kind == "f"}
+
+_tensor_type: type | None = None  # torch.Tensor, once one has been met
+_argmax_for: dict[np.dtype[Any], Any] = {}
+
+
+def _plain_array(value: Any) -> Array | None:
+    global _tensor_type
+    kind = type(value)
+    if kind is np.ndarray:
+        return value
+    if kind is not _tensor_type:
+        if kind.__name__ != "Tensor" or kind.__module__ != "torch":
+            return None
+        _tensor_type = kind
+    try:
+        return (value.detach() if value.requires_grad else value).numpy()
+    except (TypeError, RuntimeError):  # on a device, or bfloat16
+        return None
+
+
+def small_integers(value: Any) -> Array | None:
+    """A C-contiguous int64 array of the same shape."""
+    array = _plain_array(value)
+    if array is None or array.size > MAX_ROWS:
+        return None
+    if array.dtype is INT64 and array.flags.c_contiguous:
+        return array
+    return array.astype(INT64, order="C") if array.dtype in _WIDENED else None
+
+
+def small_weights(value: Any) -> Array | None:
+    array = _plain_array(value)
+    if array is None or array.size > MAX_ROWS or array.dtype not in _FLOATS:
+        return None
+    return np.ascontiguousarray(array, _FLOAT64)
+
+
+def small_argmax(value: Any, is_logits: bool) -> tuple[Array, int] | None:
+    """The predictions of acceptable rows × classes scores, and the number of classes."""
+    scores = _plain_array(value)
+    if scores is None or scores.ndim != 2 or scores.size > _MAX_SCORES or not scores.flags.carray:
+        return None
+    rows, width = scores.shape
+    if width < 2 or (formats := _FLOATS.get(scores.dtype)) is None:
+        return None
+    integer, one, infinity = formats
+    bits, out = scores.view(integer), np.empty(rows, INT64)
+    if (argmax := _argmax_for.get(integer)) is None:
+        argmax = _argmax_for[integer] = _kernels.argmax.argmax_rows.unchecked_for(bits, 0, 0, out)
+    invalid = argmax(bits, -infinity, infinity, out) if is_logits else argmax(bits, 0, one, out)
+    return None if invalid else (out, width)

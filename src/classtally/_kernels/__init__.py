@@ -1,0 +1,26 @@
+"""The compiled loops: arrays in, arrays out.
+
+Numba takes a third of a second to import, so a kernel module is loaded when it is first used, as in
+`_kernels.counting.count_cells(...)`.
+
+Numba checks no bounds and its cache doesn't notice changes in other files. So every kernel checks the
+indices that it takes from data, and keeps its helpers in its own file.
+"""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from classtally._lock import LOCK
+
+__all__ = ["argmax", "counting", "hashing", "histogram", "lane", "multilabel"]
+
+if TYPE_CHECKING:
+    from classtally._kernels import argmax, counting, hashing, histogram, lane, multilabel
+else:
+
+    def __getattr__(name: str) -> ModuleType:
+        if name not in __all__:
+            raise AttributeError(name)
+        with LOCK:  # a fork must not copy a half-imported Numba
+            return importlib.import_module(f"{__name__}.{name}")
