@@ -1,0 +1,1 @@
+"""Metrics: pure functions of a snapshot's tables."""

@@ -1,0 +1,135 @@
+"""The formulas. They take arrays with an entry a class, and serve slices, thresholds and intervals alike."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from classtally._state.sparse import Array
+
+
+class Counts(NamedTuple):
+    tp: Array
+    fp: Array
+    fn: Array
+    tn: Array
+
+
+class Ratio(NamedTuple):
+    top: Array
+    bottom: Array
+
+
+class Statistic(NamedTuple):
+    """A number of the form `finish(*sums)`, where `terms` gives each class's share of each sum.
+
+    One row touches the terms of only two classes, which is what makes intervals cheap.
+    """
+
+    terms: Callable[[Counts], tuple[Array, ...]]
+    finish: Callable[..., Any]
+
+    def __call__(self, counts: Counts) -> float:
+        return float(self.finish(*map(np.add.reduce, self.terms(counts))))
+
+
+Formula = Callable[[Counts], Ratio]
+
+
+def divide(top: Any, bottom: Any, fill: float) -> Any:
+    """`top / bottom`, and `fill` where that is 0/0."""
+    if not isinstance(bottom, np.ndarray):
+        return top / bottom if bottom else fill
+    if np.minimum.reduce(bottom.real, None, initial=1) > 0:
+        return top / bottom
+    undefined = bottom == 0
+    return np.where(undefined, fill, top / np.where(undefined, 1, bottom))
+
+
+def precision(counts: Counts) -> Ratio:
+    """Share of a class's predictions that were right."""
+    return Ratio(counts.tp, counts.tp + counts.fp)
+
+
+def recall(counts: Counts) -> Ratio:
+    """Share of a class's rows that were found."""
+    return Ratio(counts.tp, counts.tp + counts.fn)
+
+
+def fbeta(counts: Counts, beta: float) -> Ratio:
+    """Harmonic mean of precision and recall, in which recall weighs `beta²` times as much."""
+    hits = (1 + beta**2) * counts.tp
+    return Ratio(hits, hits + (counts.fn if beta == 1 else beta**2 * counts.fn) + counts.fp)
+
+
+def jaccard(counts: Counts) -> Ratio:
+    """Overlap of a class's rows and its predictions, also known as intersection over union."""
+    return Ratio(counts.tp, counts.tp + counts.fp + counts.fn)
+
+
+def specificity(counts: Counts) -> Ratio:
+    """Share of other classes' rows that were not given this class."""
+    return Ratio(counts.tn, counts.tn + counts.fp)
+
+
+def npv(counts: Counts) -> Ratio:
+    """Share of the rows not given this class that indeed are another."""
+    return Ratio(counts.tn, counts.tn + counts.fn)
+
+
+def miss_rate(counts: Counts) -> Ratio:
+    """Share of a class's rows that were given another."""
+    return Ratio(counts.fn, counts.tp + counts.fn)
+
+
+def cell_error_rate(counts: Counts) -> Ratio:
+    """Share of a label's yes-or-no decisions that were wrong."""
+    return Ratio(counts.fp + counts.fn, counts.tp + counts.fp + counts.fn + counts.tn)
+
+
+def micro(formula: Formula, fill: float) -> Statistic:
+    """The formula on the classes' pooled counts."""
+    return Statistic(formula, lambda top, bottom: divide(top, bottom, fill))
+
+
+def mean(formula: Formula, fill: float, weight: Callable[[Counts], Array]) -> Statistic:
+    """The classes' values, averaged with these weights. NaN values leave the mean."""
+
+    def terms(counts: Counts) -> tuple[Array, Array]:
+        values, weights = divide(*formula(counts), fill), weight(counts)
+        if fill != fill:
+            weights, values = np.where(np.isnan(values), 0, weights), np.nan_to_num(values)
+        return values * weights, weights
+
+    return Statistic(terms, lambda total, weights: divide(total, weights, np.nan))
+
+
+def support(counts: Counts) -> Array:
+    return np.asarray(counts.tp + counts.fn)
+
+
+def is_seen(counts: Counts) -> Array:
+    return np.asarray(np.sign((counts.tp + counts.fp + counts.fn).real))
+
+
+def has_support(counts: Counts) -> Array:
+    return np.asarray(np.sign((counts.tp + counts.fn).real))
+
+
+def every_class(counts: Counts) -> Array:
+    return np.ones(len(counts.tp))
+
+
+# The textbook forms of these two subtract numbers near n², and lose every digit of a rare class.
+def _covariance(counts: Counts) -> Array:
+    return np.asarray(counts.tp * counts.tn - counts.fp * counts.fn)
+
+
+mcc = Statistic(
+    lambda c: (_covariance(c), (c.tp + c.fn) * (c.tn + c.fp), (c.tp + c.fp) * (c.tn + c.fn)),
+    lambda covariance, true, predicted: divide(covariance, np.sqrt(true * predicted), 0.0),
+)
+kappa = Statistic(
+    lambda c: (_covariance(c), (c.tp + c.fn) * (c.tn + c.fn)),
+    lambda covariance, chance: divide(covariance, chance, np.nan),
+)

@@ -1,0 +1,172 @@
+"""What a short report says, as lines and tables. Text and Markdown differ only in how they lay it out."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+Summary = dict[str, Any]
+
+MAX_ROWS = 60
+WORST_ROWS = 20
+_RATIOS = ("precision", "recall", "f1")
+_BIDI_CONTROLS = frozenset("\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+
+
+class Table(NamedTuple):
+    """The first `text_columns` columns hold text, and the rest numbers. An empty row is a gap."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1
+
+
+Block = str | Table
+
+
+def visible(text: str) -> str:
+    """`text` with every character that could steer a terminal, or reorder a line, spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(
+        ascii(char)[1:-1] if char in _BIDI_CONTROLS or unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") else char
+        for char in text
+    )
+
+
+def ratio(value: float | None, bounds: dict[str, Any] | None = None, sign: str = "") -> str:
+    text = "n/a" if value is None else f"{value:{sign}.4f}"
+    return f"{text} [{ratio(bounds['low'], sign=sign)}, {ratio(bounds['high'], sign=sign)}]" if bounds else text
+
+
+def amount(value: float | None) -> str:
+    if value is None:
+        return "n/a"
+    return (
+        f"{value:,}"
+        if isinstance(value, int)
+        else f"{value:,.2f}"
+        if value == 0 or 0.1 <= value < 1e15
+        else f"{value:.3g}"
+    )
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def namer(summary: Summary) -> Callable[[Any], str]:
+    """How a label is shown."""
+    names = {entry["label"]: entry["name"] for entry in summary["names"]}
+    return lambda label: names.get(label) or key_part(label)
+
+
+def key_part(value: Any) -> str:
+    return "(missing)" if value is None else '""' if value == "" else str(value)
+
+
+def headline(summary: Summary) -> str:
+    """How many rows and classes the figures stand on, and every row that they leave out."""
+    parts = [plural(summary["n"], "row")] if summary["task"] != "separate" else []
+    if summary["total_weight"] is not None and parts:
+        parts.append(f"total weight {amount(summary['total_weight'])}")
+    parts.append(f"{plural(summary['classes_averaged'], 'class')} averaged")
+    if summary["excluded"]:
+        parts.append(f"excluding {', '.join(map(namer(summary), summary['excluded']))}")
+    reasons = {"ignored": "ignored", "skipped": "skipped as bad", "zero_weight": "of weight zero"}
+    dropped = [f"{plural(count, 'row')} {reasons[why]}" for why, count in summary["dropped"].items() if count]
+    return ", ".join(parts) + (f"; not counted: {', '.join(dropped)}" if dropped else "")
+
+
+def outline(summary: Summary) -> list[Block]:
+    blocks: list[Block] = [headline(summary), _classes(summary), *_overall(summary)]
+    if summary["top_confusions"]:
+        name = namer(summary)
+        rows = [[name(c["true"]), name(c["predicted"]), amount(c["count"])] for c in summary["top_confusions"]]
+        blocks.append(Table("Top confusions", ["true", "predicted", "rows"], rows, 2))
+    if summary["groups"]:
+        blocks.append(_slices(summary))
+    if summary["interval_level"]:
+        blocks.append(f"Brackets are {summary['interval_level']:.0%} intervals, assuming independent rows.")
+    return blocks
+
+
+def worst_first(groups: Sequence[Summary]) -> list[Summary]:
+    return sorted(groups, key=lambda group: (group["metrics"]["macro_f1"] is None, group["metrics"]["macro_f1"] or 0))
+
+
+def _classes(summary: Summary) -> Table:
+    name, excluded, title = namer(summary), set(summary["excluded"]), ""
+    classes = summary["classes"]
+    if len(classes) > MAX_ROWS:
+        seen = [row for row in classes if (row["support"] or row["fp"]) and row["label"] not in excluded]
+        classes = sorted(seen, key=lambda row: (row["f1"], -row["fn"] - row["fp"]))[:WORST_ROWS]
+        title = f"The {len(classes)} worst of {len(summary['classes']):,} classes, by F1"
+    rows = [
+        [
+            name(row["label"]) + (" (excluded)" if row["label"] in excluded else ""),
+            ratio(row["precision"]),
+            ratio(row["recall"]),
+            ratio(row["f1"], {"low": row["f1_low"], "high": row["f1_high"]} if "f1_low" in row else None),
+            *(amount(row[field]) for field in ("support", "tp", "fp", "fn")),
+        ]
+        for row in classes
+    ]
+    metrics, intervals = summary["metrics"], summary["intervals"]
+    support = amount(sum(row["support"] for row in summary["classes"] if row["label"] not in excluded))
+    averages = [
+        [
+            average,
+            *(ratio(metrics[f"{average}_{m}"], intervals.get(f"{average}_{m}")) for m in _RATIOS),
+            support,
+            "",
+            "",
+            "",
+        ]
+        for average in ("macro", "micro", "weighted", "samples")
+        if f"{average}_f1" in metrics
+    ]
+    return Table(title, ["class", *_RATIOS, "support", "tp", "fp", "fn"], [*rows, [], *averages] if rows else averages)
+
+
+def _overall(summary: Summary) -> list[Block]:
+    metrics, intervals = summary["metrics"], summary["intervals"]
+    if "accuracy" not in metrics:
+        return []
+
+    def line(names: dict[str, str]) -> str:
+        return ", ".join(
+            f"{shown} {ratio(metrics[name], intervals.get(name))}" for name, shown in names.items() if name in metrics
+        )
+
+    if summary["task"] == "multilabel":
+        lines = [line({"accuracy": "subset accuracy", "hamming_loss": "Hamming loss"})]
+    else:
+        baseline = f" (majority-class baseline {ratio(summary['majority_baseline'])})"
+        lines = [
+            line({"accuracy": "accuracy", "error_rate": "error rate"}) + baseline,
+            line({"balanced_accuracy": "balanced accuracy", "mcc": "MCC", "kappa": "kappa"}),
+            line({name: name.replace("top", "top-").replace("_", " ") for name in metrics if name.startswith("top")}),
+        ]
+    lines.append(line({"macro_roc_auc": "macro ROC AUC", "macro_average_precision": "macro average precision"}))
+    lines.append(line({"log_loss": "log loss", "brier": "Brier score", "calibration_error": "calibration error"}))
+    return [text for text in lines if text]
+
+
+def _slices(summary: Summary) -> Table:
+    groups = worst_first(summary["groups"])
+    title = "Slices, worst first" if len(groups) <= MAX_ROWS else f"The {MAX_ROWS} worst of {len(groups):,} slices"
+    rows = [
+        [
+            *map(key_part, group["key"].values()),
+            amount(group["n"]),
+            amount(group["classes_averaged"]),
+            *(
+                ratio(group["metrics"][name], group["intervals"].get(name))
+                for name in ("macro_f1", "micro_f1", "accuracy")
+            ),
+        ]
+        for group in groups[:MAX_ROWS]
+    ]
+    columns = list(groups[0]["key"])
+    return Table(title, [*columns, "rows", "classes", "macro f1", "micro f1", "accuracy"], rows, len(columns))

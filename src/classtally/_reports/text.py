@@ -1,0 +1,50 @@
+"""Reports for a terminal."""
+
+import unicodedata
+from collections.abc import Sequence
+
+from classtally._reports.outline import Block, Summary, Table, outline, visible
+
+_MAX_CELL = 48
+
+
+def render_text(summary: Summary) -> str:
+    return lay_out(outline(summary))
+
+
+def lay_out(blocks: Sequence[Block]) -> str:
+    text = ""
+    for previous, block in zip([None, *blocks], blocks, strict=False):
+        if previous is not None:
+            text += "\n" if isinstance(previous, str) and isinstance(block, str) else "\n\n"
+        text += visible(block) if isinstance(block, str) else _table(block)
+    return text
+
+
+def width(text: str) -> int:
+    """The number of terminal columns that `text` takes."""
+    return len(text) if text.isascii() else sum(map(_char_width, text))
+
+
+def _char_width(char: str) -> int:
+    # Hangul vowels and finals join the letter before them, as in decomposed text from macOS.
+    if unicodedata.category(char) in ("Mn", "Me", "Cf") or "\u1160" <= char <= "\u11ff":
+        return 0
+    return 2 if unicodedata.east_asian_width(char) in "WF" else 1
+
+
+def _shortened(text: str) -> str:
+    """Long labels tend to differ at either end, so the middle goes."""
+    return text if len(text) <= _MAX_CELL else f"{text[: _MAX_CELL // 2 - 1]}...{text[2 - _MAX_CELL // 2 :]}"
+
+
+def _table(table: Table) -> str:
+    rows = [[_shortened(visible(cell)) for cell in row] for row in (table.header, *table.rows)]
+    widths = [max(width(row[column]) for row in rows if row) for column in range(len(table.header))]
+
+    def padded(cell: str, column: int) -> str:
+        gap = " " * (widths[column] - width(cell))
+        return cell + gap if column < table.text_columns else gap + cell
+
+    lines = ["  ".join(padded(cell, column) for column, cell in enumerate(row)).rstrip() for row in rows]
+    return "\n".join([visible(table.title), *lines] if table.title else lines)

@@ -1,0 +1,1 @@
+"""Adapters for training frameworks and engines. Each imports its framework, and only classtally's public names."""
