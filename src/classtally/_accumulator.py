@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from classtally._counting.batch import Batch
 from classtally._counting.confusion import read_confusion
-from classtally._counting.lane import INT64, lane_of
+from classtally._counting.lane import INT64
 from classtally._counting.reading import reduced_labels, reduced_scores
 from classtally._counting.small import small_argmax, small_integers, small_weights
 from classtally._errors import InputError
@@ -16,7 +16,7 @@ from classtally._lock import LOCK
 from classtally._mergeable import Mergeable
 from classtally._metrics.result import Result, result_of
 from classtally._state.settings import DEFAULT_MAX_BYTES, make_settings
-from classtally._updates import PADDING, Updates, locating_twins
+from classtally._updates import Updates
 
 
 class Accumulator(Updates, Mergeable):
@@ -154,8 +154,8 @@ class Accumulator(Updates, Mergeable):
         if true.ndim != 1:
             true, pred = true.reshape(-1), pred.reshape(-1)
         with LOCK:
-            lane = self._state.lane or self._new_lane()
-            if not lane or (score_columns and not lane.takes_columns(score_columns)):
+            lane = self._state.lane or self._lane(self._state)
+            if score_columns and not lane.takes_columns(score_columns):
                 return False
             return bool(lane.add(true, pred))
 
@@ -171,19 +171,8 @@ class Accumulator(Updates, Mergeable):
         ):
             return False
         with LOCK:
-            lane = self._state.lane or self._new_lane()
-            return bool(lane and lane.add_with(true, pred, keys, weights))
-
-    def _new_lane(self) -> Any:
-        # The lane would take a true -100 without the warning.
-        if (
-            self._settings.labels is None
-            and not self._has_warned
-            and self._settings.ignore != PADDING
-            and PADDING in self._state.labels
-        ):
-            return None
-        return lane_of(self._state)
+            lane = self._state.lane or self._lane(self._state)
+            return bool(lane.add_with(true, pred, keys, weights))
 
     def _add_reduced(self, reduce: Callable[[], Batch | None]) -> bool:
         # An error would name a position among the reduced rows, so the general route is left to raise it.
@@ -194,7 +183,4 @@ class Accumulator(Updates, Mergeable):
         return False
 
     def _add(self, batch: Batch) -> None:
-        with locating_twins(batch):
-            tally = self._counted(batch)
-            with LOCK:
-                self._state.add(tally)
+        self._add_to(lambda: self._state, batch)

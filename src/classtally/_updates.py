@@ -3,29 +3,58 @@
 import sys
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
 
 from classtally._counting.batch import Batch
+from classtally._counting.lane import Lane
 from classtally._counting.reading import batch_of_labels, batch_of_scores
 from classtally._errors import InputError, TwinError
+from classtally._lock import LOCK
 from classtally._state.axis import as_list
 from classtally._state.layout import FN, TP
 from classtally._state.settings import Settings
 from classtally._state.sparse import as_sparse
+from classtally._state.state import State
 from classtally._state.tally import Tally
 
 PADDING = -100
 
 
-class Updates(ABC):
-    """Turns arguments into a batch, and hands it to `_add`."""
+class Counting:
+    """Counts batches, and warns once of a true label that looks like padding."""
 
     _settings: Settings
     _has_warned = False
+
+    def _counted(self, batch: Batch) -> Tally:
+        tally = batch.count()
+        if not self._has_warned and has_padding(self._settings, tally):
+            warn_of_padding()  # before anything is added, in case warnings are errors
+            self._has_warned = True
+        return tally
+
+    def _add_to(self, current: Callable[[], State], batch: Batch) -> None:
+        """Count outside the lock, and only then ask for the state, which a reset may have replaced."""
+        with locating_twins(batch):
+            tally = self._counted(batch)
+            with LOCK:
+                current().add(tally)
+
+    def _lane(self, state: State) -> Lane:
+        """The state's lane; a closed one while it would take a true -100 without the warning."""
+        if state.lane is None:
+            settings = self._settings
+            is_silent = self._has_warned or settings.labels is not None or settings.ignore == PADDING
+            state.lane = Lane(state, is_open=is_silent or PADDING not in state.labels)
+        return state.lane
+
+
+class Updates(Counting, ABC):
+    """Turns arguments into a batch, and hands it to `_add`."""
 
     def update(
         self,
@@ -128,13 +157,6 @@ class Updates(ABC):
     @abstractmethod
     def _add(self, batch: Batch) -> None:
         """Add all of the batch, or none."""
-
-    def _counted(self, batch: Batch, start: int = 0, stop: int | None = None) -> Tally:
-        tally = batch.count(start, stop)
-        if not self._has_warned and has_padding(self._settings, tally):
-            warn_of_padding()  # before anything is added, in case warnings are errors
-            self._has_warned = True
-        return tally
 
 
 @contextmanager

@@ -3,7 +3,8 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -39,6 +40,10 @@ class Batch(ABC):
     def find(self, label: Label) -> str | None:
         """Where `label` first stands, for a message."""
         return None
+
+    def with_rows(self, rows: Rows) -> Self:
+        """The same labels with other weights, counts or mask."""
+        return replace(self, rows=rows)
 
     def count(self, start: int = 0, stop: int | None = None) -> Tally:
         stop = self.rows.size if stop is None else stop

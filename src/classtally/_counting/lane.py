@@ -33,11 +33,11 @@ class Lane:
     native int64 arrays: nothing here checks that.
     """
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, *, is_open: bool) -> None:
         self.add: Callable[[Array, Array], bool] = _decline
         self._state = state
         self._column_counts: dict[int, bool] = {}
-        self._bound = _bind(state)
+        self._bound = _bind(state) if is_open else None
         self._variants: dict[tuple[bool, bool], Callable[..., bool]] = {}
         if self._bound is not None:
             example = np.empty(0, np.int64)
@@ -68,12 +68,6 @@ class Lane:
             return _decline
         bound = (*self._bound, *((lookup.slots, lookup.low) if lookup else (None, 0)))
         return partial(_kernels.lane.add_rows.unchecked_for(*bound, groups, weights, labels, labels), *bound)
-
-
-def lane_of(state: State) -> Lane:
-    if state.lane is None:
-        state.lane = Lane(state)
-    return state.lane
 
 
 def _bind(state: State) -> tuple[Any, ...] | None:

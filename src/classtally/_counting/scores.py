@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from classtally._counting.labels import LabelBatch
 from classtally._counting.vetting import Vetting
 from classtally._errors import InputError
 from classtally._inputs.coded import Array, Coded, Column
-from classtally._inputs.rows import as_rows
+from classtally._inputs.rows import Rows, as_rows
 from classtally._inputs.scores import Scores
 from classtally._labels import judge_all
 from classtally._state.axis import IntegerAxis, Keys, as_list
@@ -43,6 +43,9 @@ class ScoreBatch(Batch):
 
     def ignored(self, start: int, stop: int) -> Array | None:
         return self.labels.ignored(start, stop)
+
+    def with_rows(self, rows: Rows) -> Self:
+        return replace(self, rows=rows, labels=self.labels.with_rows(rows))
 
     def rows_per_thread(self) -> int:
         if type(self.scores) is not Scores:

@@ -1,7 +1,7 @@
 """`Result`: the public face of the metrics. The work is done in the modules beside this one."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -109,7 +109,7 @@ class Result:
     @property
     def groups(self) -> Mapping[Any, "Result"]:
         """A result for each key given as `groups`; with several columns, keys are tuples."""
-        return _Groups(self._source)
+        return Groups(self._source, lambda place: wrap(Source(self._source.snapshot, [place])))
 
     def precision(
         self,
@@ -400,16 +400,18 @@ class Result:
         return f"<Result: {self.n:,} rows, {len(self._source.classes):,} classes>"
 
 
-class _Groups(Mapping[Any, Result]):
-    def __init__(self, source: Source) -> None:
-        self._snapshot = source.snapshot
+class Groups(Mapping[Any, Any]):
+    """Slices by key, each made when it is asked for."""
+
+    def __init__(self, source: Source, make: Callable[[int], Any]) -> None:
+        self._make = make
         self._places = source.snapshot.group_places if source.groups is None else {}
 
-    def __getitem__(self, key: Any) -> Result:
+    def __getitem__(self, key: Any) -> Any:
         if key not in self._places:
             known = f"The keys are {quote_some(self)}" if self else "Pass groups= when updating"
             raise UnknownKeyError(f"No slice has the key {quote(key)}. {known}.")
-        return wrap(Source(self._snapshot, [self._places[key]]))
+        return self._make(self._places[key])
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._places)

@@ -46,15 +46,7 @@ class Source:
         return table[0] if len(table) == 1 else table.sum(axis=0)
 
     def cells(self, name: str) -> Cells:
-        """A sparse table without its group axis."""
-        coords, amounts = self.snapshot.cells(name)
-        if self.groups is not None:
-            bounds = zip(*np.searchsorted(coords[0], np.array([self.groups]) + np.array([[0], [1]])), strict=True)
-            chosen = np.concatenate([np.arange(first, last) for first, last in bounds])
-            coords, amounts = coords[:, chosen], amounts[chosen]
-        if len(self.groups or self.snapshot.groups) == 1:
-            return Cells(coords[1:], amounts)
-        return Sparse.of(coords[1:], amounts).cells()
+        return cells_of(self.snapshot, name, self.groups)
 
     @cached_property
     def labels(self) -> tuple[Label, ...]:
@@ -95,6 +87,18 @@ class Source:
             return counts
         fp = table[-1, FP]
         return Counts(*map(np.append, counts, (0, fp, 0, max(0, self.weight - fp))))
+
+
+def cells_of(snapshot: Snapshot, name: str, groups: list[int] | None) -> Cells:
+    """A sparse table, summed over these groups or over all."""
+    coords, amounts = snapshot.cells(name)
+    if groups is not None:
+        bounds = zip(*np.searchsorted(coords[0], np.array([groups]) + np.array([[0], [1]])), strict=True)
+        chosen = np.concatenate([np.arange(first, last) for first, last in bounds])
+        coords, amounts = coords[:, chosen], amounts[chosen]
+    if len(groups or snapshot.groups) == 1:
+        return Cells(coords[1:], amounts)
+    return Sparse.of(coords[1:], amounts).cells()
 
 
 class SeparateSource(Source):

@@ -170,3 +170,62 @@ def _slices(summary: Summary) -> Table:
     ]
     columns = list(groups[0]["key"])
     return Table(title, [*columns, "rows", "classes", "macro f1", "micro f1", "accuracy"], rows, len(columns))
+
+
+def comparison_outline(summary: Summary, models: Sequence[str]) -> list[Block]:
+    """`models` names the two."""
+
+    def change(difference: Summary) -> list[str]:
+        bounds = difference if difference["low"] is not None else None
+        return [
+            ratio(difference["a"]),
+            ratio(difference["b"]),
+            ratio(difference["estimate"], bounds, "+"),
+            _p(difference),
+        ]
+
+    header, test, name = ["A", "B", "B - A", "p"], summary["mcnemar"], namer(summary["a"])
+    blocks: list[Block] = [
+        headline(summary["a"]),
+        *([f"A is {models[0]}, B is {models[1]}"] if list(models) != ["A", "B"] else []),
+        Table("", ["metric", *header], [[metric, *change(found)] for metric, found in summary["differences"].items()]),
+    ]
+    if test["p_value"] is not None:
+        blocks.append(
+            f"Only A is right on {plural(test['only_a'], 'row')}, only B on {test['only_b']:,}; "
+            f"McNemar's exact p {_p(test)}"
+        )
+        blocks.append(f"Brackets are paired {summary['interval_level']:.0%} intervals, assuming independent rows.")
+    else:
+        blocks.append("Intervals and p-values need rows, and rows without weights.")
+    changed = [row for row in summary["classes"] if row["change"]]
+    gained, lost = (
+        [row for row in reversed(changed) if row["change"] > 0],
+        [row for row in changed if row["change"] < 0],
+    )
+    for title, classes in (("Classes that gained most", gained), ("Classes that lost most", lost)):
+        rows = [
+            [
+                name(row["label"]),
+                amount(row["support"]),
+                ratio(row["f1_a"]),
+                ratio(row["f1_b"]),
+                ratio(row["change"], sign="+"),
+            ]
+            for row in classes[:10]
+        ]
+        blocks += [Table(title, ["class", "support", "f1 A", "f1 B", "B - A"], rows)] if rows else []
+    if groups := sorted(summary["groups"], key=lambda group: group["differences"]["macro_f1"]["estimate"] or 0):
+        rows = [
+            [*map(key_part, group["key"].values()), amount(group["n"]), *change(group["differences"]["macro_f1"])]
+            for group in groups[:MAX_ROWS]
+        ]
+        title = "Macro F1 by slice, worst change first" + (
+            f" ({MAX_ROWS} of {len(groups):,})" if len(groups) > MAX_ROWS else ""
+        )
+        blocks.append(Table(title, [*groups[0]["key"], "rows", *header], rows, len(groups[0]["key"])))
+    return blocks
+
+
+def _p(test: Summary) -> str:
+    return "n/a" if test["p_value"] is None else "<0.0001" if test["p_value"] < 1e-4 else f"{test['p_value']:.4f}"

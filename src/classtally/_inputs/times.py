@@ -1,0 +1,41 @@
+"""Times as seconds since 1970."""
+
+import datetime
+from typing import Any
+
+import numpy as np
+
+from classtally._errors import InputError
+from classtally._inputs.arrays import as_array, as_numbers
+from classtally._inputs.coded import Array, Shape, require_shape, where
+
+_LATEST = 1e11  # the year 5138, or a date of today in milliseconds
+
+
+def as_seconds(value: Any, name: str, shape: Shape) -> Array:
+    """A flat array from one time, or from one for each row. Times without a zone are UTC."""
+    times = as_array(value, name)
+    if times.ndim:
+        require_shape(name, times.shape, shape, "the rows have shape")
+    if times.dtype.kind == "M":
+        seconds = (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    elif times.dtype.kind == "O":
+        seconds = as_numbers(np.array([_timestamp(time) for time in times.flat], object), name)[0]
+    else:
+        seconds = as_numbers(times, name)[0]
+    seconds = np.reshape(seconds, -1).astype(np.float64)
+    if not (valid := np.abs(seconds) < _LATEST).all():
+        place = int(valid.argmin())
+        raise InputError(
+            f"{where(name, shape, place) if times.ndim else name} is {times.flat[place]}. "
+            "Pass seconds since 1970, not milliseconds, or datetimes."
+        )
+    return seconds
+
+
+def _timestamp(time: Any) -> Any:
+    if not isinstance(time, datetime.datetime):
+        return time
+    if time != time:  # pandas' NaT
+        return None
+    return (time if time.tzinfo else time.replace(tzinfo=datetime.UTC)).timestamp()

@@ -1,0 +1,138 @@
+"""An accumulator in which a row's weight halves every so many rows."""
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from classtally._accumulator import Accumulator
+from classtally._counting.batch import Batch
+from classtally._errors import InputError
+from classtally._labels import quote
+from classtally._lock import LOCK
+from classtally._metrics.result import Result, result_of
+from classtally._persistence import Persistent
+from classtally._state.layout import ROWS
+from classtally._state.settings import Settings
+from classtally._state.sparse import Sparse, Table
+from classtally._state.state import State, remember, transaction
+from classtally._state.tally import Tally
+from classtally._streams.pruning import group_weights, occupied_part, template_state
+from classtally._updates import Updates, locating_twins
+
+# A class is left out of results once it weighs less than a row of this many half-lives' age.
+_FORGOTTEN = 20
+# It leaves memory at this age, when what remains of it is too small to show in any later result.
+_ERASED = 80
+# Tables are rescaled, at a cost that grows with the classes, only once in this many half-lives.
+_RESCALE = 32
+
+
+class Decayed(Updates, Persistent):
+    """Metrics that follow a stream: a row's weight halves with every `half_life` rows that come after it.
+
+    The result doesn't depend on the batch size. A class or slice is forgotten once all its rows together
+    weigh less than one average row that is 20 half-lives old. `n` is the number of rows ever counted.
+
+    Parameters
+    ----------
+    like
+        An accumulator without rows, whose settings are used.
+    half_life
+        In rows that count: masked, ignored and weightless rows age nothing.
+
+    Examples
+    --------
+    >>> import classtally as ct
+    >>> recent = ct.Decayed(ct.Accumulator(), half_life=1).update([1, 1], [0, 1])
+    >>> round(recent.result().accuracy(), 3)
+    0.667
+    """
+
+    _KIND = "decayed"
+
+    def __init__(self, like: Accumulator, *, half_life: float) -> None:
+        template = template_state(like)
+        if not (isinstance(half_life, numbers.Real) and 0 < half_life < math.inf):
+            raise InputError(f"half_life is {quote(half_life)}. Pass a number of rows above 0.")
+        self._restore(template.settings, {"half_life": half_life, "since": 0}, [template])
+
+    def _restore(self, settings: Settings, values: Mapping[str, Any], states: Sequence[State]) -> None:
+        self._settings, self._half_life = settings, float(values["half_life"])
+        # Old rows aren't shrunk at each update. New ones are enlarged instead, by the rows since a rescaling.
+        self._since = int(values["since"])
+        (self._state,) = states
+
+    def _parts(self) -> tuple[dict[str, Any], Sequence[State]]:
+        return {"half_life": self._half_life, "since": self._since}, [self._state]
+
+    def _require_same_values(self, other: Self) -> None:
+        if self._half_life != other._half_life:
+            raise InputError(f"half_life is {self._half_life:g} against {other._half_life:g}. Make them alike.")
+
+    def result(self) -> Result:
+        """The metrics with the newest row at its full weight."""
+        with LOCK:
+            floor = self._row_weight(_FORGOTTEN)
+            tally = occupied_part(self._state, floor, floor)
+            # Rows of forgotten slices still belong to `n`.
+            totals = np.array(tally.tables["totals"])
+            totals[0] += self._state.totals.sum(axis=0) - totals.sum(axis=0)
+            return result_of(self._scaled(replace(tally, tables=tally.tables | {"totals": totals}), self._since))
+
+    def __repr__(self) -> str:
+        return f"<Decayed: half-life of {self._half_life:g} rows>"
+
+    def _row_weight(self, half_lives: int) -> float:
+        """What an average row of this age weighs in the tables."""
+        rows = int(self._state.totals[:, ROWS].sum())
+        total = float(group_weights(self._state, self._state.view()).sum())
+        return total / self._series(rows) * 2.0**-half_lives if rows else 0.0
+
+    def _series(self, rows: Any) -> Any:
+        """The weight of `rows` successive rows, if the last weighs 1."""
+        rate = math.log(2) / self._half_life
+        return np.expm1(-rate * rows) / math.expm1(-rate)
+
+    def _scaled(self, tally: Tally, rows: int, floor: float = 0.0) -> State:
+        """A state with the tally aged by `rows`, less the sparse cells that were below `floor`."""
+        factor = 2.0 ** (-rows / self._half_life)
+        tables: dict[str, Table] = {}
+        for name, table in tally.tables.items():
+            if isinstance(table, Sparse):
+                coords, amounts = table.cells()
+                tables[name] = Sparse.of(coords[:, amounts > floor], amounts[amounts > floor] * factor)
+            else:
+                tables[name] = table if name == "totals" else table * factor
+        state = State(self._settings)
+        if tally.weighted:
+            state.add(replace(tally, tables=tables))
+        return state
+
+    def _add(self, batch: Batch) -> None:
+        size = batch.rows.size
+        if not size:
+            return
+        counts = batch.multiplicity(0, size)
+        rows = int(counts.sum())
+        with locating_twins(batch), transaction() as undo:
+            remember(self, undo)
+            self._since += rows
+            if self._since > _RESCALE * self._half_life:
+                floor = self._row_weight(_ERASED)
+                self._state, self._since = self._scaled(occupied_part(self._state, floor), self._since, floor), 0
+            ages = rows - np.cumsum(counts)
+            # The mean over the rows that an entry stands for, since it is multiplied by their count.
+            weights = np.exp2((self._since - ages) / self._half_life)
+            if batch.rows.counts is not None:
+                weights *= self._series(counts) / np.maximum(counts, 1)
+            if batch.rows.weights is not None:
+                weights *= np.where(counts > 0, batch.rows.weights, 0)
+            # A weight that underflows to 0 would take its row out of `n`, and leave it unchecked.
+            weights = np.where(
+                counts > 0, np.maximum(weights, 1e-300), 1 if batch.rows.weights is None else batch.rows.weights
+            )
+            self._state.absorb(self._counted(batch.with_rows(replace(batch.rows, weights=weights))), undo)

@@ -1,0 +1,63 @@
+"""Dropping the labels and groups that a state no longer holds anything for."""
+
+from typing import Any
+
+import numpy as np
+
+from classtally._accumulator import Accumulator
+from classtally._errors import InputError
+from classtally._lock import LOCK
+from classtally._state.dense import Dense
+from classtally._state.layout import FN
+from classtally._state.state import State
+from classtally._state.tally import Tally
+
+
+def template_state(like: Any) -> State:
+    """An empty state with the settings and shard id of an empty accumulator."""
+    if not isinstance(like, Accumulator):
+        raise InputError(
+            f"The first argument is of type {type(like).__name__}. Pass an accumulator, as in acc.empty()."
+        )
+    with LOCK:
+        if like._state.rows_met:
+            raise InputError("The accumulator holds rows, whose age is unknown. Pass acc.empty() instead.")
+        return like._state.copy()
+
+
+def occupied_part(state: State, label_floor: float = 0, group_floor: float | None = None) -> Tally:
+    """The content, less the discovered labels whose counts add up to no more than `label_floor`.
+
+    Groups go if they have no rows, or with `group_floor`, if their counts add up to no more than that.
+    """
+    tally = state.view()
+    counts, totals = np.asarray(tally.tables["classes"])[..., : FN + 1], np.asarray(tally.tables["totals"])
+    labels = counts.sum(axis=(0, 2), dtype=np.float64) > label_floor
+    if state.settings.labels is not None:
+        labels[:] = True
+    elif state.columns:
+        labels[state.labels.locate(range(state.columns))] = True
+    groups = np.asarray(totals.any(axis=1))
+    if group_floor is not None:
+        groups &= group_weights(state, tally) > group_floor
+    groups[0] = True
+    return tally if labels.all() and groups.all() else tally.restricted(state.layouts, labels=labels, groups=groups)
+
+
+def group_weights(state: State, tally: Tally) -> Any:
+    """The sum of the rows' weights in each group."""
+    if not state.settings.multilabel:
+        return np.asarray(tally.tables["classes"])[..., ::FN].sum(axis=(1, 2))
+    coords, amounts = tally.tables["samples"].cells()  # type: ignore[union-attr]
+    return np.bincount(coords[0], amounts, len(tally.groups))
+
+
+def cleared(state: State) -> State:
+    """The state with its counts zeroed and its labels kept; or a new one, if that isn't all there is to do."""
+    if state.weighted or len(state.groups.keys) > 1:
+        return State(state.settings)
+    for table in state.tables.values():
+        if not isinstance(table, Dense):
+            return State(state.settings)
+        table.values.fill(0)
+    return state

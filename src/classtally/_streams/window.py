@@ -1,0 +1,341 @@
+"""A sliding window: a ring of states, merged on reading. Nothing is ever subtracted, so nothing lingers."""
+
+import math
+import numbers
+import time as clock
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from classtally._accumulator import Accumulator
+from classtally._counting.batch import Batch, stretches
+from classtally._counting.reading import batch_of_labels, batch_of_scores
+from classtally._counting.small import small_integers
+from classtally._errors import InputError
+from classtally._inputs.coded import Array
+from classtally._inputs.rows import both
+from classtally._inputs.times import as_seconds
+from classtally._labels import INT64_MAX, quote
+from classtally._lock import LOCK
+from classtally._mergeable import require_kind
+from classtally._metrics.result import Result, result_of
+from classtally._persistence import Persistent
+from classtally._state.dense import Undo
+from classtally._state.layout import ROWS
+from classtally._state.merge import check_duplicates, is_duplicate, merge_state
+from classtally._state.settings import Settings, whole_number
+from classtally._state.state import State, overflow_error, remember, transaction
+from classtally._state.tally import Tally
+from classtally._streams.pruning import cleared, occupied_part, template_state
+from classtally._updates import Counting, locating_twins
+
+_DEFAULT_BUCKETS = 10
+
+
+class Window(Counting, Persistent):
+    """The last `rows` rows or `seconds` seconds of a stream.
+
+    The window is cut into `buckets` steps, and moves a whole step at a time. It never covers more than its
+    length, and falls short of it by less than one step. With `buckets=rows` it is exact.
+
+    Parameters
+    ----------
+    like
+        An accumulator without rows, whose settings and shard id are used.
+    rows
+        The length in rows that count: masked, ignored and weightless rows don't move the window.
+    seconds
+        The length in time, up to the newest time seen. A late row joins the step that it belongs to; if
+        that has left the window, it is counted in `late` and nowhere else.
+    buckets
+        The number of steps. Memory, and the cost of `result`, grow with it.
+
+    Examples
+    --------
+    >>> import classtally as ct
+    >>> window = ct.Window(ct.Accumulator(), rows=2).update([2, 0, 1], [0, 0, 1])
+    >>> window.result().labels, window.result().accuracy()
+    ((0, 1), 1.0)
+    """
+
+    _KIND = "window"
+
+    def __init__(
+        self,
+        like: Accumulator,
+        *,
+        rows: int | None = None,
+        seconds: float | None = None,
+        buckets: int = _DEFAULT_BUCKETS,
+    ) -> None:
+        template = template_state(like)
+        if (rows is None) == (seconds is None):
+            raise InputError("A window needs one length. Pass either rows= or seconds=.")
+        if seconds is not None and not (isinstance(seconds, numbers.Real) and 0 < seconds < math.inf):
+            raise InputError(f"seconds is {quote(seconds)}. Pass a number above 0.")
+        values: dict[str, Any] = {
+            "rows": None if rows is None else whole_number(rows, "rows"),
+            "seconds": None if seconds is None else float(seconds),
+            "buckets": whole_number(buckets, "buckets"),
+            "position": 0 if seconds is None else None,
+            "late": 0,
+            "steps": [],
+        }
+        self._shard = like._shard
+        self._restore(template.settings, values, [template])
+
+    def _restore(self, settings: Settings, values: Mapping[str, Any], states: Sequence[State]) -> None:
+        self._settings = settings
+        self._rows, self._seconds, self._buckets = values["rows"], values["seconds"], int(values["buckets"])
+        self._step = self._seconds / self._buckets if self._rows is None else -(-self._rows // self._buckets)
+        # The rows counted so far, or the newest step in time.
+        self._position: Any = values["position"]
+        self._late = int(values["late"])
+        self._ids, *steps = states  # the first holds only shard ids, which outlive every step
+        self._ring: dict[int, State] = dict(zip(values["steps"], steps, strict=True))
+        self._spare: State | None = None
+
+    def _parts(self) -> tuple[dict[str, Any], Sequence[State]]:
+        steps = sorted(step for step, state in self._ring.items() if state.rows_met)
+        values = {"rows": self._rows, "seconds": self._seconds, "buckets": self._buckets}
+        values |= {"position": self._position, "late": self._late, "steps": steps}
+        return values, [self._ids, *(self._combined([self._ring[step]]) for step in steps)]
+
+    def _require_same_values(self, other: Self) -> None:
+        mine, theirs = ((w._rows, w._seconds, w._buckets) for w in (self, other))
+        if mine != theirs:
+            raise InputError(
+                f"The windows differ in (rows, seconds, buckets): {mine} against {theirs}. Make them alike."
+            )
+
+    @property
+    def late(self) -> int:
+        """How many rows came with a time that had left the window already."""
+        return self._late
+
+    def update(
+        self,
+        y_true: Any,
+        y_pred: Any,
+        *,
+        time: Any = None,
+        sample_weight: Any = None,
+        counts: Any = None,
+        mask: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """As `Accumulator.update`.
+
+        For a window in seconds, `time` is one time or one a row, as seconds since 1970 or as datetimes
+        (UTC unless they say otherwise). Left out, it is now.
+        """
+        plain = sample_weight is None and counts is None and mask is None and groups is None
+        if plain and self._add_small(small_integers(y_true), small_integers(y_pred), time):
+            return self
+        extras = {"sample_weight": sample_weight, "counts": counts, "mask": mask, "groups": groups}
+        return self._add_at(batch_of_labels(self._settings, y_true, y_pred, extras), time)
+
+    def update_logits(
+        self,
+        y_true: Any,
+        logits: Any,
+        *,
+        axis: int = -1,
+        time: Any = None,
+        sample_weight: Any = None,
+        counts: Any = None,
+        mask: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """As `Accumulator.update_logits`. See `update` for `time`."""
+        extras = {"sample_weight": sample_weight, "counts": counts, "mask": mask, "groups": groups}
+        return self._add_at(batch_of_scores(self._settings, y_true, logits, True, axis, extras), time)
+
+    def update_proba(
+        self,
+        y_true: Any,
+        probabilities: Any,
+        *,
+        axis: int = -1,
+        time: Any = None,
+        sample_weight: Any = None,
+        counts: Any = None,
+        mask: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """As `Accumulator.update_proba`. See `update` for `time`."""
+        extras = {"sample_weight": sample_weight, "counts": counts, "mask": mask, "groups": groups}
+        return self._add_at(batch_of_scores(self._settings, y_true, probabilities, False, axis, extras), time)
+
+    def result(self, *, now: Any = None) -> Result:
+        """The metrics of the rows in the window.
+
+        A window in seconds ends at the newest time seen. Pass `now` to read it as of a later time, so that
+        a stream that has gone quiet shows as empty.
+        """
+        later = None if now is None else int(self._steps_at(now, (1,), "now")[0])
+        with LOCK:
+            oldest = -math.inf if later is None else later - self._buckets + 1
+            return result_of(self._combined([state for step, state in sorted(self._ring.items()) if step >= oldest]))
+
+    def merge(self, *others: Self, duplicates: Literal["error", "skip"] = "error") -> Self:
+        """Add windows of the same seconds and settings, step by step. See `Accumulator.merge`."""
+        require_kind(self, others)
+        check_duplicates(duplicates)
+        if self._seconds is None:
+            raise InputError("Windows of rows don't merge, since their rows have no common order. Use seconds=.")
+        with transaction() as undo:
+            self._begin(undo)
+            for other in [other.copy() if other is self else other for other in others]:
+                self._settings.require_same(other._settings)
+                self._require_same_values(other)
+                if is_duplicate(self._ids, other._ids, duplicates):
+                    continue
+                merge_state(self._ids, other._ids, undo)
+                self._late += other._late
+                if other._position is not None:
+                    self._move_to(other._position)
+                for step, state in other._ring.items():
+                    if step >= self._oldest_step(self._position):
+                        self._absorb(step, occupied_part(state), undo)
+        return self
+
+    def __add__(self, other: Self) -> Self:
+        return self.copy().merge(other) if isinstance(other, Persistent) else NotImplemented
+
+    def __radd__(self, other: int) -> Self:
+        return self.copy() if type(other) is int and other == 0 else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"<Window: {self._rows:,} rows>" if self._rows else f"<Window: {self._seconds:g} seconds>"
+
+    def _combined(self, states: Sequence[State]) -> State:
+        combined = State(self._settings)
+        for state in states:
+            combined.add(occupied_part(state))
+        return combined
+
+    def _oldest_step(self, position: int) -> int:
+        """The first step that lies wholly inside the window."""
+        return position - self._buckets + 1 if self._rows is None else -((self._rows - position) // self._step)
+
+    def _begin(self, undo: Undo) -> None:
+        remember(self, undo)
+        self._ring = dict(self._ring)
+
+    def _move_to(self, position: int) -> None:
+        self._position = position if self._position is None else max(position, self._position)
+        oldest = self._oldest_step(self._position)
+        self._ring = {step: state for step, state in self._ring.items() if step >= oldest}
+
+    def _absorb(self, step: int, tally: Tally, undo: Undo) -> None:
+        if step not in self._ring:
+            self._ring[step] = State(self._settings)
+        for other in self._ring.values():
+            other.require_compatible(tally)  # or every later reading would fail
+        self._ring[step].absorb(tally, undo)
+
+    def _add_small(self, true: Any, pred: Any, time: Any) -> bool:
+        """The lane, for a batch that lies in the newest step or runs into the next."""
+        if true is None or pred is None or true.ndim != 1 or true.shape != pred.shape:
+            return False
+        with LOCK:
+            if self._rows is None:
+                seconds = clock.time() if time is None else time
+                state = self._ring.get(seconds // self._step) if type(seconds) in (int, float) else None
+                return state is not None and bool((state.lane or self._lane(state)).add(true, pred))
+            step, used = divmod(self._position, self._step)
+            size, state = len(true), self._ring.get(step if used else step - 1)
+            if state is None or time is not None or size > self._step or not size:
+                return False
+            lane = state.lane or self._lane(state)
+            if used and used + size <= self._step:
+                return self._add_within(state, lane, true, pred)
+            return self._settings.ignore is None and self._add_across(state, true, pred, -used % self._step)
+
+    def _add_within(self, state: State, lane: Any, true: Array, pred: Array) -> bool:
+        try:
+            return bool(lane.add(true, pred))
+        finally:  # read off the table, so that an interrupt can't part the two
+            position = self._position
+            rows = state.totals.item(ROWS) if len(state.groups.keys) == 1 else int(state.totals[:, ROWS].sum())
+            self._position = position = position - position % self._step + rows
+            if self._rows % self._step:
+                self._move_to(position)
+
+    def _add_across(self, state: State, true: Array, pred: Array, head: int) -> bool:
+        # The step that last left is used again: it knows the labels, which a new one would have to discover.
+        spare, self._spare = self._spare or cleared(state.copy()), None
+        if not (spare.lane or self._lane(spare)).add(true[head:], pred[head:]):
+            return False
+        position = self._position + len(true)
+        ring, oldest = {**self._ring, (position - 1) // self._step: spare}, self._oldest_step(position)
+        left = [ring.pop(step) for step in self._ring if step < oldest]
+        if head and not state.lane.add(true[:head], pred[:head]):
+            return False
+        self._ring, self._position = ring, position
+        if left and len(left[0].labels.keys) == len(spare.labels.keys):
+            self._spare = cleared(left[0])
+        return True
+
+    def _add_at(self, batch: Batch, time: Any) -> Self:
+        if time is not None and self._rows is not None:
+            raise InputError("time is given, but this window is measured in rows. Make it with seconds=.")
+        with locating_twins(batch), transaction() as undo:
+            self._begin(undo)
+            self._spare = None
+            parts = self._by_time(batch, time) if self._rows is None else self._by_rows(batch)
+            for step, tally in parts:
+                if step >= self._oldest_step(self._position):
+                    self._absorb(step, tally, undo)
+        return self
+
+    def _by_rows(self, batch: Batch) -> Iterator[tuple[int, Tally]]:
+        whole = self._counted(batch)  # also checks the rows that are too old to be kept
+        first = self._position
+        last = first + (int(whole.tables["totals"][:, ROWS].sum()) if whole.tables else 0)  # type: ignore[index]
+        if last > INT64_MAX:
+            raise overflow_error()
+        self._move_to(last)
+        if last == first or first // self._step == (last - 1) // self._step:
+            yield from [(first // self._step, whole)] if last > first else []
+            return
+        for start, stop in stretches(0, batch.rows.size):
+            counts = batch.multiplicity(start, stop)
+            ends = first + np.cumsum(counts)
+            for step in range(max(first // self._step, self._oldest_step(last)), -(-int(ends[-1]) // self._step)):
+                low, high = step * self._step, min((step + 1) * self._step, last)
+                begin, end = int(np.searchsorted(ends, low, "right")), int(np.searchsorted(ends, high)) + 1
+                part = batch
+                if batch.rows.counts is not None:  # an entry that stands for several rows may straddle an edge
+                    shares = np.zeros(batch.rows.size, np.int64)
+                    shares[start:stop] = ends.clip(low, high) - (ends - counts).clip(low, high)
+                    part = batch.with_rows(replace(batch.rows, counts=shares))
+                yield step, part.count(start + begin, min(start + end, stop))
+            first = int(ends[-1])
+
+    def _by_time(self, batch: Batch, time: Any) -> Iterator[tuple[int, Tally]]:
+        whole = self._counted(batch)
+        if not batch.rows.size:
+            return
+        steps = self._steps_at(clock.time() if time is None else time, batch.rows.shape, "time")
+        steps, counts = np.broadcast_to(steps, batch.rows.size), batch.multiplicity(0, batch.rows.size)
+        steps, all_steps, counts = steps[counts > 0], steps, counts[counts > 0]
+        if not len(steps):
+            return
+        # A row is late against the rows before it, so that the split into batches doesn't matter.
+        newest = np.maximum.accumulate(steps if self._position is None else np.maximum(steps, self._position))
+        self._late += int(counts[steps <= newest - self._buckets].sum())
+        self._move_to(int(newest[-1]))
+        if steps.min() == steps.max():
+            yield int(steps[0]), whole
+            return
+        for step in np.unique(steps[steps >= self._oldest_step(self._position)]).tolist():
+            yield step, batch.with_rows(replace(batch.rows, mask=both(batch.rows.mask, all_steps == step))).count()
+
+    def _steps_at(self, time: Any, shape: tuple[int, ...], name: str) -> Array:
+        if self._seconds is None:
+            raise InputError(f"{name} is given, but this window is measured in rows. Make it with seconds=.")
+        return (as_seconds(time, name, shape) // self._step).astype(np.int64)
