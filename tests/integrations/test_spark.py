@@ -1,0 +1,147 @@
+import doctest
+import sys
+
+import numpy as np
+import pytest
+
+import classtally as ct
+from tests.support import counted_by_hand, predictions, table
+
+pyspark = pytest.importorskip("pyspark")
+sql = pytest.importorskip("pyspark.sql")
+pa = pytest.importorskip("pyarrow")
+pq = pytest.importorskip("pyarrow.parquet")
+
+from classtally.integrations.spark import accumulate  # noqa: E402
+
+SCHEMA = "label string, guess string, region string, weight double"
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        session = (
+            sql.SparkSession.builder.master("local[2,2]")  # two threads, and two attempts a task
+            .config("spark.driver.host", "127.0.0.1")
+            .config("spark.driver.bindAddress", "127.0.0.1")
+            .config("spark.ui.enabled", "false")
+            .config("spark.ui.showConsoleProgress", "false")
+            .config("spark.sql.shuffle.partitions", "2")
+            .config("spark.sql.warehouse.dir", str(tmp_path_factory.mktemp("warehouse")))
+            .getOrCreate()
+        )
+        yield session
+        session.stop()
+
+
+@pytest.fixture(scope="module")
+def parts():
+    """Enough partitions for a level of merging on the executors. Each has its own labels, and two are empty."""
+
+    def rows(number):
+        pairs = zip(*(codes.tolist() for codes in predictions(500, 4, seed=number)), strict=True)
+        # Quarters add up exactly in any order.
+        return [(f"c{t + number}", f"c{p + number}", ["eu", "us", None][(t + p) % 3], p / 4) for t, p in pairs]
+
+    return [rows(number) if number % 5 else [] for number in range(8)]
+
+
+@pytest.fixture(scope="module")
+def frame(spark, parts):
+    return spark.createDataFrame(spark.sparkContext.parallelize(parts, len(parts)).flatMap(iter), SCHEMA).cache()
+
+
+@pytest.fixture(scope="module")
+def columns(parts):
+    return [list(column) for column in zip(*(row for part in parts for row in part), strict=True)]
+
+
+def test_counts_equal_one_process_with_different_labels_and_empty_partitions(frame, columns):
+    true, pred, *_ = columns
+    total = accumulate(frame, "label", "guess")
+    assert table(total.result()) == counted_by_hand(true, pred)
+    assert total.to_bytes() == ct.Accumulator().update(true, pred).to_bytes()
+
+
+def test_slices_weights_and_like(frame, columns):
+    true, pred, regions, weights = columns
+    like = ct.Accumulator(confusion=True, ignore="c3", shard="monday").update(["x"], ["x"])
+    before = like.to_bytes()
+    renamed = frame.withColumnRenamed("region", "user.`region`")
+    total = accumulate(renamed, "label", "guess", by=["user.`region`", "label"], weight="weight", like=like)
+    groups = {"user.`region`": regions, "label": true}
+    expected = like.empty().update(true, pred, sample_weight=weights, groups=groups)
+    assert total.result().to_dict() == expected.result().to_dict()
+    assert total.shards == {"monday"}
+    assert like.to_bytes() == before
+
+
+def test_frame_without_partitions_gives_an_empty_state(frame):
+    assert accumulate(frame.limit(0), "label", "guess").to_bytes() == ct.Accumulator().to_bytes()
+
+
+def test_task_that_fails_once_is_not_counted_twice(spark, tmp_path):
+    def fail_once(batches):
+        yield from batches  # the rows go downstream before the task fails
+        task = pyspark.TaskContext.get()
+        if task.partitionId() == 1 and task.attemptNumber() == 0:
+            (tmp_path / "failed").touch()
+            raise OSError("a passing fault")
+
+    rows = spark.range(400_000, numPartitions=2).selectExpr("id % 7 as label", "id % 5 as guess")
+    total = accumulate(rows.mapInArrow(fail_once, rows.schema), "label", "guess")
+    assert (tmp_path / "failed").exists()
+    assert table(total.result()) == counted_by_hand(np.arange(400_000) % 7, np.arange(400_000) % 5)
+
+
+def test_multilabel_list_columns(spark):
+    true, pred = [["a", "b"], [], [], ["c"]], [["a"], ["b"], [], ["c", "a"]]
+    expected = ct.Accumulator(multilabel=True).update(true, pred)
+    frame = spark.createDataFrame(pa.table({"tags": true, "guess": pred}))
+    assert accumulate(frame, "tags", "guess", like=expected).to_bytes() == expected.to_bytes()
+
+
+def test_max_bytes_holds_in_the_merge(spark):
+    ids = spark.range(48_000, numPartitions=4)
+    with pytest.raises(ct.ClasstallyError, match=r"can't be merged.*max_bytes=1,000,000"):
+        accumulate(ids, "id", "id", like=ct.Accumulator(max_bytes=1_000_000))
+
+
+def test_bad_row_names_its_partition_row_and_column_without_a_java_trace(spark):
+    rows = spark.range(400_000, numPartitions=2).selectExpr("id % 3 as label", "if(id = 350000, null, 1) as guess")
+    with pytest.raises(ct.ClasstallyError, match=r"^In partition 1, row 150000 of column 'guess' is ") as caught:
+        accumulate(rows, "label", "guess")
+    assert str(caught.value).endswith("drop such rows first.")
+    assert caught.value.__context__ is None
+
+
+def test_bad_row_names_its_file_where_it_has_one(spark, tmp_path):
+    for number in range(5):
+        labels = ["a", None if number == 3 else "b"]
+        pq.write_table(pa.table({"label": labels, "guess": ["a", "a"]}), tmp_path / f"day{number}.parquet")
+    logs = spark.read.parquet(str(tmp_path))
+    with pytest.raises(ct.ClasstallyError, match=r"column 'label'.*day3\.parquet$"):
+        accumulate(logs, "label", "guess")
+    joined = logs.join(spark.read.parquet(str(tmp_path / "day0.parquet")).select("guess"), "guess")
+    with pytest.raises(ct.ClasstallyError, match=r"^In partition \d, row \d+ of column 'label'"):
+        accumulate(joined, "label", "guess")
+
+
+def test_wrong_arguments_are_refused_up_front(spark, frame):
+    stream = spark.readStream.format("rate").load()
+    for arguments, message in [
+        ((frame, "lable", "guess"), "true is 'lable'.*'label', 'guess', 'region', 'weight'"),
+        ((frame, "label", frame.guess), "pred is a Column"),
+        ((frame.select("label", "label", "guess"), "label", "guess"), "several columns"),
+        ((pa.table({"label": [1]}), "label", "label"), "Table from pyarrow"),
+        ((stream, "value", "value"), "foreachBatch"),
+    ]:
+        with pytest.raises(ct.ClasstallyError, match=message):
+            accumulate(*arguments)
+
+
+def test_docstring_example_runs(spark):
+    (example,) = doctest.DocTestFinder().find(accumulate, globs={"spark": spark})
+    assert doctest.DocTestRunner().run(example) == (0, 3)
