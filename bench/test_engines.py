@@ -1,0 +1,102 @@
+"""Each engine's `accumulate` beside its own group-by of (true, pred), on the same Parquet files."""
+
+import os
+import sys
+
+import numpy as np
+import pytest
+
+from tests.support import predictions
+
+pa = pytest.importorskip("pyarrow")
+pq = pytest.importorskip("pyarrow.parquet")
+
+FILES = 8
+ROWS_A_FILE = max(1, int(10_000_000 * float(os.environ.get("CLASSTALLY_BENCH_SCALE", "1"))) // FILES)
+ROWS = FILES * ROWS_A_FILE
+WORKERS = 2
+
+
+@pytest.fixture(scope="module", params=[20, 1000])
+def logs(request, tmp_path_factory):
+    """The number of classes, the folder, and how many of its rows are right."""
+    classes, folder, right = request.param, tmp_path_factory.mktemp("logs"), 0
+    names = pa.array([f"class_{code:04}" for code in range(classes)])
+    for number in range(FILES):
+        true, pred = predictions(ROWS_A_FILE, classes, seed=number)
+        pq.write_table(pa.table({"y_true": names.take(true), "y_pred": names.take(pred)}), folder / f"{number}.parquet")
+        right += np.count_nonzero(true == pred)
+    return classes, str(folder), right
+
+
+# An engine lasts for one test, so that it isn't idling on the cores while the other is timed.
+@pytest.fixture
+def dask_client(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.LocalCluster(
+            n_workers=WORKERS,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            local_directory=str(tmp_path),
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def spark(tmp_path, monkeypatch):
+    sql = pytest.importorskip("pyspark.sql")
+    monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+    monkeypatch.setenv("PYSPARK_PYTHON", sys.executable)
+    session = (
+        sql.SparkSession.builder.master(f"local[{WORKERS}]")
+        .config("spark.driver.host", "127.0.0.1")
+        .config("spark.driver.bindAddress", "127.0.0.1")
+        .config("spark.ui.enabled", "false")
+        .config("spark.ui.showConsoleProgress", "false")
+        .config("spark.sql.shuffle.partitions", str(WORKERS))  # the default of 200 would handicap the group-by
+        .config("spark.sql.warehouse.dir", str(tmp_path))
+        .getOrCreate()
+    )
+    yield session
+    session.stop()
+
+
+@pytest.mark.usefixtures("dask_client")
+def test_dask(race, logs):
+    import dask.dataframe as dd
+
+    from classtally.integrations.dask import accumulate
+
+    classes, folder, right = logs
+
+    def ours():
+        return accumulate(dd.read_parquet(folder), "y_true", "y_pred")
+
+    def group_by():
+        return dd.read_parquet(folder).groupby(["y_true", "y_pred"]).size().compute()
+
+    result = ours().result()
+    assert (result.n, result.tp.sum(), group_by().sum()) == (ROWS, right, ROWS)
+    race(f"Dask, Parquet, {classes:,} classes", ours, {"Dask group-by": group_by}, rows=ROWS, rounds=3)
+
+
+def test_spark(race, logs, spark):
+    from classtally.integrations.spark import accumulate
+
+    classes, folder, right = logs
+
+    def ours():
+        return accumulate(spark.read.parquet(folder), "y_true", "y_pred")
+
+    def group_by():
+        # Through Arrow: collect() would spend its time on a Python object for each pair.
+        return spark.read.parquet(folder).groupBy("y_true", "y_pred").count().toArrow()
+
+    result = ours().result()
+    assert (result.n, result.tp.sum(), group_by()["count"].to_numpy().sum()) == (ROWS, right, ROWS)
+    race(f"Spark, Parquet, {classes:,} classes", ours, {"Spark group-by": group_by}, rows=ROWS, rounds=3)
