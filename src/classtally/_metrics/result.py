@@ -9,13 +9,15 @@ import numpy as np
 from classtally._errors import InputError, UnknownKeyError
 from classtally._extras import require
 from classtally._labels import Label, quote, quote_some
-from classtally._metrics import curves, intervals, summary
+from classtally._metrics import curves, figures, intervals, summary
 from classtally._metrics.choice import Options, averaged, choose_one
 from classtally._metrics.curves import Curve
 from classtally._metrics.evaluate import check_average, evaluate, per_class
 from classtally._metrics.intervals import Interval
 from classtally._metrics.registry import PER_CLASS, f_score
 from classtally._metrics.source import SeparateSource, Source
+from classtally._reports.html_tables import render_notebook_html
+from classtally._reports.plots import draw
 from classtally._reports.text import render_text
 from classtally._state.layout import FN, FP, TP
 from classtally._state.settings import whole_number
@@ -392,6 +394,42 @@ class Result:
         return (
             require("pandas", "pandas").DataFrame(summary.class_rows(self._source), columns=columns).set_index("label")
         )
+
+    def plot(
+        self,
+        kind: Literal["confusion", "classes", "slices", "time", "roc", "pr", "reliability"],
+        *,
+        ax: Any = None,
+        labels: Any = None,
+        metric: str | None = None,
+        normalize: Literal["true", "predicted", "all"] | None = None,
+    ) -> Any:
+        """Draw on the matplotlib axes `ax`, or in a new figure, and return the axes.
+
+        Parameters
+        ----------
+        kind
+            "confusion" needs `confusion=True`, "slices" needs `groups`, and "time" a group column of ISO 8601
+            strings. "roc", "pr" and "reliability" need `bins`. "classes" is precision, recall and F1.
+        labels
+            The classes to draw; by default all, or the worst of many. For "slices" and "time", the classes
+            that the metric covers.
+        metric
+            For "slices" and "time": a name that `metric` takes, by default "macro_f1".
+        normalize
+            For "confusion": show shares of each "true" class, each "predicted" class, or "all" rows.
+
+        Examples
+        --------
+        >>> import classtally as ct
+        >>> r = ct.Accumulator.from_confusion([[8, 2], [1, 9]], ["ham", "spam"]).result()
+        >>> r.plot("confusion", normalize="true").get_ylabel()
+        'True label'
+        """
+        return draw(kind, figures.plot_data(self._source, kind, labels, metric, normalize), ax)
+
+    def _repr_html_(self) -> str:
+        return render_notebook_html(self.to_dict())
 
     def __str__(self) -> str:
         return render_text(self.to_dict())

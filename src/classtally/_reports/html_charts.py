@@ -1,0 +1,171 @@
+"""Figures as inline SVG and CSS.
+
+Positions are percentages and only the lines are stretched, so text and dots keep their size on any screen.
+"""
+
+import datetime
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from classtally._reports.html_tables import paragraph, text
+from classtally._reports.outline import amount, plural, ratio
+
+Figure = dict[str, Any]
+Point = tuple[float, float]  # shares of the width and of the height, from the lower left
+Ticks = Sequence[tuple[float, str]]
+
+_COLOURS = 10  # as in report.css
+_MAX_MARKED_POINTS = 60
+_UNIT_TICKS = [(step / 4, f"{step / 4:g}") for step in range(5)]
+
+
+def interval_mark(value: float | None, bounds: Figure | None, reach: float | None = None) -> str:
+    """A dot and its interval, on a scale from 0 to 1, or from `-reach` to `reach` with a line at zero."""
+    if value is None:
+        return ""
+
+    def place(number: float) -> float:
+        return 100 * (number if reach is None else 0.5 + number / (2 * reach))
+
+    whisker = ""
+    if bounds and bounds["low"] is not None:
+        low, high = place(bounds["low"]), place(bounds["high"])
+        whisker = f'<i style="left:{low:.1f}%;width:{high - low:.1f}%"></i>'
+    kind = "track" if reach is None else "track signed"
+    return f'<span class="{kind}">{whisker}<b style="left:{place(value):.1f}%"></b></span>'
+
+
+def confusion_matrix(figure: Figure) -> str:
+    columns = figure["columns"]
+    layout = "few" if len(columns) <= 4 else "upright" if max(map(len, columns)) > 3 else "plain"
+    header = "".join(f'<th scope="col"><span title="{text(name)}">{text(name)}</span></th>' for name in columns)
+    rows = []
+    for row, name in enumerate(figure["rows"]):
+        cells = [
+            _matrix_cell(count, share, row == column, f"true {name}, predicted {predicted}")
+            for column, (predicted, count, share) in enumerate(
+                zip(columns, figure["counts"][row], figure["shares"][row], strict=True)
+            )
+        ]
+        rows.append(f'<tr><th scope="row"><span title="{text(name)}">{text(name)}</span></th>{"".join(cells)}</tr>')
+    shading = "Shading is the share of the true class: blue if right, orange if wrong."
+    return (
+        paragraph(f"{figure['note']}. {shading}" if figure["note"] else shading)
+        + f'<div class="scroll" tabindex="0"><table class="matrix {layout}"><thead>'
+        + f'<tr><td></td><th class="axis" colspan="{len(columns)}">Predicted label</th></tr>'
+        + f'<tr><th class="axis">True label</th>{header}</tr></thead><tbody>{"".join(rows)}</tbody></table></div>'
+    )
+
+
+def _matrix_cell(count: float, share: float, is_right: bool, meaning: str) -> str:
+    if not count:
+        return '<td class="zero">0</td>'
+    # Mistakes are few beside the diagonal, and a linear scale would leave them white.
+    style = f"background:rgb(var(--{'right' if is_right else 'wrong'})/{0.06 + 0.54 * math.sqrt(share):.2f})"
+    return f'<td style="{style}" title="{text(meaning)}: {share:.1%}">{amount(count)}</td>'
+
+
+def curve_chart(figure: Figure) -> str:
+    paths = [] if figure["kind"] == "pr" else [_path([(0, 0), (1, 1)], "guide")]
+    dots, legend = [], []
+    for place, line in enumerate(figure["lines"]):
+        colour, points = f"c{place % _COLOURS}", list(zip(line["x"], line["y"], strict=True))
+        paths.append(_path(points, f"line {colour}", line["name"]))
+        if figure["kind"] == "reliability":
+            dots += [_dot((x, y), colour, f"probability {ratio(x)}, frequency {ratio(y)}") for x, y in points]
+        score = f"{figure['score']} {ratio(line['score'])}"
+        legend.append(f'<li><i class="{colour}"></i><span>{text(line["name"])}</span><small>{score}</small></li>')
+    plot = _plot(figure["title"], figure["x"], figure["y"], _UNIT_TICKS, _UNIT_TICKS, paths, dots)
+    return f'<figure>{plot}<ul class="legend">{"".join(legend)}</ul>{paragraph(figure["note"])}</figure>'
+
+
+def time_chart(figure: Figure, title: str, with_intervals: bool) -> str:
+    points = list(itertools.chain(*figure["runs"]))
+    if not points:
+        return ""
+    fields = ("value", "low", "high") if with_intervals else ("value",)
+    values = [figure["overall"], *(point[field] for point in points for field in fields)]
+    levels = _round_levels([value for value in values if value is not None])
+    first, last = points[0]["time"], points[-1]["time"]
+
+    def across(time: datetime.datetime) -> float:
+        return (time - first) / (last - first) if last > first else 0.5
+
+    def up(value: float) -> float:
+        return (value - levels[0]) / (levels[-1] - levels[0])
+
+    def trace(run: Sequence[Figure], field: str) -> list[Point]:
+        return [(across(point["time"]), up(point[field])) for point in run]
+
+    spelling = _time_spelling([point["time"] for point in points])
+    paths = [] if figure["overall"] is None else [_path([(x, up(figure["overall"])) for x in (0, 1)], "guide")]
+    dots = []
+    for run in figure["runs"]:
+        if with_intervals and (bounded := [point for point in run if point["low"] is not None]):
+            band = [*trace(bounded, "low"), *reversed(trace(bounded, "high"))]
+            paths.append(_path(band, "band c0" if len(bounded) > 1 else "whisker c0"))
+        paths.append(_path(trace(run, "value"), "line c0"))
+        if len(points) <= _MAX_MARKED_POINTS or len(run) == 1:
+            for point, place in zip(run, trace(run, "value"), strict=True):
+                when = point["time"].strftime(spelling)
+                dots.append(_dot(place, "c0", f"{when}: {ratio(point['value'])} on {plural(point['n'], 'row')}"))
+    middle = min((point["time"] for point in points), key=lambda time: abs(across(time) - 0.5))
+    times = sorted({first, last} | ({middle} if abs(across(middle) - 0.5) < 0.1 else set()))
+    x_ticks = [(across(time), time.strftime(spelling)) for time in times]
+    y_ticks = [(up(level), f"{level:g}") for level in levels]
+    return (
+        f'<figure class="time">{_plot(title, figure["axis"] + " (UTC)", title, x_ticks, y_ticks, paths, dots)}</figure>'
+    )
+
+
+def _time_spelling(times: Sequence[datetime.datetime]) -> str:
+    if any(time.second for time in times):
+        return "%Y-%m-%d %H:%M:%S"
+    return "%Y-%m-%d %H:%M" if any(time.hour or time.minute for time in times) else "%Y-%m-%d"
+
+
+def _round_levels(shares: Sequence[float]) -> list[float]:
+    """Up to seven round values that span `shares`, which lie between 0 and 1."""
+    low, high = min(shares), max(shares)
+    step = next(step for step in (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5) if high - low <= 5 * step)
+    first, last = math.floor(round(low / step, 6)), math.ceil(round(high / step, 6))
+    if first == last:
+        first, last = (first - 1, last) if first else (0, 1)
+    return [round(multiple * step, 3) for multiple in range(first, last + 1)]
+
+
+def _path(points: Iterable[Point], classes: str, name: str = "") -> str:
+    places = (f"{round(1000 * x, 1):g},{round(1000 * (1 - y), 1):g}" for x, y in points)
+    spelled = " ".join(place for place, _ in itertools.groupby(places))
+    return f'<polyline class="{classes}" points="{spelled}">{f"<title>{text(name)}</title>" if name else ""}</polyline>'
+
+
+def _dot(point: Point, colour: str, meaning: str) -> str:
+    x, y = point
+    return f'<circle class="{colour}" cx="{x:.2%}" cy="{1 - y:.2%}" r="3"><title>{text(meaning)}</title></circle>'
+
+
+def _plot(
+    title: str, x_name: str, y_name: str, x_ticks: Ticks, y_ticks: Ticks, paths: list[str], dots: list[str]
+) -> str:
+    grid = []
+    for x, name in x_ticks:
+        # A date and its time of day go on two lines, so that three of them fit across a phone.
+        words = (
+            f'<text x="{x:.2%}" y="100%" dy="{19 + 14 * line}" text-anchor="middle">{word}</text>'
+            for line, word in enumerate(name.split())
+        )
+        grid.append(f'<line x1="{x:.2%}" x2="{x:.2%}" y2="100%"/>{"".join(words)}')
+    for y, name in y_ticks:
+        grid.append(
+            f'<line x2="100%" y1="{1 - y:.2%}" y2="{1 - y:.2%}"/>'
+            f'<text y="{1 - y:.2%}" dx="-6" dy="4" text-anchor="end">{name}</text>'
+        )
+    return (
+        f'<h3>{text(title)}</h3><div class="plot"><span class="y">{text(y_name)}</span>'
+        f'<svg role="img" aria-label="{text(title)}">{"".join(grid)}'
+        f'<svg viewBox="0 0 1000 1000" preserveAspectRatio="none">{"".join(paths)}</svg>{"".join(dots)}</svg>'
+        f'<span class="x">{text(x_name)}</span></div>'
+    )

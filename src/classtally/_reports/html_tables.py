@@ -1,0 +1,68 @@
+"""Lines and tables as HTML. The user's words enter a page only through `text`."""
+
+import html
+from collections.abc import Sequence
+
+from classtally._reports.outline import Summary, Table, outline, visible
+
+# Beyond this, a table scrolls in its box and gets a filter.
+_LONG_TABLE = 25
+
+
+def text(words: str) -> str:
+    """Safe in an element and in a quoted attribute."""
+    return html.escape(visible(words))
+
+
+def paragraph(words: str) -> str:
+    return f'<p class="note">{text(words)}</p>' if words else ""
+
+
+def figure_with_interval(cell: str) -> str:
+    """What `ratio` wrote, with the brackets set apart."""
+    value, bracket, bounds = cell.partition(" [")
+    return text(value) + (f" <small>[{text(bounds)}</small>" if bracket else "")
+
+
+def sortable_table(table: Table, marks: Sequence[str] = (), marks_title: str = "") -> str:
+    """`marks` is a last column of small drawings, one a row."""
+    kinds = ["text" if column < table.text_columns else "number" for column in range(len(table.header))]
+    header = "".join(
+        f'<th scope="col" class="{kind}"><button type="button">{text(name)}</button></th>'
+        for name, kind in zip(table.header, kinds, strict=True)
+    )
+    header += f'<th scope="col" class="mark">{text(marks_title)}</th>' if marks else ""
+    rows = [
+        "".join(f'<th scope="row"><span>{text(cell)}</span></th>' for cell in row[: table.text_columns])
+        + "".join(f"<td>{figure_with_interval(cell)}</td>" for cell in row[table.text_columns :])
+        + (f'<td class="mark">{marks[place]}</td>' if marks else "")
+        for place, row in enumerate(table.rows)
+    ]
+    body, is_long = "\n".join(f"<tr>{row}</tr>" for row in rows), len(rows) > _LONG_TABLE
+    search = '<input type="search" placeholder="Filter by name" aria-label="Filter by name" hidden>' if is_long else ""
+    return (
+        f'<div class="table">{search}<div class="scroll{" long" if is_long else ""}" tabindex="0">'
+        f'<table class="sortable"><thead><tr>{header}</tr></thead>\n<tbody>{body}</tbody></table></div></div>'
+    )
+
+
+def render_notebook_html(summary: Summary) -> str:
+    """The short report, with no script or style sheet, so that it takes on the notebook's look."""
+    blocks = [*outline(summary), *(f"Warning: {warning}" for warning in summary["warnings"])]
+    body = "\n".join(f"<p>{text(block)}</p>" if isinstance(block, str) else _plain_table(block) for block in blocks)
+    # These classes keep MathJax 2 and 3 from typesetting a label between dollar signs.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def _plain_table(table: Table) -> str:
+    def line(cells: Sequence[str], tag: str) -> str:
+        sides = ["left" if column < table.text_columns else "right" for column in range(len(table.header))]
+        spelled = (
+            f'<{tag} style="text-align:{side}">{text(cell)}</{tag}>'
+            for cell, side in zip(cells or [""] * len(sides), sides, strict=True)
+        )
+        return f"<tr>{''.join(spelled)}</tr>"
+
+    caption = f'<caption style="caption-side:top;text-align:left">{text(table.title)}</caption>' if table.title else ""
+    body = "\n".join(line(row, "td") for row in table.rows)
+    return f"<table>{caption}<thead>{line(table.header, 'th')}</thead><tbody>{body}</tbody></table>"
