@@ -1,0 +1,163 @@
+import os
+
+import numpy as np
+import pytest
+from sklearn.metrics import accuracy_score, f1_score
+
+import classtally as ct
+from tests.integrations.training_support import run_example
+
+os.environ.setdefault("HF_HUB_OFFLINE", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+transformers = pytest.importorskip("transformers")
+torch = pytest.importorskip("torch")
+
+from classtally.integrations.transformers import ComputeMetrics  # noqa: E402
+
+MODES = pytest.mark.parametrize(
+    "mode",
+    [{}, {"batch_eval_metrics": True}, {"eval_do_concat_batches": False}],
+    ids=["at once", "by batch", "as lists"],
+)
+
+
+def bert(kind, **options):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 16}
+    return kind(transformers.BertConfig(vocab_size=12, num_labels=3, **sizes, **options))
+
+
+def examples(label, is_ragged=False):
+    rng = np.random.default_rng(0)
+    rows = [rng.integers(1, 12, rng.integers(3, 9) if is_ragged else 5) for _ in range(53)]
+    return [{"input_ids": torch.tensor(tokens), "labels": torch.tensor(label(tokens))} for tokens in rows]
+
+
+def padded(rows):
+    tokens, labels = ([row[key] for row in rows] for key in ("input_ids", "labels"))
+    tokens = torch.nn.utils.rnn.pad_sequence(tokens, batch_first=True)
+    labels = torch.nn.utils.rnn.pad_sequence(labels, batch_first=True, padding_value=-100)
+    return {"input_ids": tokens, "attention_mask": (tokens > 0).long(), "labels": labels}
+
+
+def trained(folder, model, rows, compute_metrics, mode, **options):
+    """The metrics after two epochs, each of which was evaluated, and each row's logits."""
+    arguments = transformers.TrainingArguments(
+        folder,
+        num_train_epochs=2,
+        learning_rate=0.01,
+        eval_strategy="epoch",
+        use_cpu=True,
+        report_to=[],
+        disable_tqdm=True,
+        **{"save_strategy": "no"} | mode,
+    )
+    trainer = transformers.Trainer(
+        model, arguments, train_dataset=rows, eval_dataset=rows, compute_metrics=compute_metrics, **options
+    )
+    trainer.train()
+    metrics = trainer.evaluate()
+    with torch.no_grad():
+        return metrics, [model.eval()(row["input_ids"][None]).logits[0] for row in rows]
+
+
+def evaluation(predictions, labels):
+    return transformers.EvalPrediction(np.array(predictions), np.array(labels))
+
+
+@MODES
+def test_sequence_classification(tmp_path, mode):
+    rows, compute = examples(lambda tokens: tokens[0] % 3), ComputeMetrics(["accuracy", "macro_f1"])
+    model = bert(transformers.BertForSequenceClassification, output_hidden_states=True)  # so outputs are tuples
+    best = {"save_strategy": "epoch", "load_best_model_at_end": True, "metric_for_best_model": "macro_f1"}
+    metrics, logits = trained(tmp_path, model, rows, compute, mode | best)
+    true, pred = [row["labels"].item() for row in rows], torch.stack(logits).argmax(1)
+    assert metrics["eval_macro_f1"] == pytest.approx(f1_score(true, pred, average="macro"))
+    assert metrics["eval_accuracy"] == pytest.approx(accuracy_score(true, pred))
+    assert type(metrics["eval_accuracy"]) is float
+    assert compute.last_result.n == 53
+
+
+@MODES
+def test_token_classification_leaves_out_padding(tmp_path, mode):
+    rows = examples(lambda tokens: np.roll(tokens, 1) % 3, is_ragged=True)
+    compute = ComputeMetrics("micro_f1", ct.Accumulator(3), exclude=[0])
+    model = bert(transformers.BertForTokenClassification)
+    metrics, logits = trained(tmp_path, model, rows, compute, mode, data_collator=padded)
+    true, pred = torch.cat([row["labels"] for row in rows]), torch.cat(logits).argmax(1)
+    assert metrics["eval_micro_f1"] == pytest.approx(f1_score(true, pred, average="micro", labels=[1, 2]))
+    assert compute.last_result.n == len(true)
+
+
+@pytest.mark.parametrize("by_batch", [False, True])
+@pytest.mark.parametrize("outputs", ["logits", "labels"])
+def test_causal_model_is_scored_on_the_next_token(tmp_path, by_batch, outputs):
+    torch.manual_seed(0)
+    config = transformers.GPT2Config(vocab_size=12, n_embd=16, n_layer=1, n_head=1, bos_token_id=0, eos_token_id=0)
+    rows, compute = (
+        examples(lambda tokens: tokens, is_ragged=True),
+        ComputeMetrics("macro_f1", outputs=outputs, shift=True),
+    )
+    metrics, logits = trained(
+        tmp_path,
+        transformers.GPT2LMHeadModel(config),
+        rows,
+        compute,
+        {"batch_eval_metrics": by_batch},
+        data_collator=padded,
+        preprocess_logits_for_metrics=(lambda logits, labels: logits.argmax(-1)) if outputs == "labels" else None,
+    )
+    true, pred = torch.cat([row["labels"][1:] for row in rows]), torch.cat([row[:-1].argmax(1) for row in logits])
+    assert metrics["eval_macro_f1"] == pytest.approx(f1_score(true, pred, average="macro"))
+    assert compute.last_result.n == len(true)
+
+
+def test_multilabel_classification(tmp_path):
+    rows = examples(lambda tokens: (tokens[:3] > 5).astype(np.float32))
+    model = bert(transformers.BertForSequenceClassification, problem_type="multi_label_classification")
+    compute = ComputeMetrics("macro_f1", ct.Accumulator(multilabel=True))
+    metrics, logits = trained(tmp_path, model, rows, compute, {"batch_eval_metrics": True})
+    true = torch.stack([row["labels"] for row in rows])
+    assert metrics["eval_macro_f1"] == pytest.approx(f1_score(true, torch.stack(logits) > 0, average="macro"))
+
+
+def test_logits_between_zero_and_one_stay_logits():
+    compute = ComputeMetrics("accuracy")
+    assert compute(evaluation([0.3, 0.2], [1, 1]), compute_result=False) == {}
+    assert compute(evaluation([-2.0, 4.0], [0, 1]), compute_result=True) == {"accuracy": 1.0}
+
+
+def test_abandoned_evaluation_does_not_reach_the_next():
+    compute = ComputeMetrics("accuracy")
+    compute(evaluation([[0.0, 1.0]], [0]), compute_result=False)
+    with pytest.raises(ct.ClasstallyError, match="nan"):
+        compute(evaluation([[np.nan, 1.0]], [0]), compute_result=False)
+    assert compute(evaluation([[0.0, 1.0]], [1])) == {"accuracy": 1.0}
+    compute(evaluation([[0.0, 1.0]], [0]), compute_result=False)
+    compute.reset()
+    assert compute(evaluation([[0.0, 1.0]], [1])) == {"accuracy": 1.0}
+
+
+@pytest.mark.parametrize(
+    ("options", "prediction", "message"),
+    [
+        ({}, evaluation([[1, 0]], [[1, 1]]), 'outputs="labels"'),
+        ({}, evaluation([[0.5, 0.1]], [[1, 1]]), "multilabel=True"),
+        ({"shift": True}, evaluation([[0.5, 0.1]], [1]), "needs a sequence of labels"),
+        ({}, transformers.EvalPrediction(np.zeros((1, 2)), (np.zeros(1), np.zeros(1))), "label_names"),
+    ],
+)
+def test_bad_predictions_are_refused(options, prediction, message):
+    with pytest.raises(ct.ClasstallyError, match=message):
+        ComputeMetrics("accuracy", **options)(prediction)
+
+
+def test_bad_arguments_are_refused_at_once():
+    with pytest.raises(ct.ClasstallyError, match="No metric is named 'acuracy'"):
+        ComputeMetrics(["macro_f1", "acuracy"])
+    with pytest.raises(ct.ClasstallyError, match="outputs is 'scores'"):
+        ComputeMetrics("accuracy", outputs="scores")
+
+
+def test_example_runs(tmp_path):
+    assert "eval_macro_f1" in run_example("transformers_trainer.py", tmp_path)

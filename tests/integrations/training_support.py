@@ -1,0 +1,90 @@
+"""What the tests of the training adapters share."""
+
+import json
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).parents[2]
+ROWS = 397  # a prime, so no batch size or number of ranks divides it
+
+
+def blobs(rows=ROWS, classes=4, seed=0):
+    """Features and labels that a linear model learns in part, so that metrics are neither 0 nor 1."""
+    rng = np.random.default_rng(seed)
+    labels = rng.choice(classes, rows, p=np.arange(1, classes + 1) / sum(range(classes + 1)))
+    return (1.5 * np.eye(classes, 6)[labels] + rng.normal(size=(rows, 6))).astype(np.float32), labels
+
+
+def run(*arguments, cwd=None, **environment):
+    """The output of a new interpreter, which must succeed. A hang ends it and its children."""
+    defaults = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1", "PYTHONPATH": str(ROOT)}
+    if os.environ.get("PYTHONPATH"):
+        defaults["PYTHONPATH"] += os.pathsep + os.environ["PYTHONPATH"]
+    with subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | defaults | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as process:
+        try:
+            output, errors = process.communicate(timeout=240)
+        except BaseException:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+    assert process.returncode == 0, output + errors
+    return output
+
+
+def run_example(name, folder, **environment):
+    """An example's output. It must leave its working folder empty."""
+    work = folder / "work"
+    work.mkdir()
+    output = run(ROOT / "examples" / name, cwd=work, **environment)
+    assert list(work.iterdir()) == []
+    return output
+
+
+def run_ranks(script, folder):
+    """Each rank's report from a script that calls `launch`."""
+    run(Path(__file__).parent / script, folder, cwd=folder)
+    return [json.loads(path.read_text()) for path in sorted(folder.glob("rank*.json"))]
+
+
+def launch(work, ranks):
+    """Run `work(rank)` in gloo processes on loopback. They are forked, to import the framework only once."""
+    import torch.distributed
+
+    folder = Path(sys.argv[1])
+
+    def main(rank):
+        torch.distributed.init_process_group("gloo", f"file://{folder}/rendezvous", world_size=ranks, rank=rank)
+        (folder / f"rank{rank}.json").write_text(json.dumps(work(rank)))
+        torch.distributed.barrier()
+
+    processes = [multiprocessing.get_context("fork").Process(target=main, args=(rank,)) for rank in range(ranks)]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    sys.exit(any(process.exitcode for process in processes))
+
+
+def counts(result):
+    return {"n": result.n, "tp": result.tp.tolist(), "fp": result.fp.tolist(), "fn": result.fn.tolist()}
+
+
+def expected_counts(true, pred):
+    """`counts` by scikit-learn."""
+    from sklearn.metrics import multilabel_confusion_matrix
+
+    _, fp, fn, tp = multilabel_confusion_matrix(true, pred).reshape(-1, 4).T.tolist()
+    return {"n": len(true), "tp": tp, "fp": fp, "fn": fn}
