@@ -5,6 +5,7 @@ import math
 import re
 import statistics
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from classtally._metrics.choice import Options, averaged, choose
 from classtally._metrics.evaluate import evaluate, per_class
 from classtally._metrics.registry import PER_CLASS, parse
 from classtally._metrics.source import Source
-from classtally._metrics.summary import number, require_pairs
+from classtally._metrics.summary import named_slices, number, require_pairs
 from classtally._reports.outline import key_part, plural
 from classtally._state.layout import FN, FP
 from classtally._state.sparse import Array
@@ -77,6 +78,8 @@ def page_data(source: Source, exclude: Any = None) -> dict[str, Any]:
     page: dict[str, Any] = {}
     if source.settings.confusion:
         page["confusion"] = _confusion(source, None, "true")
+    if source.settings.confusion and (slices := named_slices(source)):
+        page["slice_caveat"] = _caveat((part for _, part in slices), "macro_f1", options)
     if _time_column(source) is not None:
         page["time"] = [_time_figure(source, name, options) for name in ("macro_f1", "accuracy")]
         if len(source.snapshot.group_names) > 1:
@@ -238,6 +241,14 @@ def _slice_summary(key: dict[str, Any], part: Source, options: Options) -> dict[
     }
 
 
+def _caveat(parts: Iterable[Source], name: str, options: Options) -> str:
+    """A slice can have too few rows for its interval even when the whole has plenty."""
+    for part in parts:
+        if _estimate(part, name, options)["low"] is not None and intervals.few_rows_warning(part, name, options):
+            return f"Intervals may be too narrow where a class has under {intervals.FEW_ROWS} rows"
+    return ""
+
+
 def _metric_title(source: Source, name: str, options: Options) -> str:
     return name if options.label is None else f"{name} of {_name(source, options.label)}"
 
@@ -259,6 +270,7 @@ def _slice_figure(source: Source, name: str, options: Options) -> Figure:
         "series": {_metric_title(source, name, options): [_estimate(part, name, options) for _, part in worst]},
         "overall": number(evaluate(source, name, options)),
         "level": LEVEL,
+        "caveat": _caveat((part for _, part in worst), name, options),
         "note": f"The {len(worst)} worst of {len(slices):,} slices" if len(worst) < len(slices) else "",
     }
 
@@ -293,6 +305,7 @@ def _time_figure(source: Source, name: str, options: Options) -> Figure:
         "runs": [run for run in runs if run],
         "overall": number(evaluate(source, name, options)),
         "level": LEVEL,
+        "caveat": _caveat((Source(source.snapshot, places) for places in periods.values()), name, options),
         "note": f"Not shown: {plural(untimed, 'row')} without a time" if untimed else "",
     }
 

@@ -207,12 +207,14 @@ def _slices(summary: Summary, figures: dict[str, Any]) -> str:
     if not summary["groups"]:
         return ""
     finest = _slice_table(summary, summary["groups"])
+    caveat = paragraph(figures.get("slice_caveat", "") if summary["interval_level"] else "")
     if "slices" not in figures:
-        return finest
+        return finest + caveat
     # A slice's single periods are small, so the worst of them are mostly noise; its whole span comes first.
     spans = figures["slices"]
     spans = spans if summary["interval_level"] else [span | {"intervals": {}} for span in spans]
-    return f"{_slice_table(summary, spans)}<details><summary>Each slice in each period</summary>{finest}</details>"
+    periods = f"<details><summary>Each slice in each period</summary>{finest}</details>"
+    return _slice_table(summary, spans) + periods + caveat
 
 
 def _slice_table(summary: Summary, groups: Sequence[Summary]) -> str:
@@ -236,7 +238,10 @@ def _slice_table(summary: Summary, groups: Sequence[Summary]) -> str:
 def _time(summary: Summary, figures: dict[str, Any]) -> str:
     series, with_intervals = figures.get("time", ()), bool(summary["interval_level"])
     charts = _side_by_side([time_chart(one, _title(summary, one["metric"]), with_intervals) for one in series])
-    return charts and charts + paragraph("The dashed line is the value over all rows.") + paragraph(series[0]["note"])
+    if not charts:
+        return ""
+    notes = ["The dashed line is the value over all rows", series[0]["note"], with_intervals and series[0]["caveat"]]
+    return charts + paragraph(" ".join(f"{note}." for note in notes if note))
 
 
 def _difference_card(name: str, difference: Summary) -> tuple[str, str, str]:

@@ -70,7 +70,9 @@ def _legend(ax: Any, entries: Sequence[tuple[Any, str]], **placing: Any) -> None
 def _legend_above(ax: Any, entries: Sequence[tuple[Any, str]], figure: Figure) -> None:
     """Outside the axes, where it can't cover a point. That is the note's place too, so it heads the legend."""
     placing = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": len(entries), "borderaxespad": 0.1}
-    _legend(ax, entries, title=figure["note"] or None, frameon=False, **placing)
+    title = "\n".join(filter(None, [figure["note"], figure.get("caveat")]))
+    _legend(ax, entries, title=title, title_fontsize="small", frameon=False, **placing)
+    ax.get_legend().get_title().set_multialignment("center")
 
 
 def _grid(ax: Any, axis: str) -> None:
@@ -173,6 +175,9 @@ def _time(ax: Any, figure: Figure) -> None:
                 ax.vlines(times, *bounds, color=colour, alpha=0.4)
             else:
                 ax.fill_between(times, *bounds, color=colour, alpha=0.2, linewidth=0)
+    if sum(map(len, runs)) == 1:  # matplotlib would pad a lone time with years
+        day, time = datetime.timedelta(days=1), runs[0][0]["time"]
+        ax.set_xlim(time - day, time + day)
     dates = require("matplotlib.dates", "plot")
     locator = dates.AutoDateLocator(tz=datetime.UTC, minticks=3, maxticks=8)
     ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator, tz=datetime.UTC))
