@@ -129,9 +129,13 @@ if BACKEND == "torch":
     def test_torch_compile_counts_each_batch_once():
         import torch
 
-        metric = Metric("accuracy", outputs="logits")
+        metric, operations = Metric("accuracy", outputs="logits"), set()
 
-        @torch.compile(backend="eager")  # traces as jit_compile=True does, but needs no C++ compiler
+        def record(graph, inputs):
+            operations.update(node.target.__name__ for node in graph.graph.nodes if node.op == "call_function")
+            return graph
+
+        @torch.compile(backend=record)  # traces as jit_compile=True does, but needs no C++ compiler
         def step(x, y):
             metric.update_state(y, 2 * x[:, :4])
             return metric.result()
@@ -139,6 +143,7 @@ if BACKEND == "torch":
         values = [step(x, y) for x, y in zip(torch.tensor(X).split(100), torch.tensor(Y).split(100), strict=True)]
         assert counts(metric.last_result) == expected_counts(Y, X[:, :4].argmax(1))
         assert values[-1] == metric.last_result.accuracy()
+        assert operations - {"getattr"} == {"getitem", "mul"}  # classtally only reads shapes in the graph
 
     def test_several_processes_are_refused(monkeypatch):
         monkeypatch.setattr("torch.distributed.is_initialized", lambda: True)

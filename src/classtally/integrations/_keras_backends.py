@@ -16,6 +16,8 @@ class Torch:
 
     def __init__(self) -> None:
         self._torch = require("torch", "torch")
+        # torch.compile would otherwise trace the counting code too, and turn its NumPy into torch.
+        self._untraced = self._torch.compiler.disable(lambda function, tensors: function(*tensors))
 
     def is_tracing(self) -> bool:
         return False
@@ -27,9 +29,7 @@ class Torch:
     def call(self, function: HostFunction, tensors: Sequence[Any]) -> Any:
         if any(getattr(tensor, "is_meta", False) for tensor in tensors):  # Keras is only building the model
             return 0.0
-        if self._torch.compiler.is_compiling():
-            function = self._torch.compiler.disable(function)
-        return function(*tensors)
+        return self._untraced(function, tensors)
 
     def wait(self) -> None:
         """Calls are over when they return."""

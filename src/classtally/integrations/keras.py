@@ -22,7 +22,7 @@ __all__ = ["Metric"]
 
 _keras = require("keras", "keras")
 _Metric: Any = _keras.metrics.Metric
-_backend = functools.cache(lambda: backend_named(_keras.backend.backend()))
+_backend = backend_named(_keras.backend.backend())
 
 _LOWER_IS_BETTER = ("error_rate", "hamming_loss", "log_loss", "brier", "calibration_error")
 
@@ -76,7 +76,6 @@ class Metric(_Metric):  # type: ignore[misc]
         if not isinstance(metric, str):
             raise InputError(f"metric is {metric!r}. Pass one name, such as 'macro_f1', and make a Metric for each.")
         super().__init__(name=name or metric)
-        _backend()  # refuses an unsupported one
         self._scoring = Scoring(metric, acc, exclude, pos_label, zero_division)
         if one_hot and self._scoring.is_multilabel:
             raise InputError("one_hot=True is for one label a row. With multilabel=True, leave it out.")
@@ -88,11 +87,11 @@ class Metric(_Metric):  # type: ignore[misc]
     @property
     def last_result(self) -> ct.Result:
         """The full `Result` of the rows since Keras last reset the metric, such as those of `evaluate`."""
-        _backend().wait()
+        _backend.wait()
         return self._acc.result()
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        if _backend().has_several_processes():
+        if _backend.has_several_processes():
             raise InputError(
                 "classtally's Keras metric counts in one process, and this job has several replicas. "
                 "Evaluate in one process, or count model.predict() in each and merge the accumulators."
@@ -106,7 +105,7 @@ class Metric(_Metric):  # type: ignore[misc]
         return self._on_host(self._value, [])
 
     def reset_state(self) -> None:
-        _backend().wait()
+        _backend.wait()
         self._acc.reset()
         self._raise_held_error()
 
@@ -142,12 +141,11 @@ class Metric(_Metric):  # type: ignore[misc]
             )
 
     def _on_host(self, function: Any, tensors: list[Any]) -> Any:
-        backend = _backend()
-        if backend.is_tracing():
-            return backend.call(functools.partial(self._holding_errors, function), tensors)
-        backend.wait()
+        if _backend.is_tracing():
+            return _backend.call(functools.partial(self._holding_errors, function), tensors)
+        _backend.wait()
         self._raise_held_error()
-        return backend.call(function, tensors)
+        return _backend.call(function, tensors)
 
     def _holding_errors(self, function: Any, *arrays: Any) -> float:
         # An error that leaves a callback loses its type, and in JAX makes every later step fail too.
