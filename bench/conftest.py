@@ -1,0 +1,98 @@
+"""Times classtally beside its peers, and prints the table of ratios. Run `pytest bench`.
+
+Each round runs every peer and then classtally, so that drift in the machine's speed meets them alike. The best
+round of each is compared. A missed target is marked in the table and fails nothing.
+"""
+
+import os
+import platform
+import time
+from importlib import metadata
+
+import pytest
+
+_PACKAGES = "numpy numba pyarrow polars duckdb scikit-learn torch torchmetrics torcheval dask pyspark".split()
+_rows = []
+
+
+def _duration(seconds):
+    unit, scale = next(((u, s) for u, s in (("s", 1), ("ms", 1e-3)) if seconds >= s), ("µs", 1e-6))
+    return f"{seconds / scale:.3g} {unit}" if seconds < 1000 else f"{seconds:.0f} s"
+
+
+def _verdict(met, target):
+    return target if met else f"{target}: **missed**"
+
+
+def _repeated(function, calls):
+    def run():
+        for _ in range(calls):
+            function()
+
+    return function if calls == 1 else run
+
+
+@pytest.fixture
+def race(benchmark):
+    """Compare `ours` with each of `peers`.
+
+    `faster` is the least speed-up wanted over every peer, or a mapping from peer to speed-up; below 1 it is
+    an allowance. `goal` is the same for stretch goals. `scale` multiplies a peer's time, to extrapolate.
+    """
+
+    def run(work, ours, peers, faster=None, rows=None, rounds=7, calls=1, goal=None, scale=1):
+        contenders = {name: _repeated(peer, calls) for name, peer in peers.items()}
+        best = dict.fromkeys(peers, float("inf"))
+
+        def time_peers():
+            for name, peer in contenders.items():
+                start = time.perf_counter()
+                peer()
+                best[name] = min(best[name], (time.perf_counter() - start) / calls * scale)
+
+        ours()  # compiles
+        benchmark.pedantic(_repeated(ours, calls), setup=time_peers, rounds=rounds)
+        benchmark.extra_info.update(best)
+        own = benchmark.stats["min"] / calls
+
+        def shown(seconds):
+            return f"{seconds / rows * 1e9:.3g} ns/row" if rows else _duration(seconds)
+
+        for name, theirs in best.items():
+            wanted = []
+            for kind, bound in (("", faster), ("goal ", goal)):
+                if (bound := bound.get(name) if isinstance(bound, dict) else bound) is not None:
+                    text = f"{bound:.3g}× faster" if bound >= 1 else f"≤ {1 / bound:.3g}× the time"
+                    wanted.append(_verdict(theirs / own >= bound, kind + text))
+            factor = max(theirs / own, own / theirs)
+            ratio = (f"{factor:,.0f}" if factor >= 100 else f"{factor:.3g}") + (
+                "× faster" if theirs >= own else "× the time"
+            )
+            _rows.append((work, shown(own), f"{name}: {shown(theirs)}", ratio, "; ".join(wanted)))
+
+    return run
+
+
+@pytest.fixture
+def measure():
+    """Record a figure that is no race, such as bytes, with the most that it may be."""
+
+    def record(work, value, unit, limit=None, beside=""):
+        target = "" if limit is None else _verdict(value <= limit, f"≤ {limit:g} {unit}")
+        _rows.append((work, f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}", beside, "", target))
+
+    return record
+
+
+def pytest_configure(config):
+    config.option.benchmark_quiet = True
+
+
+def pytest_terminal_summary(terminalreporter):
+    if not _rows:
+        return
+    installed = {distribution.name.lower(): distribution.version for distribution in metadata.distributions()}
+    versions = ", ".join(f"{name} {installed[name]}" for name in _PACKAGES if name in installed)
+    terminalreporter.write_line(f"\n{os.cpu_count()} cores, Python {platform.python_version()}, {versions}\n")
+    for row in [("work", "classtally", "beside", "ratio", "target"), ("---",) * 5, *_rows]:
+        terminalreporter.write_line(f"| {' | '.join(row)} |")

@@ -1,0 +1,111 @@
+"""Warnings, threads, processes and the compile cache."""
+
+import multiprocessing
+import os
+import shutil
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import classtally as ct
+from tests.support import counted_by_hand, predictions, refused, run_python, table
+
+COUNT = """
+import sys, numpy as np, classtally as ct
+labels = (np.arange(40_000) % 2).astype(sys.argv[1])
+print(ct.Accumulator().update(labels, labels).result().tp.tolist())
+"""
+
+
+def test_padding_draws_one_warning():
+    accumulator = ct.Accumulator()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        accumulator.update(np.array([0]), np.array([-100]))
+        assert not caught
+        for _ in range(3):
+            accumulator.update(np.array([-100]), np.array([0]))
+        ct.Accumulator(ignore=-100).update([-100, 0], [0, -100])
+    assert [(w.filename, "ignore=-100" in str(w.message)) for w in caught] == [(__file__, True)]
+    assert accumulator.result().n == 4
+
+
+def test_many_threads_update_one_accumulator():
+    batches = [predictions(50, 2 + seed, seed) for seed in range(300)]
+    accumulator = ct.Accumulator(confusion=True)
+
+    def step(batch):
+        r = accumulator.update(*batch).update(*batch).result()
+        return r.n == r.support.sum() == r.confusion().sum()
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(step, batches))
+    true, pred = np.hstack(batches)
+    assert table(accumulator.result()) == counted_by_hand(true, pred, np.full(len(true), 2))
+
+
+def test_the_thread_cap(monkeypatch):
+    true, pred = predictions(1_500_000, 10)
+    expected = ct.Accumulator().update(true, pred)
+    monkeypatch.setenv("CLASSTALLY_NUM_THREADS", "1")
+    monkeypatch.setattr(threading.Thread, "start", lambda _: pytest.fail("a thread was started"))
+    assert ct.Accumulator().update(true, pred).to_bytes() == expected.to_bytes()
+    monkeypatch.setenv("CLASSTALLY_NUM_THREADS", "many")
+    with refused(expected, "CLASSTALLY_NUM_THREADS"):
+        expected.update(true, pred)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_fork_while_another_thread_updates():
+    code = """
+import os, signal, threading, numpy as np, classtally as ct
+labels = np.arange(1_200_000) % 5
+acc, done = ct.Accumulator().update(labels, labels), threading.Event()
+def churn():
+    while not done.is_set():
+        acc.update(["a"], ["a"])
+thread = threading.Thread(target=churn)
+thread.start()
+for _ in range(10):
+    if (child := os.fork()) == 0:
+        signal.alarm(60)
+        r = acc.update(labels, labels).result()
+        os._exit(int(r.tp.sum() != r.n))
+    print(os.waitpid(child, 0)[1])
+done.set()
+"""
+    assert run_python(code).split() == ["0"] * 10
+
+
+def test_an_accumulator_travels_to_a_spawned_process_and_back():
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        back = pool.apply(ct.Accumulator.update, (ct.Accumulator().update([0], [0]), [1], [0]))
+    assert table(back.result()) == {0: (1, 1, 0), 1: (0, 0, 1)}
+
+
+def test_many_processes_on_a_cold_cache_and_then_a_damaged_one(tmp_path):
+    def count(dtype):
+        return run_python(COUNT, dtype, NUMBA_CACHE_DIR=str(tmp_path)).strip()
+
+    with ThreadPoolExecutor(6) as pool:
+        for _ in ("cold", "warm"):
+            assert set(pool.map(count, ["i8", "u1", "i2", "i4", "i8", "u1"])) == {"[20000, 20000]"}
+    indices = list(tmp_path.rglob("*.nbi"))
+    assert len(indices) == 4
+    for index in indices:
+        index.write_bytes(b"")
+    assert count("i8") == "[20000, 20000]"
+    assert sum(index.stat().st_size > 0 for index in indices) == 1
+
+
+def test_an_install_with_nowhere_to_cache(tmp_path):
+    # Files stand where the folders would go, since permissions don't stop root.
+    shutil.copytree(Path(ct.__file__).parent, tmp_path / "classtally", ignore=shutil.ignore_patterns("__pycache__"))
+    (tmp_path / "classtally/_kernels/__pycache__").touch()
+    (blocked := tmp_path / "home").touch()
+    places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
+    output = run_python(COUNT + "print(ct.__file__)", "i8", PYTHONPATH=str(tmp_path), **places)
+    assert output.splitlines() == ["[20000, 20000]", str(tmp_path / "classtally/__init__.py")]
