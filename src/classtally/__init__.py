@@ -2,6 +2,7 @@
 
 from classtally._accumulator import Accumulator
 from classtally._errors import ClasstallyError
+from classtally._logs.score import score_files
 from classtally._metrics.result import Result
 from classtally._persistence import from_bytes, load
 from classtally._streams.comparison import Comparison
@@ -10,4 +11,14 @@ from classtally._streams.window import Window
 
 __version__ = "0.1.0"
 
-__all__ = ["Accumulator", "ClasstallyError", "Comparison", "Decayed", "Result", "Window", "from_bytes", "load"]
+__all__ = [
+    "Accumulator",
+    "ClasstallyError",
+    "Comparison",
+    "Decayed",
+    "Result",
+    "Window",
+    "from_bytes",
+    "load",
+    "score_files",
+]

@@ -16,6 +16,7 @@ from classtally._lock import LOCK
 from classtally._mergeable import Mergeable
 from classtally._metrics.result import Result, result_of
 from classtally._state.settings import DEFAULT_MAX_BYTES, make_settings
+from classtally._state.state import State
 from classtally._updates import Updates
 
 
@@ -97,10 +98,9 @@ class Accumulator(Updates, Mergeable):
         [0.8, 1.0]
         """
         settings, tally = read_confusion(matrix, labels, rows)
-        accumulator = object.__new__(cls)
-        accumulator._start(settings)
-        accumulator._state.add(tally)
-        return accumulator
+        state = State(settings)
+        state.add(tally)
+        return cls._holding(state)
 
     def result(self) -> Result:
         """The metrics of the rows so far. Later updates don't change it."""

@@ -20,12 +20,25 @@ class Mergeable(Persistent):
         self._shard = check_shard(shard)
         self._restore(settings, {}, [State(settings, self._shard)])
 
+    @classmethod
+    def _holding(cls, state: State, shard: str | None = None) -> Self:
+        """The object for a state that was counted by other means."""
+        made = object.__new__(cls)
+        made._restore(state.settings, {}, [state])
+        made._shard = shard
+        state.shards.update([] if shard is None else [shard])
+        return made
+
     def _parts(self) -> tuple[dict[str, Any], Sequence[State]]:
         return {}, [self._state]
 
     def _restore(self, settings: Settings, values: Mapping[str, Any], states: Sequence[State]) -> None:
         (self._state,) = states
         self._settings = settings
+
+    @property
+    def _id_state(self) -> State:
+        return self._state
 
     @property
     def shards(self) -> frozenset[str]:

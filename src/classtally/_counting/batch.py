@@ -78,7 +78,7 @@ def combine(settings: Settings, tallies: Iterable[Tally], abandoned: threading.E
             first = tally
             continue
         if staged is None:
-            staged = State(settings)
-            staged.absorb(first, [])
-        staged.absorb(tally, [])
+            staged = State(settings, scratch=True)
+            staged.absorb(first, None)
+        staged.absorb(tally, None)
     return staged.view() if staged else first or Tally((), {})

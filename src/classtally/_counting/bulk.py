@@ -8,7 +8,7 @@ from collections.abc import Generator
 
 import numpy as np
 
-from classtally._counting.codes import Counted, Span, affordable, count_codes, occupied
+from classtally._counting.codes import Counted, Span, affordable, affordable_pairs, count_codes, occupied
 from classtally._inputs.coded import Array, Column, span
 from classtally._inputs.rows import Rows
 from classtally._labels import INT64_MAX, INT64_MIN
@@ -45,8 +45,9 @@ def bulk_tallies(
             return start  # the kernel stopped at a weight
         labels, group_span = spans
         side = labels.width + 1
-        cells = group_span.width * side * (side if settings.confusion else 3)
-        if not affordable(cells, len(t)) or any(low + width > INT64_MAX for low, width in spans):
+        fits = affordable(group_span.width * side * 3, len(t))
+        fits &= not settings.confusion or affordable_pairs(group_span.width * side * side, len(t))
+        if not fits or any(low + width > INT64_MAX for low, width in spans):
             return start
         counted = count_codes(
             t,

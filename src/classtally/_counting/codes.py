@@ -33,6 +33,11 @@ def affordable(cells: int, rows: int) -> bool:
     return cells <= min(max(_CACHED_CELLS, 4 * rows), _MAX_CELLS)
 
 
+def affordable_pairs(cells: int, rows: int) -> bool:
+    """A table of pairs takes several more passes to fold than one of classes."""
+    return affordable(cells, rows // 16)
+
+
 def count_codes(
     true: Array,
     pred: Array,
@@ -54,7 +59,9 @@ def count_codes(
 
     block = _kernels.counting.BLOCK
     pair_cells, class_cells = group_span.width * side * side, 3 * group_span.width * side
-    as_pairs = affordable(pair_cells, len(true)) if want_pairs else pair_cells <= min(_CACHED_CELLS, len(true) // 16)
+    as_pairs = (
+        affordable_pairs(pair_cells, len(true)) if want_pairs else pair_cells <= min(_CACHED_CELLS, len(true) // 16)
+    )
     cells = pair_cells if as_pairs else class_cells + block
     copies = _COPIES if cells <= min(_CACHED_CELLS, len(true)) else 1
     table = np.zeros(copies * cells, np.uint32 if weights is None else f"{weights.dtype.kind}8")

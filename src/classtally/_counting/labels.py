@@ -64,7 +64,8 @@ class LabelBatch(Batch):
             raise invalid.error(self.columns[column].where(kept.position(row)))
         shapes, width = layouts(self.settings), len(values)
         for name, table in counted.items():
-            tables[name] = select(table, shapes[name], (None, 0), (seen, width))
+            is_whole = isinstance(table, Sparse) and len(seen) == width
+            tables[name] = table if is_whole else select(table, shapes[name], (None, 0), (seen, width))
         return kept.tally(labels, tables), kept
 
 
@@ -91,35 +92,45 @@ def _on_one_axis(columns: Sequence[Coded]) -> tuple[list[Array], int, Keys]:
 def _count(settings: Settings, kept: Kept, codes: list[Array], labels: Span) -> tuple[dict[str, Table], Array]:
     """Tables on the span's axis, and the places on it that are in use."""
     groups = len(kept.group_keys)
-    tables: dict[str, Table] = {}
-    seen = None
-    if not settings.paired and affordable(3 * groups * (labels.width + 1), 4 * kept.size):
-        counted = count_codes(
-            codes[0],
-            codes[1],
-            labels,
-            groups=kept.groups,
-            group_span=Span(0, groups),
-            weights=kept.amounts,
-            want_pairs=settings.confusion,
-        )
-        if counted.rows < kept.size:
-            raise broken_codes()
-        tables["classes"], seen = counted.classes, np.flatnonzero(occupied(counted.classes))
-        if not settings.confusion:
-            return tables, seen
-        if counted.pairs is not None:
-            return tables | {"pairs": counted.pairs}, seen
+    if settings.paired or not affordable(3 * groups * (labels.width + 1), 4 * kept.size):
+        coords = _coords(kept, codes, labels, slice(None))
+        tables: dict[str, Table] = {} if settings.paired else {"classes": classes_of(coords, kept.amounts)}
+        if settings.paired or settings.confusion:
+            tables["joint" if settings.paired else "pairs"] = Sparse.of(coords, kept.amounts)
+        return tables, np.flatnonzero(np.bincount(coords[1:].reshape(-1)))
 
-    coords = np.array([kept.group_codes(), *codes], np.int64)
-    coords[1:] -= labels.low
-    if settings.paired or settings.confusion:
-        tables["joint" if settings.paired else "pairs"] = Sparse.of(coords, kept.amounts)
-    if seen is None:
-        seen = np.flatnonzero(np.bincount(coords[1:].reshape(-1)))
-        if not settings.paired:
-            tables["classes"] = classes_of(coords, kept.amounts)
-    return tables, seen
+    true, pred = codes
+    rows, classes, pairs = count_codes(
+        true,
+        pred,
+        labels,
+        groups=kept.groups,
+        group_span=Span(0, groups),
+        weights=kept.amounts,
+        want_pairs=settings.confusion,
+    )
+    if rows < kept.size:
+        raise broken_codes()
+    tables = {"classes": classes}
+    if settings.confusion and pairs is not None:
+        tables["pairs"] = pairs
+    elif settings.confusion:
+        # The diagonal is the true positives, so only the wrong rows need an entry each.
+        wrong, (group, label) = np.flatnonzero(true != pred), np.nonzero(classes[..., TP])
+        errors = Sparse.of(_coords(kept, codes, labels, wrong), None if kept.amounts is None else kept.amounts[wrong])
+        tables["pairs"] = errors.plus(Sparse.of([group, label, label], classes[group, label, TP]))
+    return tables, np.flatnonzero(occupied(classes))
+
+
+def _coords(kept: Kept, codes: list[Array], labels: Span, rows: Array | slice) -> Array:
+    """The group of each of these rows, and the place of each of its labels."""
+    columns = [column[rows] for column in codes]
+    coords = np.zeros((1 + len(codes), len(columns[0])), np.int64)
+    if kept.groups is not None:
+        coords[0] = kept.groups[rows]
+    for axis, column in enumerate(columns, 1):
+        np.subtract(column, labels.low, out=coords[axis])
+    return coords
 
 
 def classes_of(pairs: Array, amounts: Array | None) -> Sparse:

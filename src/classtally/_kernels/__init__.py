@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 
 from classtally._lock import LOCK
 
-__all__ = ["argmax", "counting", "hashing", "histogram", "lane", "multilabel"]
+__all__ = ["argmax", "counting", "hashing", "histogram", "lane", "multilabel", "text"]
 
 if TYPE_CHECKING:
-    from classtally._kernels import argmax, counting, hashing, histogram, lane, multilabel
+    from classtally._kernels import argmax, counting, hashing, histogram, lane, multilabel, text
 else:
 
     def __getattr__(name: str) -> ModuleType:

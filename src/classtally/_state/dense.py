@@ -1,6 +1,7 @@
 """Tables that hold every cell and are added to in place."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,9 +43,12 @@ class Dense:
             grown.carry[common] = self.carry[common]
         return grown
 
-    def plus(self, table: Table, maps: Sequence[Array | None], undo: Undo) -> "Dense":
+    def plus(self, table: Table, maps: Sequence[Array | None], undo: Undo | None) -> "Dense":
         """Add `table`, whose leading axes go to the slots in `maps`, and return the table to keep."""
         index: tuple[Any, ...]
+        if isinstance(table, Sparse) and self.carry is None:
+            self._add_integers(table.mapped(maps), undo)
+            return self
         if isinstance(table, Sparse):
             coords, amounts = table.mapped(maps).cells()
             index = tuple(coords)
@@ -57,9 +61,18 @@ class Dense:
             amounts = table
         before = self.values[index], None if self.carry is None else self.carry[index]
         after = _add(*before, amounts)
-        undo.append(lambda: self._write(index, *before))
+        if undo is not None:
+            undo.append(lambda: self._write(index, *before))
         self._write(index, *after)
         return self
+
+    def _add_integers(self, table: Sparse, undo: Undo | None) -> None:
+        """Integers add exactly in any order, so repeated cells needn't be sorted and summed first."""
+        for coords, amounts in table.runs:
+            cells = np.ravel_multi_index(tuple(coords), self.values.shape)
+            if undo is not None:
+                undo.append(partial(self.values.put, cells, self.values.take(cells)))
+            np.add.at(self.values.reshape(-1), cells, amounts)
 
     def _write(self, index: tuple[Any, ...], values: Array, carry: Array | None) -> None:
         self.values[index] = values
@@ -69,10 +82,10 @@ class Dense:
 
 def _add(values: Array, carry: Array | None, amounts: Array) -> tuple[Array, Array | None]:
     if carry is None:
-        return values + amounts, None
+        return np.add(values, amounts, order="C"), None
     with np.errstate(over="ignore", invalid="ignore"):
         corrected = amounts + carry
-        total = values + corrected
+        total = np.add(values, corrected, order="C")
     if not np.isfinite(total).all():
         raise InputError("The weights add up to more than a float64 holds. Scale them down.")
-    return total, corrected - (total - values)
+    return total, np.subtract(corrected, total - values, order="C")

@@ -41,7 +41,7 @@ def check_duplicates(duplicates: object) -> None:
         raise InputError(f'duplicates is {quote(duplicates)}. Pass "error" or "skip".')
 
 
-def merge_state(target: State, source: State, undo: Undo) -> None:
+def merge_state(target: State, source: State, undo: Undo | None) -> None:
     """Add `source` to `target`. The caller has compared their settings and shards."""
     tally = source.view()
     if bool(target.shards) != bool(source.shards):
@@ -59,6 +59,6 @@ def merge_states(target: State, sources: Sequence[State], duplicates: str) -> No
         for source in sources:
             staged.settings.require_same(source.settings)
             if not is_duplicate(staged, source, duplicates):
-                merge_state(staged, source, undo if staged is target else [])
+                merge_state(staged, source, undo if staged is target else None)
         remember(target, undo)
         vars(target).update(vars(staged))

@@ -39,7 +39,7 @@ class Sparse:
 
     def plus(self, other: "Sparse") -> "Sparse":
         """Both tables' runs. Summing waits until it is paid for by the cells added since the last time."""
-        head, *pending = self.runs + other.runs
+        head, *pending = [run for run in self.runs + other.runs if len(run.amounts)] or self.runs[:1]
         if len(pending) > _MAX_RUNS:
             pending = [_concatenate(pending)]
         result = Sparse([head, *pending])

@@ -19,6 +19,8 @@ from classtally._state.tally import UNGROUPED, Tally, pick
 
 # A confusion table stays dense up to this many cells, so that small batches can be added in place.
 _DENSE_PAIRS = 2**17
+# A scratch state is never copied for a result, so it can afford far more, and then needs no sorting.
+_SCRATCH_PAIRS = 2**22
 
 
 @contextmanager
@@ -43,8 +45,9 @@ def remember(target: object, undo: Undo) -> None:
 class State:
     """Tables on a label axis and a group axis. Read and change it only while holding the lock."""
 
-    def __init__(self, settings: Settings, shard: str | None = None) -> None:
+    def __init__(self, settings: Settings, shard: str | None = None, *, scratch: bool = False) -> None:
         self.settings = settings
+        self._dense_pairs = _SCRATCH_PAIRS if scratch else _DENSE_PAIRS
         self.layouts = layouts(settings)
         self.labels = Axis(last=settings.ignored_class) if settings.axis is None else settings.axis
         self.groups = Axis(UNGROUPED)
@@ -109,8 +112,12 @@ class State:
         with transaction() as undo:
             self.absorb(tally, undo)
 
-    def absorb(self, tally: Tally, undo: Undo) -> None:
-        """Add `tally`, aligning its labels and groups with this state's."""
+    def absorb(self, tally: Tally, undo: Undo | None) -> None:
+        """Add `tally`, aligning its labels and groups with this state's.
+
+        Without `undo`, a failure leaves the state broken: that is for one that no one else has seen.
+        """
+        can_undo, undo = undo is not None, [] if undo is None else undo
         self._check(tally)
         label_slots, new_labels = _align(self.labels, tally.labels)
         group_slots, new_groups = _align(self.groups, tally.groups)
@@ -135,7 +142,7 @@ class State:
             maps = [group_slots, *[label_slots] * self.layouts[name].label_axes]
             table = tables[name]
             if isinstance(table, Dense):
-                tables[name] = table.plus(added, maps, undo)
+                tables[name] = table.plus(added, maps, undo if can_undo else None)
             else:
                 tables[name] = table = table.plus(as_sparse(added).mapped(maps))
                 if fixed_bytes + table.nbytes > self.settings.max_bytes:
@@ -205,7 +212,7 @@ class State:
             return not layout.sparse
         # A dense table must not be what breaks a tight budget.
         spare = (self.settings.max_bytes - self._dense_bytes(self._room, self.weighted)) // 32
-        return math.prod(layout.shape(*self._room)) <= min(_DENSE_PAIRS, spare)
+        return math.prod(layout.shape(*self._room)) <= min(self._dense_pairs, spare)
 
     def _new_table(self, name: str, layout: Layout) -> Dense | Sparse:
         shape = layout.shape(*self._room)

@@ -1,0 +1,93 @@
+"""Counting files on a Dask cluster. Only saved states travel."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from classtally._errors import FileError, InputError
+from classtally._extras import require
+from classtally._kernels.threads import thread_limit
+from classtally._logs.finding import Input
+from classtally._logs.formats import parts_of
+from classtally._logs.opening import Advance
+from classtally._logs.plan import Plan
+from classtally._logs.running import Notes, count_files
+from classtally._state.container import pack, unpack
+from classtally._state.encoding import decode, encode
+from classtally._state.state import State
+
+Partial = tuple[bytes, Notes]
+
+_FAN_IN = 8
+
+
+def count_on_cluster(address: str, sources: Sequence[Input], plan: Plan, advance: Advance) -> tuple[State, Notes]:
+    distributed = require("distributed", "dask")
+    if piped := [source.name for source in sources if source.size is None]:
+        raise InputError(f"Workers can't read {piped[0]}, which is a pipe. Save it to a file, or leave out --dask.")
+    parts = [part._replace(path=os.path.abspath(part.path)) for source in sources for part in parts_of(source)]
+    with _client(distributed, address) as client:
+        level = counted = [client.submit(_count, part, plan, pure=False) for part in parts]
+        sizes = {future.key: part.size or 0 for future, part in zip(counted, parts, strict=True)}
+        while len(level) > 1:
+            level = [
+                client.submit(_merge, plan, *level[first : first + _FAN_IN]) for first in range(0, len(level), _FAN_IN)
+            ]
+        # Once nothing here refers to a part's state, its worker can drop it after the merge.
+        finished = distributed.as_completed(counted, loop=client.loop)
+        del counted
+        try:
+            for future in finished:
+                if future.status == "error":
+                    future.result()
+                advance(sizes[future.key])
+            data, notes = level[0].result()
+        except distributed.KilledWorker as error:
+            raise FileError(f"Dask workers kept dying ({error}). Check their memory and their logs.") from None
+    return _unpacked(data, plan), notes
+
+
+@contextmanager
+def _client(distributed: Any, address: str) -> Iterator[Any]:
+    if address == "local":
+        options = {"n_workers": thread_limit(), "threads_per_worker": 1, "silence_logs": logging.CRITICAL}
+        with (
+            distributed.LocalCluster(
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+                **options,
+            ) as cluster,
+            distributed.Client(cluster, set_as_default=False) as client,
+        ):
+            yield client
+        return
+    try:
+        client = distributed.Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise FileError(f"Can't reach a Dask scheduler at {address} ({error}). Pass its address, or local.") from None
+    with client:
+        yield client
+
+
+def _count(part: Input, plan: Plan) -> Partial:
+    state, notes = count_files([part], plan, lambda _: None, threads=1)  # the cluster has its own threads
+    return _packed(state), notes
+
+
+def _merge(plan: Plan, *partials: Partial) -> Partial:
+    # Into a new state: a retried task must find its inputs as they were.
+    total = State(plan.settings)
+    for data, _ in partials:
+        total.add(_unpacked(data, plan).view())
+    return _packed(total), sum((notes for _, notes in partials), Notes())
+
+
+def _packed(state: State) -> bytes:
+    return pack(*encode(state, ""))
+
+
+def _unpacked(data: bytes, plan: Plan) -> State:
+    return decode(plan.settings, *unpack(data, "A worker's state"), "")

@@ -1,0 +1,108 @@
+"""Running a log's tasks on threads, with only a few chunks in memory at a time."""
+
+import threading
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from queue import SimpleQueue
+
+import numpy as np
+
+from classtally._errors import InputError
+from classtally._kernels.threads import thread_limit
+from classtally._labels import Invalid, quote
+from classtally._logs.block import Task
+from classtally._logs.counting import block_tallies
+from classtally._logs.fields import FieldReader
+from classtally._logs.finding import Input
+from classtally._logs.formats import file_tasks
+from classtally._logs.opening import Advance
+from classtally._logs.plan import Plan
+from classtally._state.state import State
+
+
+@dataclass
+class Notes:
+    """What reading noticed, beside the counts."""
+
+    empty: list[str] = field(default_factory=list)
+    unended: list[tuple[str, str]] = field(default_factory=list)
+
+    def __add__(self, other: "Notes") -> "Notes":
+        return Notes(self.empty + other.empty, self.unended + other.unended)
+
+    def warnings(self, state: State, plan: Plan) -> Iterator[str]:
+        for name in self.empty:
+            yield f"{name} is empty."
+        for place, text in sorted(self.unended):
+            label = plan.spelling.label(text)
+            if isinstance(label, Invalid) or label not in state.labels or "classes" not in state.tables:
+                continue
+            counts = state.dense("classes").values[:, state.labels.locate([label])[0]]
+            is_lone = np.count_nonzero(counts[:, 1:]) == np.count_nonzero(counts) == 1 and counts.sum() == 1
+            if is_lone and any(other != label and str(other).startswith(str(label)) for other in state.labels.keys):
+                yield (
+                    f"{place}: The file ends in {quote(label)}, which starts another label and occurs nowhere "
+                    "else. It may be cut short."
+                )
+
+
+def count_files(
+    sources: Sequence[Input], plan: Plan, advance: Advance, threads: int | None = None
+) -> tuple[State, Notes]:
+    notes = Notes()
+
+    def tasks() -> Generator[Task, None, None]:
+        for source in sources:
+            yield from file_tasks(source, plan, advance, lambda empty: notes.empty.append(empty.name))
+
+    return count_tasks(tasks(), plan, notes, threads), notes
+
+
+def count_tasks(tasks: Generator[Task, None, None], plan: Plan, notes: Notes, threads: int | None = None) -> State:
+    """This thread reads, so that Ctrl-C reaches it even in a stalled pipe. The others parse and count."""
+    threads = threads or thread_limit()
+    reader, abandoned = FieldReader(plan), threading.Event()
+    states = [State(plan.settings, scratch=True) for _ in range(threads)]
+    idle: SimpleQueue[State] = SimpleQueue()
+    for state in states:
+        idle.put(state)
+
+    def run(task: Task) -> None:
+        state = idle.get()
+        try:
+            for block in task():
+                if abandoned.is_set():
+                    return
+                notes.unended += [block.unended] if block.unended else []
+                for tally in block_tallies(block, reader):
+                    state.absorb(tally, None)
+        finally:
+            idle.put(state)
+
+    pool, running = ThreadPoolExecutor(threads), deque[Future[None]]()
+    try:
+        with closing(tasks):
+            try:
+                for task in tasks:
+                    running.append(pool.submit(run, task))
+                    while running and (len(running) > threads + 1 or running[0].done()):
+                        running[0].result()
+                        running.popleft()
+            except InputError:
+                _finish(running)  # an earlier row's error comes first
+                raise
+        _finish(running)
+    finally:
+        abandoned.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+    for state in states[1:]:
+        states[0].absorb(state.view(), None)
+    return states[0].copy()
+
+
+def _finish(running: deque[Future[None]]) -> None:
+    for future in running:
+        future.result()

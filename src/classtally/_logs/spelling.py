@@ -1,0 +1,105 @@
+"""What a value in a log means. Each is judged alone, so every format and chunk gives the same answer."""
+
+import ast
+import datetime
+import json
+import math
+import re
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from classtally._labels import Invalid, Label, judge
+
+BLANK = "which is a missing value"
+_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,3000}))(?:\.0+|,00?)?")
+_SCIENTIFIC = re.compile(r"-?[0-9]\.[0-9]{6,}e\+[0-9]{2}")  # as np.savetxt writes
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
+
+
+class Spelling(NamedTuple):
+    literal: bool = False
+    ignore_case: bool = False
+    label_separator: str | None = None
+
+    def label(self, value: Any) -> Label | Invalid:
+        if is_blank(value):
+            return Invalid(value, BLANK)
+        if isinstance(value, list | tuple | dict):
+            return Invalid(value, "which is not a single label. For lists, pass --multilabel; for a nested field, a.b")
+        text = judge(_as_text(value))
+        if not isinstance(text, str):
+            return text
+        if not self.literal:
+            if whole := _WHOLE.fullmatch(text):
+                return int(whole[1])
+            if _SCIENTIFIC.fullmatch(text) and float(text).is_integer():
+                return int(Decimal(text))
+            if text.lower() in ("true", "false"):
+                return text.lower()
+        return text.casefold() if self.ignore_case else text
+
+    def label_set(self, value: Any) -> tuple[Label, ...] | Invalid:
+        """The labels of a list, of a list written out as text, or of a delimited cell."""
+        members = value
+        if isinstance(value, str):
+            members = self._split(value.strip())
+        elif is_blank(value):
+            return Invalid(value, f"{BLANK}. Write an empty list for a row with no labels")
+        elif not isinstance(value, list | tuple):
+            members = [value]
+        if members is None:
+            return Invalid(value, "which is not a list that can be read. Write it as JSON, or as a|b")
+        labels = [self.label(member) for member in members]
+        if any(isinstance(label, Invalid) for label in labels):
+            return Invalid(value, "which holds something that is not a label")
+        if set(labels) <= {0, 1} and len(set(labels)) < len(labels):
+            return Invalid(value, "which looks like indicators. List the labels that apply instead")
+        return tuple(labels)  # type: ignore[arg-type]
+
+    def _split(self, text: str) -> Any:
+        if text[:1] + text[-1:] in ("[]", "{}", "()"):
+            if "'" not in text and '"' not in text:
+                return re.findall(r"[^,]*[^,\s]" if "," in text else r"\S+", text[1:-1])
+            for parse in (json.loads, ast.literal_eval):
+                try:
+                    # NumPy prints no commas, and Python would join its strings into one.
+                    parsed = parse(text if parse is json.loads else re.sub(r"'\s+'", "', '", text))
+                    return [parsed] if isinstance(parsed, str | dict) else list(parsed)
+                except (ValueError, SyntaxError, TypeError, RecursionError):
+                    continue
+            return None
+        parts = text.split(self.label_separator) if self.label_separator else re.split(r"[,;|]", text)
+        return [part for part in parts if part.strip()]
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or value != value or (isinstance(value, str | bytes) and not value.strip())
+
+
+def _as_text(value: Any) -> str | bytes:
+    """A value as a CSV file would spell it."""
+    if isinstance(value, str):
+        text = value.strip()
+        # After a space, a CSV reader takes quotes for part of the field.
+        return text[1:-1].strip() if value[0] == " " and len(text) > 2 and text[0] == text[-1] == '"' else text
+    if isinstance(value, bytes):
+        return value.strip()
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer():
+        return f"{value:.1f}"
+    return value.isoformat() if isinstance(value, datetime.date) else str(value)
+
+
+def number(value: Any, separator: str | None, *, whole: bool = False) -> float | Decimal | Invalid:
+    """A weight, score or count. A comma is a decimal comma, unless it might be marking thousands."""
+    if is_blank(value):
+        return Invalid(value, BLANK)
+    text = str(_as_text(int(value) if isinstance(value, bool) else value))
+    if isinstance(value, str) and _THOUSANDS.fullmatch(text) and (whole or ("," in text and separator != ";")):
+        return Invalid(value, "in which the mark may stand for decimals or for thousands. Write it without one")
+    text = text.replace(",", ".")
+    if not _NUMBER.fullmatch(text) or not math.isfinite(float(text)):
+        return Invalid(value, "which is not a plain, finite number")
+    return Decimal(text) if whole else float(text)
