@@ -59,3 +59,13 @@ def run_python(code, *arguments, **environment):
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, timeout=240)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def command(*arguments, status=0, stdin=b"", **options):
+    """Run the real command, check its status, and return its output and its messages."""
+    line = [sys.executable, "-m", "classtally", *map(str, arguments)]
+    done = subprocess.run(line, capture_output=True, input=stdin, timeout=240, **options)
+    output, messages = done.stdout.decode(), done.stderr.decode()
+    assert done.returncode == status, messages
+    assert "Traceback" not in messages
+    return output, messages

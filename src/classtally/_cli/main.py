@@ -1,0 +1,80 @@
+"""The command's course, and its exit status."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from classtally._cli import output
+from classtally._cli.arguments import make_parser
+from classtally._cli.commands import count_logs, job_of, merge_files
+from classtally._cli.gates import failures, read_gate
+from classtally._errors import ClasstallyError, InputError
+
+GATE_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+_MAX_FAILURES = 20
+
+
+def run() -> NoReturn:
+    """The console script."""
+    status = main(sys.argv[1:])
+    if "distributed" in sys.modules and status != INTERRUPTED:
+        sys.exit(status)  # Dask cleans up at exit
+    # Everything is written. A normal exit would wait for threads still parsing, and then unload Numba.
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError):
+            stream.flush()
+    os._exit(status)
+
+
+def main(argv: Sequence[str]) -> int:
+    try:
+        return _run_command(argv)
+    except ClasstallyError as error:
+        output.say(f"error: {error}")
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        output.say("interrupted")
+        return INTERRUPTED
+
+
+def _run_command(argv: Sequence[str]) -> int:
+    parser = make_parser()
+    arguments, rest = parser.parse_known_args(argv)
+    if unknown := [word for word in rest if word.startswith("-") and word != "-"]:
+        parser.error(f"unknown option {unknown[0]}")
+    arguments.paths += rest  # files may stand between the options too
+    job = job_of(arguments)
+    overall, each = (
+        [read_gate(text, job.label) for text in texts] for texts in (arguments.require, arguments.require_each)
+    )
+    exclude = [job.label(text, "--exclude") for text in arguments.exclude]
+    output.check_destinations(arguments)
+    if arguments.command != "merge":
+        if each and not (job.by or job.time):
+            raise InputError("--require-each needs slices. Pass --by or --time.")
+        if job.weight and (getattr(arguments, "intervals", False) or any(gate.field for gate in overall + each)):
+            raise InputError("Weights give no intervals. If they count identical rows, pass them as --count.")
+
+    counted = merge_files(arguments) if arguments.command == "merge" else count_logs(arguments, job)
+    if arguments.save:
+        counted.state.save(arguments.save)  # first, so that no later error costs the counting
+    result = counted.state.result()
+    if arguments.command == "merge":  # a saved state may hold "7" or "True" as text
+        known = set(getattr(result, "a", result).labels)
+        exclude = [text if text in known else label for text, label in zip(arguments.exclude, exclude, strict=True)]
+
+    summary = output.summarize(result, arguments, exclude)
+    notes = [*counted.warnings, *summary["warnings"]]
+    failed = failures(result, overall, each, exclude, notes.append)
+    summary["warnings"] = list(dict.fromkeys(notes))
+    kind = output.format_of(arguments)
+    output.deliver(output.render(kind, summary, result, counted), kind, arguments.output)
+    for warning in summary["warnings"]:
+        output.say(f"warning: {warning}")
+    for line in failed[:_MAX_FAILURES]:
+        output.say(line)
+    if len(failed) > _MAX_FAILURES:
+        output.say(f"and {len(failed) - _MAX_FAILURES:,} more gates fail.")
+    return GATE_FAILED if failed else 0

@@ -1,0 +1,31 @@
+"""Reports as Markdown, for pull requests and CI summaries."""
+
+import re
+from collections.abc import Sequence
+
+from classtally._reports.outline import Block, Table, visible
+
+# Markup, HTML, maths, mentions and what starts a bare link. An underscore inside a word does nothing.
+_ACTIVE = re.compile(r"[\\`*\[\]<>|&~$@#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\.", re.IGNORECASE)
+
+
+def render_markdown(blocks: Sequence[Block]) -> str:
+    return "\n\n".join(_escaped(block) if isinstance(block, str) else _table(block) for block in blocks)
+
+
+def _escaped(text: str) -> str:
+    return _ACTIVE.sub(lambda match: f"\\{match[0]}", visible(text))
+
+
+def _table(table: Table) -> str:
+    rule = [":--" if column < table.text_columns else "--:" for column in range(len(table.header))]
+    header, *rows = (
+        [
+            _escaped(cell) if column < table.text_columns else cell.replace("<", "&lt;")
+            for column, cell in enumerate(row)
+        ]
+        for row in (table.header, *table.rows)
+        if row
+    )
+    lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
+    return "\n".join([f"**{table.title}**\n", *lines] if table.title else lines)

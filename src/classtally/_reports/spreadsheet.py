@@ -1,0 +1,82 @@
+"""Reports as one CSV table, with every class and slice at full precision."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from classtally._reports.outline import Summary, visible
+
+_RATIOS = ("precision", "recall", "f1")
+_DROPPED = ("ignored", "skipped", "zero_weight")
+_COLUMNS = (
+    "label",
+    "tp",
+    "fp",
+    "fn",
+    "tn",
+    "support",
+    *_RATIOS,
+    "f1_low",
+    "f1_high",
+    "accuracy",
+    "rows",
+    "classes_averaged",
+    *_DROPPED,
+)
+_COMPARISON_COLUMNS = ("name", "a", "b", "estimate", "low", "high", "p_value", "rows", *_DROPPED)
+
+
+def render_csv(summary: Summary) -> str:
+    """`scope` is "all" or "slice". `kind` is "class" or an average; in a comparison, "metric" or "class"."""
+    is_comparison = summary["task"] == "comparison"
+    columns, rows_of = (_COMPARISON_COLUMNS, _comparison_rows) if is_comparison else (_COLUMNS, _rows)
+    keys = list(summary["groups"][0]["key"]) if summary["groups"] else []
+    table: list[Sequence[Any]] = [["scope", *keys, "kind", *columns]]
+    for part in (summary, *summary["groups"]):
+        scope = ["slice", *part["key"].values()] if "key" in part else ["all", *[None] * len(keys)]
+        table += ([*scope, row["kind"], *map(row.get, columns)] for row in rows_of(part))
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in table)
+    return text.getvalue().removesuffix("\n")
+
+
+def _rows(part: Summary) -> Iterator[dict[str, Any]]:
+    for row in part["classes"]:
+        yield {"kind": "class", **row}
+    metrics = part["metrics"]
+    for average in ("macro", "micro", "weighted", "samples"):
+        if f"{average}_f1" in metrics:
+            yield {
+                "kind": average,
+                **{name: metrics[f"{average}_{name}"] for name in _RATIOS},
+                **{f"f1_{side}": bound for side, bound in part["intervals"].get(f"{average}_f1", {}).items()},
+                "accuracy": metrics.get("accuracy"),
+                "rows": part["n"],
+                "classes_averaged": part["classes_averaged"],
+                **part.get("dropped", {}),
+            }
+
+
+def _comparison_rows(part: Summary) -> Iterator[dict[str, Any]]:
+    for name, difference in part["differences"].items():
+        yield {"kind": "metric", "name": name, **difference, "rows": part["n"], **part.get("a", {}).get("dropped", {})}
+    test = part["mcnemar"]
+    yield {"kind": "test", "name": "mcnemar", "a": test["only_a"], "b": test["only_b"], "p_value": test["p_value"]}
+    for row in part.get("classes", ()):
+        yield {
+            "kind": "class",
+            "name": row["label"],
+            "a": row["f1_a"],
+            "b": row["f1_b"],
+            "estimate": row["change"],
+            "rows": row["support"],
+        }
+
+
+def _inert(value: Any) -> Any:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    if not isinstance(value, str):
+        return value
+    text = visible(value)
+    return f"'{text}" if text.lstrip().startswith(tuple("=+-@\uff1d\uff0b\uff0d\uff20")) else text
