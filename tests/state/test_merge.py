@@ -74,9 +74,9 @@ def test_an_interrupt_at_any_line_leaves_all_or_nothing(change):
 
         def interrupt(frame, event, _, line=line, lines=lines):
             # The lines of `with` statements are left out: tracing, unlike a signal, can stop before the exit.
-            if event == "line" and "_state" in frame.f_code.co_filename and next(lines) == line:
-                if frame.f_code.co_name not in ("transaction", "copy", "add", "merge_states"):
-                    raise KeyboardInterrupt
+            is_due = event == "line" and "_state" in frame.f_code.co_filename and next(lines) == line
+            if is_due and frame.f_code.co_name not in ("transaction", "copy", "add", "merge_states"):
+                raise KeyboardInterrupt
             return interrupt
 
         sys.settrace(interrupt)

@@ -7,6 +7,7 @@ evaluation a cell and not one a row.
 import math
 import warnings
 from collections.abc import Sequence
+from functools import reduce
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -138,6 +139,17 @@ def few_rows_warning(source: Source, text: str, options: Options) -> str | None:
     )
 
 
+def few_rows_warnings(source: Source, slices: Sequence[Source], options: Options) -> list[str]:
+    """What a report with intervals should say of the whole, and of its slices."""
+    found = list(filter(None, [few_rows_warning(source, "macro_f1", options)]))
+    if thin := sum(bool(few_rows_warning(part, "macro_f1", options)) for part in slices):
+        found.append(
+            f"{thin:,} of {len(slices):,} slices have classes with fewer than {FEW_ROWS} rows, so their macro "
+            "intervals may be too narrow."
+        )
+    return found
+
+
 def warn_of_few_rows(source: Source, text: str, options: Options) -> None:
     if message := few_rows_warning(source, text, options):
         warnings.warn(message, stacklevel=3)
@@ -196,8 +208,10 @@ def _effective_wilson(plan: Plan, cells: Cells, estimate: float, z: float) -> tu
 
 
 def _rotation(cells: Cells) -> tuple[Array, Array]:
-    """The classes that have rows, and for each another class to be mistaken for."""
-    own = np.unique(cells.coords[0])
+    """The classes to spread made-up rows over, and for each another class to be mistaken for."""
+    # In a class that is never predicted, a sliver of a row would swing precision from 0 to 1.
+    own = reduce(np.intersect1d, cells.coords)
+    own = own if len(own) else np.unique(cells.coords[0])
     return own, np.roll(own, 1) if len(own) > 1 else own + 1
 
 

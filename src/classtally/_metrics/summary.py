@@ -45,7 +45,8 @@ def summarize(
     excluded = [] if exclude is None else as_labels(exclude, "exclude")
     options = Options(exclude=excluded or None)
     names = source.settings.names or {}
-    summary = {
+    parts = named_slices(source) if slices else []
+    summary: dict[str, Any] = {
         "n": source.n,
         "task": "separate" if source.is_separate else "single-label" if source.is_single_label else "multilabel",
         "total_weight": source.weight if source.weighted else None,
@@ -70,12 +71,12 @@ def summarize(
                 **_scores(part, options, level, _SLICE_INTERVALS),
                 "classes": class_rows(part, None, seen_only=True),
             }
-            for key, part in (named_slices(source) if slices else [])
+            for key, part in parts
         ],
         "warnings": label_warnings(source, excluded),
     }
-    if level is not None and (warning := intervals.few_rows_warning(source, "macro_f1", options)):
-        summary["warnings"].append(warning)
+    if level is not None:
+        summary["warnings"] += intervals.few_rows_warnings(source, [part for _, part in parts], options)
     return summary
 
 

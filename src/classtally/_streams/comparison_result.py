@@ -121,7 +121,10 @@ class ComparisonResult:
         """Everything in a report, as JSON values. Under `sample_weight`, intervals and p-values are None."""
         a, b = (summary.summarize(source, exclude, slices=False) for source in (self._a, self._b))
         options = Options(exclude=a["excluded"] or None)
-        few_rows = None if self._a.weighted else intervals.few_rows_warning(self._a, "macro_f1", options)
+        parts = summary.named_slices(self._a)
+        few_rows = (
+            [] if self._a.weighted else intervals.few_rows_warnings(self._a, [part for _, part in parts], options)
+        )
         support = dict(zip(self._a.labels, self.a.support.tolist(), strict=True))
         return {
             "n": self.n,
@@ -142,11 +145,11 @@ class ComparisonResult:
                     "n": part.n,
                     **ComparisonResult(self._snapshot, self._models, part.groups)._tests(_SLICE_DIFFERENCES, options),
                 }
-                for key, part in summary.named_slices(self._a)
+                for key, part in parts
             ],
             "a": a,
             "b": b,
-            "warnings": list(dict.fromkeys([*a["warnings"], *b["warnings"], *filter(None, [few_rows])])),
+            "warnings": list(dict.fromkeys([*a["warnings"], *b["warnings"], *few_rows])),
         }
 
     def _tests(self, names: tuple[str, ...], options: Options) -> dict[str, Any]:

@@ -93,7 +93,7 @@ class Window(Counting, Persistent):
         # The rows counted so far, or the newest step in time.
         self._position: Any = values["position"]
         self._late = int(values["late"])
-        self._ids, *steps = states  # the first holds only shard ids, which outlive every step
+        self._id_state, *steps = states  # the first holds only shard ids, which outlive every step
         self._ring: dict[int, State] = dict(zip(values["steps"], steps, strict=True))
         self._spare: State | None = None
 
@@ -101,7 +101,7 @@ class Window(Counting, Persistent):
         steps = sorted(step for step, state in self._ring.items() if state.rows_met)
         values = {"rows": self._rows, "seconds": self._seconds, "buckets": self._buckets}
         values |= {"position": self._position, "late": self._late, "steps": steps}
-        return values, [self._ids, *(self._combined([self._ring[step]]) for step in steps)]
+        return values, [self._id_state, *(self._combined([self._ring[step]]) for step in steps)]
 
     def _require_same_values(self, other: Self) -> None:
         mine, theirs = ((w._rows, w._seconds, w._buckets) for w in (self, other))
@@ -191,9 +191,9 @@ class Window(Counting, Persistent):
             for other in [other.copy() if other is self else other for other in others]:
                 self._settings.require_same(other._settings)
                 self._require_same_values(other)
-                if is_duplicate(self._ids, other._ids, duplicates):
+                if is_duplicate(self._id_state, other._id_state, duplicates):
                     continue
-                merge_state(self._ids, other._ids, undo)
+                merge_state(self._id_state, other._id_state, undo)
                 self._late += other._late
                 if other._position is not None:
                     self._move_to(other._position)

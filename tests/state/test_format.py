@@ -1,0 +1,175 @@
+"""Saved states: whole, or refused."""
+
+import io
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import classtally as ct
+from classtally._state import container
+from tests.support import predictions, run_python
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+SCORES = [[0.75, 0.125, 0.125], [0.25, 0.5, 0.25], [0.5, 0.25, 0.25]]
+
+# How each file in fixtures/v1 was made. The files are never regenerated.
+RECIPES = {
+    "labels": lambda: (
+        ct.Accumulator(ignore="pad", confusion=True, shard="monday")
+        .update(
+            ["cat", "고양이", "pad", "cat"], ["cat", "cat", "cat", "pad"], groups={"region": ["eu", None, "eu", "us"]}
+        )
+        .update([2**70, -1], [2**70, 7], counts=[2**40, 3])
+    ),
+    "weighted": lambda: ct.Accumulator({5: "five", 3: "three"}).update([5, 3], [3, 3], sample_weight=[0.25, 2]),
+    "scores": lambda: ct.Accumulator(3, top_k=(1, 2), bins=True).update_proba([0, 1, 1], SCORES),
+    "multilabel": lambda: ct.Accumulator(
+        multilabel=True, ignore=-1, threshold=[0.3, 0.4, 0.2], bins=[0.25, 0.6]
+    ).update_proba([[1, 0, -1], [0, 1, 1], [0, 0, 0]], SCORES),
+    "comparison": lambda: ct.Comparison().update(["a", "b"], ["a", "a"], ["a", "b"], counts=[30, 25], groups=[1, 2]),
+    "window_rows": lambda: ct.Window(ct.Accumulator(), rows=4, buckets=2).update([0, 1, 2, 1, 0], [0, 1, 1, 1, 2]),
+    "window_seconds": lambda: ct.Window(ct.Accumulator(shard="w"), seconds=60, buckets=6).update(
+        [0, 1, 1], [0, 1, 0], time=[100, 135, 5]
+    ),
+    "decayed": lambda: ct.Decayed(ct.Accumulator(confusion=True), half_life=1).update([0, 1, 1], [0, 1, 0]),
+}
+ACCURACY = {
+    "labels": (2**40 + 1) / (2**40 + 6),
+    "weighted": 8 / 9,
+    "scores": 2 / 3,
+    "multilabel": 2 / 3,
+    "comparison": 30 / 55,
+    "window_rows": 1 / 3,
+    "window_seconds": 1,
+    "decayed": 3 / 7,
+}
+
+
+def same_data(first, second):
+    if isinstance(first, dict):
+        return all(same_data(value, second[key]) for key, value in first.items())
+    if isinstance(first, list):
+        return len(first) == len(second) and all(map(same_data, first, second))
+    return first == (pytest.approx(second, rel=1e-12) if isinstance(second, float) else second)
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_version_1_files_open_whole(name):
+    loaded, fresh = ct.load(FIXTURES / f"v1/{name}.tally"), RECIPES[name]()
+    r = loaded.result()
+    assert type(loaded) is type(fresh)
+    assert getattr(r, "a", r).accuracy() == pytest.approx(ACCURACY[name], rel=1e-14)
+    assert same_data(r.to_dict(), fresh.result().to_dict())
+    saved, made = (container.unpack(state.to_bytes(), name) for state in (loaded, fresh))
+    assert saved[0] == made[0]
+    assert all(array == pytest.approx(made[1][table], rel=1e-12) for table, array in saved[1].items())
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_every_way_of_saving_comes_back_equal(name, tmp_path):
+    state = RECIPES[name]()
+    state.save(tmp_path / "state.tally")
+    restored = state.copy()
+    restored.load_state_dict(json.loads(json.dumps(state.state_dict())))
+    for copy in (
+        ct.load(tmp_path / "state.tally"),
+        ct.from_bytes(state.to_bytes()),
+        pickle.loads(pickle.dumps(state)),
+        restored,
+    ):
+        assert copy.to_bytes() == state.to_bytes()
+    assert state.to_bytes() in pickle.dumps(state)
+    assert [path.name for path in tmp_path.iterdir()] == ["state.tally"]
+
+
+def test_a_state_dict_needs_the_same_kind_and_settings():
+    for other, message in [(ct.Accumulator(3), "labels="), (ct.Comparison(), "comparison")]:
+        with pytest.raises(ct.ClasstallyError, match=message):
+            ct.Accumulator().load_state_dict(other.state_dict())
+
+
+def test_numpy_alone_can_read_it():
+    with np.load(io.BytesIO(RECIPES["weighted"]().to_bytes()), allow_pickle=False) as archive:
+        assert json.loads(archive["header.json"])["settings"]["labels"] == [5, 3]
+        assert archive["0/classes"].tolist() == [[[0, 0, 0.25], [2, 0.25, 0]]]
+
+
+def test_every_truncation_and_every_changed_byte_is_refused():
+    data = RECIPES["labels"]().to_bytes()
+    for size in range(len(data)):
+        for damaged in (data[:size], data[:size] + bytes([data[size] ^ 1]) + data[size + 1 :]):
+            with pytest.raises(ct.ClasstallyError):
+                ct.from_bytes(damaged)
+
+
+def edited(header=(), arrays=()):
+    old_header, old_arrays = container.unpack(RECIPES["labels"]().to_bytes(), "")
+    return container.pack(old_header | dict(header), old_arrays | dict(arrays))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (lambda: edited()[:500], "cut short"),
+        (lambda: edited().replace(b"monday", b"sunday"), "altered"),
+        (lambda: pickle.dumps([]), "not a classtally state"),
+        (lambda: edited({"version": 2}), "version 2.*Upgrade"),
+        (lambda: edited({"kind": "abacus"}), "not a valid"),
+        (lambda: edited({"settings": {"labels": 10**12}}), "max_bytes"),
+        (lambda: edited(arrays={"0/classes": np.zeros((1, 1, 3), int)}), "wrong shape"),
+        (lambda: edited(arrays={"0/pairs.cells": np.full((3, 5), 99)}), "outside"),
+    ],
+)
+def test_a_bad_file_is_refused_by_name(tmp_path, content, message):
+    (tmp_path / "bad.tally").write_bytes(content())
+    with pytest.raises(ct.ClasstallyError, match=f"bad.tally.*{message}"):
+        ct.load(tmp_path / "bad.tally")
+
+
+def test_load_honours_max_bytes(tmp_path):
+    ct.Accumulator().update(range(5000), range(5000)).save(tmp_path / "large.tally")
+    with pytest.raises(ct.ClasstallyError, match="max_bytes=50,000"):
+        ct.load(tmp_path / "large.tally", max_bytes=50_000)
+    with pytest.raises(FileNotFoundError, match=r"none\.tally"):
+        ct.load(tmp_path / "none.tally")
+
+
+def test_a_thousand_classes_take_under_40_kb():
+    names = np.array([f"category_{number:04}" for number in range(1000)])
+    true, pred = predictions(20_000, 1000)
+    assert len(ct.Accumulator().update(names[true], names[pred], counts=np.full(20_000, 10**4)).to_bytes()) < 40_000
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
+def test_a_process_killed_during_save_leaves_the_old_file_whole(tmp_path):
+    path = tmp_path / "state.tally"
+    RECIPES["labels"]().save(path)
+    code = """
+import os, sys, time, classtally as ct
+os.fsync = lambda _: (print("written", flush=True), time.sleep(60))
+ct.Accumulator(100_000).save(sys.argv[1])
+"""
+    with subprocess.Popen([sys.executable, "-c", code, path], stdout=subprocess.PIPE) as child:
+        assert child.stdout.readline() == b"written\n"
+        os.kill(child.pid, signal.SIGKILL)
+    assert path.read_bytes() == RECIPES["labels"]().to_bytes()
+
+
+def test_loading_merging_and_reporting_never_import_numba():
+    code = """
+import sys, pathlib, classtally as ct
+for path in pathlib.Path(sys.argv[1]).iterdir():
+    state = ct.load(path)
+    str(state.result())
+    if hasattr(state, "empty"):
+        state.empty().merge(state).to_bytes()
+print("numba" in sys.modules)
+"""
+    assert run_python(code, FIXTURES / "v1").strip() == "False"

@@ -1,0 +1,84 @@
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import classtally as ct
+from tests.support import refused, result, table
+
+
+def three_columns(rows, classes=4):
+    rng = np.random.default_rng(0)
+    true = rng.integers(0, classes, rows)
+    return true, *(np.where(rng.random(rows) < right, true, rng.integers(0, classes, rows)) for right in (0.7, 0.75))
+
+
+def test_each_model_gets_its_own_result_however_the_rows_were_split():
+    true, a, b = three_columns(900)
+    groups = np.arange(900) % 2
+    parts = [
+        ct.Comparison(ignore=3).update(true[i], a[i], b[i], groups=groups[i])
+        for i in np.split(np.arange(900), [1, 500])
+    ]
+    merged = ct.from_bytes(sum(parts).to_bytes())
+    assert merged.to_bytes() == ct.Comparison(ignore=3).update(true, a, b, groups=groups).to_bytes()
+    for found, pred in ((merged.result().a, a), (merged.result().b, b)):
+        assert found.to_dict() == result(true, pred, groups=groups, ignore=3, confusion=True).to_dict()
+    assert table(merged.result().groups[1].b) == table(result(true[1::2], b[1::2], ignore=3))
+
+
+@pytest.mark.parametrize("name", ["macro_f1", "accuracy", "mcc", "kappa", "weighted_precision", "macro_specificity"])
+def test_the_paired_interval_agrees_with_resampling(name):
+    columns = np.array(three_columns(3000))
+    found = ct.Comparison().update(*columns).result().difference(name)
+    cells, counts = np.unique(columns, axis=1, return_counts=True)
+    draws = np.random.default_rng(1).multinomial(3000, counts / 3000, 400)
+    changes = [np.diff([result(cells[0], pred, counts=draw).metric(name) for pred in cells[1:]]) for draw in draws]
+    assert found.estimate == pytest.approx(result(*columns[::2]).metric(name) - result(*columns[:2]).metric(name))
+    assert found.high - found.low == pytest.approx(2 * 1.96 * np.std(changes), rel=0.12)
+    assert (found.p_value < 0.05) == (found.low > 0)
+
+
+def test_identical_models_differ_by_nothing_and_not_certainly_so():
+    true, a, _ = three_columns(200)
+    estimate, low, high, p_value = ct.Comparison().update(true, a, a).result().difference("macro_f1")
+    assert (estimate, p_value) == (0, 1)
+    assert low < 0 < high
+
+
+@pytest.mark.parametrize(
+    "split", [(0, 1), (0, 6), (3, 12), (40, 41), (500, 430), (10**6, 10**6 + 3000), (10**10, 10**10 + 10**5)]
+)
+def test_mcnemar_is_the_exact_binomial_test(split):
+    comparison = ct.Comparison().update([0, 0, 0, 0], [0, 1, 0, 1], [1, 0, 0, 2], counts=[*split, 9, 9])
+    assert comparison.result().mcnemar() == (
+        *split,
+        pytest.approx(stats.binomtest(split[0], sum(split)).pvalue, rel=1e-6),
+    )
+
+
+def test_gains_and_losses():
+    r = ct.Comparison().update(["a", "b", "c"], ["a", "c", "c"], ["d", "b", "c"]).result()
+    assert [(change.label, change.change) for change in r.gains()] == [("b", 1), ("c", pytest.approx(1 / 3))]
+    assert r.losses() == [("a", 1, 0, -1)]
+    assert "Classes that lost most" in str(r)
+
+
+def test_no_rows_weights_and_bad_input():
+    comparison = ct.Comparison(2)
+    assert all(map(math.isnan, comparison.result().difference("macro_f1")))
+    assert "0 rows" in str(comparison.result())
+    with refused(comparison, r"pred_b\[1\] is 2"):
+        comparison.update([0, 1], [0, 1], [0, 2])
+    weighted = comparison.update([0, 1], [0, 0], [0, 1], sample_weight=[1, 3]).result()
+    assert weighted.to_dict()["differences"]["accuracy"] == {
+        "a": 0.25,
+        "b": 1,
+        "estimate": 0.75,
+        "low": None,
+        "high": None,
+        "p_value": None,
+    }
+    with pytest.raises(ct.ClasstallyError, match="counts="):
+        weighted.difference("accuracy")

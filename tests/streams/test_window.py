@@ -1,0 +1,99 @@
+import datetime as dt
+import math
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import classtally as ct
+from tests.support import refused, result, table
+
+
+@pytest.mark.parametrize("option", ["plain", "declared", "ignore", "counts", "mask and groups"])
+@given(seed=st.integers(0, 999), rows=st.integers(1, 30), buckets=st.sampled_from([1, 3, 10, 30]))
+def test_a_window_equals_a_fresh_accumulator_over_its_rows(option, seed, rows, buckets):
+    rng, stream = np.random.default_rng(seed), []
+    like = ct.Accumulator(
+        12 if option == "declared" else None, confusion=True, ignore=2 if option == "ignore" else None
+    )
+    window, step = ct.Window(like, rows=rows, buckets=buckets), math.ceil(rows / buckets)
+    for turn in range(16):
+        size = rng.choice([0, 1, 2, 3, 5, 40], p=[0.05, 0.3, 0.2, 0.2, 0.2, 0.05])
+        true, pred, groups = rng.integers(0, 3, (3, size)) + turn // 6 * 2
+        counts = rng.integers(0, 5, size) if option == "counts" else None
+        extras = {"mask": rng.random(size) < 0.7, "groups": groups} if option == "mask and groups" else {}
+        window.update(true, pred, counts=counts, **extras)
+        repeats = extras.get("mask", 1 if counts is None else counts) * ((true != 2) | (option != "ignore"))
+        stream += np.repeat(np.transpose([true, pred, groups]), repeats, axis=0).tolist()
+        r = window.result()
+        assert min(len(stream), rows - step + 1) <= r.n <= rows
+        true, pred, groups = np.array(stream[len(stream) - r.n :], int).reshape(-1, 3).T
+        fresh = like.empty().update(true, pred, groups=groups if extras else None).result()
+        assert r.to_dict() | {"dropped": 0} == fresh.to_dict() | {"dropped": 0}
+        window = ct.from_bytes(window.to_bytes()) if turn == 9 else window
+
+
+@given(seed=st.integers(0, 999))
+def test_a_time_window_does_not_depend_on_batches_or_shards(seed):
+    rng = np.random.default_rng(seed)
+    true, pred = rng.integers(0, 4, (2, 60))
+    times = np.arange(60) * 2.5 - rng.exponential(25, 60)
+
+    def fed(parts):
+        window = ct.Window(ct.Accumulator(), seconds=60, buckets=6)
+        for part in parts:
+            window.update(true[part], pred[part], time=times[part])
+        return window
+
+    whole, covered = fed([np.arange(60)]), times // 10 > times.max() // 10 - 6
+    assert table(whole.result()) == table(result(true[covered], pred[covered]))
+    assert whole.late == (times // 10 <= np.maximum.accumulate(times) // 10 - 6).sum()
+    assert fed(np.array_split(np.arange(60), 13)).to_bytes() == whole.to_bytes()
+    assert sum(fed([part]) for part in np.split(rng.permutation(60), 3)).result().to_dict() == whole.result().to_dict()
+
+
+def test_times_in_every_form_and_a_quiet_stream():
+    window, noon = ct.Window(ct.Accumulator(), seconds=60), dt.datetime(2026, 1, 1, 12)
+    zoned = pd.Series([noon]).dt.tz_localize("UTC").dt.tz_convert("Asia/Seoul")
+    for moment in (noon, np.datetime64(noon), zoned, [noon], noon.replace(tzinfo=dt.UTC).timestamp()):
+        window.update(np.array([1]), np.array([1]), time=moment)
+    assert (window.result().n, window.result(now=noon + dt.timedelta(minutes=2)).n, window.result().n) == (5, 0, 5)
+    assert window.update([1], [1], time=noon + dt.timedelta(hours=1)).result().n == 1
+    assert ct.Window(ct.Accumulator(), seconds=600).update([1], [1]).result(now=time.time()).n == 1
+
+
+def test_windows_take_scores_and_label_sets():
+    window = ct.Window(ct.Accumulator(top_k=2, bins=4), rows=2).update_logits([0, 1, 2], np.eye(3)[[1, 1, 2]])
+    assert (window.result().n, window.result().metric("top2_accuracy"), window.result().labels) == (2, 1, (0, 1, 2))
+    window = ct.Window(ct.Accumulator(multilabel=True), rows=2).update([{"a"}, {"b"}, set()], [{"a"}, {"b"}, set()])
+    assert (window.result().labels, window.result().tn.tolist()) == (("b",), [1])
+
+
+def test_a_refused_batch_leaves_the_window_as_it_was():
+    window = ct.Window(ct.Accumulator(3), rows=8, buckets=2).update(np.zeros(7, int), np.zeros(7, int))
+    for bad in ([9, 0, 0], [0, 0, 9], [9] + [0] * 20):
+        with refused(window, "is 9"):
+            window.update(np.array(bad), np.zeros(len(bad), int))
+    window = ct.Window(ct.Accumulator(), rows=4).update([1], [1])
+    with refused(window, "meets the label 1"):
+        window.update(["a", "1"], ["a", "a"])
+    with refused(window, "measured in rows"):
+        window.update([1], [1], time=0)
+    with refused(window, "don't merge"):
+        window.merge(window.copy())
+    timed = ct.Window(ct.Accumulator(shard="a"), seconds=5).update([1], [1], time=0)
+    with refused(timed, "milliseconds"):
+        timed.update([1], [1], time=1.8e12)
+    with refused(timed, "differ"):
+        timed.merge(ct.Window(ct.Accumulator(), seconds=6))
+    with refused(timed, "'a' is in both"):
+        timed.merge(timed.copy())
+
+
+@pytest.mark.parametrize("arguments", [{}, {"rows": 1, "seconds": 1}, {"rows": 0}, {"seconds": -1}])
+def test_bad_lengths(arguments):
+    with pytest.raises(ct.ClasstallyError):
+        ct.Window(ct.Accumulator(), **arguments)
