@@ -51,6 +51,10 @@ def test_labels_that_look_missing(write):
     assert ct.score_files(write("true,pred\nNA,NA\nEU,EU\nNone,NA\n")).result().accuracy() == 2 / 3
 
 
+def test_an_accent_is_the_same_in_either_form(write):
+    assert table(ct.score_files(write("true,pred\ncaf\u00e9,cafe\u0301\n")).result()) == {"caf\u00e9": (1, 0, 0)}
+
+
 def test_spelling_options(write):
     path = write("true,pred\n1,1.0\nTRUE,true\nCat,cat\n")
     assert ct.score_files(path).result().labels == (1, "Cat", "cat", "true")
@@ -63,10 +67,11 @@ def test_spelling_options(write):
     ("rows", "warning"),
     [
         ("a,1\nb,2\n", "nothing in common"),
+        ("dog,dog.\ndog,\uff44og\n", "look alike, and are counted apart: 'dog', 'dog.', '\uff44og'"),
         ("0,0.3\n1,0.8\n", "look like scores"),
         ("".join(f"{n},0\n" for n in range(99)), "look like ids"),
     ],
-    ids=["disjoint", "scores", "ids"],
+    ids=["disjoint", "alike", "scores", "ids"],
 )
 def test_suspicious_columns_draw_a_warning(write, rows, warning):
     assert warning in " ".join(ct.score_files(write("true,pred\n" + rows)).result().to_dict()["warnings"])
@@ -114,6 +119,7 @@ def test_folders_globs_and_hive_keys(tmp_path, write):
     [
         ("true;pred;x\na;a;1,5\na;b; 0,5\n", {"weight": "x"}, 0.75),
         ("true;pred;x\na;a;3,000\na;b;1\n", {"weight": "x"}, 0.75),
+        ("true;pred;x\na;a;1.500,75\na;a;1,499.25\na;b;1\u00a0000\n", {"weight": "x"}, 0.75),
         ("true,pred,x\na,a,3.0\na,b,1e0\n", {"count": "x"}, 0.75),
         ('true,pred,x\na,a,"3,000"\n', {"weight": "x"}, "decimals or for thousands"),
         ("true;pred;x\na;a;3.000\n", {"count": "x"}, "decimals or for thousands"),
@@ -141,6 +147,7 @@ def hours(path, every="1h", **options):
         (["2026-03-25T10:15:00Z", "2026-03-25T12:30:00+02:00"], {}),
         (["2026-03-25T10:15:00.123456789", " 2026-03-25 05:30:00-05:00", "2026-03-25 10:00:00 UTC"], {}),
         (["25/03/2026 10:15", "3/25/2026 10:15:00 AM", "2026/03/25 10:00", "25.03.2026 10:00"], {}),
+        (["25 Mar 2026 10:15:00", '"Wed, 25 Mar 2026 12:15 +0200"'], {}),
         (["25 Mar 26 10h"], {"time_format": "%d %b %y %Hh"}),
         (["1774433700", "1774433700.5"], {"time_unit": "s"}),
         (["1774433700000"], {"time_unit": "ms"}),

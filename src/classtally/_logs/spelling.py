@@ -5,6 +5,7 @@ import datetime
 import json
 import math
 import re
+import unicodedata
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,3000}))(?:\.0+|,00?)?")
 _SCIENTIFIC = re.compile(r"-?[0-9]\.[0-9]{6,}e\+[0-9]{2}")  # as np.savetxt writes
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}(?P<mark>[., '])[0-9]{3}((?P=mark)[0-9]{3})*((?!(?P=mark))[.,][0-9]+)?")
 
 
 class Spelling(NamedTuple):
@@ -37,6 +39,7 @@ class Spelling(NamedTuple):
                 return int(Decimal(text))
             if text.lower() in ("true", "false"):
                 return text.lower()
+            text = unicodedata.normalize("NFC", text)  # an accent may be one character or two
         return text.casefold() if self.ignore_case else text
 
     def label_set(self, value: Any) -> tuple[Label, ...] | Invalid:
@@ -99,6 +102,9 @@ def number(value: Any, separator: str | None, *, whole: bool = False) -> float |
     text = str(_as_text(int(value) if isinstance(value, bool) else value))
     if isinstance(value, str) and _THOUSANDS.fullmatch(text) and (whole or ("," in text and separator != ";")):
         return Invalid(value, "in which the mark may stand for decimals or for thousands. Write it without one")
+    text = unicodedata.normalize("NFKC", text)
+    if (grouped := _GROUPED.fullmatch(text)) and not _THOUSANDS.fullmatch(text):
+        text = text.replace(grouped["mark"], "")
     text = text.replace(",", ".")
     if not _NUMBER.fullmatch(text) or not math.isfinite(float(text)):
         return Invalid(value, "which is not a plain, finite number")

@@ -1,6 +1,7 @@
 """Times in a log, turned into the starts of their buckets in UTC."""
 
 import datetime as dt
+import email.utils
 import re
 from typing import Any
 
@@ -18,6 +19,7 @@ _RANGE = (-62_000_000_000, 253_000_000_000)  # within the years 1 to 9999
 _NUMERIC_DATE = re.compile(
     r"(\d{1,4})[/.-](\d{1,2})[/.-](\d{1,4})(?:[ T,]+(\d{1,2}):(\d\d)(?::(\d\d)(?:\.\d+)?)? ?([AP]M)?)?", re.I
 )
+_NAMED_MONTH = re.compile(r"(\w{3}, )?\d\d? \w+ \d{4} \d\d?:\d\d(:\d\d)?( GMT| UTC| [+-]\d{4})?")
 
 
 class NeedsOption(Invalid):
@@ -82,7 +84,9 @@ def _parse(text: str, clock: Clock) -> dt.datetime | int | str:
         return dt.datetime.fromisoformat(re.sub(r" ?(UTC|GMT|Z)$", "Z", text.upper()))
     except ValueError:
         if (parts := _NUMERIC_DATE.fullmatch(text)) is None:
-            raise
+            if not _NAMED_MONTH.fullmatch(text):
+                raise
+            return email.utils.parsedate_to_datetime(text)
     first, second, third, hour, minute, whole = (int(part or 0) for part in parts.groups()[:6])
     if parts[7]:
         hour = hour % 12 + 12 * (parts[7].upper() == "PM")

@@ -1,26 +1,25 @@
 """A result as plain data: what `to_dict` returns, and what every report is made from."""
 
 import math
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
 from classtally._errors import InputError
-from classtally._labels import as_labels, quote, quote_some
+from classtally._labels import as_labels
 from classtally._metrics import intervals
 from classtally._metrics.choice import Options, averaged
 from classtally._metrics.evaluate import evaluate, per_class
 from classtally._metrics.formulas import is_seen, support
 from classtally._metrics.registry import FROM_SCORES, OVERALL, PER_CLASS, PER_CURVE
 from classtally._metrics.source import Source
+from classtally._metrics.suspicions import label_warnings
 from classtally._state.layout import FN, FP, IGNORED, SKIPPED, TP, WEIGHTLESS
 
 _MEANS = ("macro", "micro", "weighted")
 _CLASS_METRICS = ("precision", "recall", "f1")
 _INTERVALS = ("accuracy", "balanced_accuracy", "mcc", *(f"{a}_{m}" for a in _MEANS for m in _CLASS_METRICS))
 _SLICE_INTERVALS = ("accuracy", "macro_f1")
-_SUSPICIOUS_CLASSES = 50
 
 
 def metric_names(source: Source) -> list[str]:
@@ -154,51 +153,3 @@ def _majority_baseline(source: Source) -> float | None:
     if not source.is_single_label or not source.n:
         return None
     return float(support(source.counts(False)).max() / source.weight)
-
-
-def label_warnings(source: Source, excluded: list[Any]) -> list[str]:
-    """Signs that the wrong columns, or misspelled labels, were counted."""
-    found = [
-        f"The excluded label {quote(label)} occurs in no row. Check its spelling."
-        for label in excluded
-        if label not in source.places and label != source.settings.ignore
-    ]
-    if source.settings.labels is not None or not source.n:
-        return found
-    spellings = defaultdict(list)
-    for label in source.labels:
-        if isinstance(label, str):
-            spellings[label.casefold()].append(label)
-    if clashes := [label for same in spellings.values() if len(same) > 1 for label in same]:
-        found.append(
-            f"Labels differ only in case: {quote_some(clashes)}. If they mean the same, pass --ignore-case, "
-            "or lower-case them."
-        )
-    counts = source.counts(False)
-    true, predicted = support(counts) > 0, counts.tp + counts.fp > 0
-    if true.any() and predicted.any() and not (true & predicted).any():
-        sides = [quote_some((source.labels[place] for place in np.flatnonzero(side)), 3) for side in (true, predicted)]
-        found.append(
-            f"The true labels ({sides[0]}) and the predicted ones ({sides[1]}) have nothing in common. "
-            "Check the columns."
-        )
-    for side, seen in (("true", true), ("predicted", predicted)):
-        labels = [source.labels[place] for place in np.flatnonzero(seen).tolist()]
-        if 2 * sum(map(_is_fraction, labels)) > len(labels):
-            found.append(f"The {side} labels look like scores ({quote_some(labels, 3)}). For scores, pass --score.")
-        elif source.is_single_label and len(labels) >= max(_SUSPICIOUS_CLASSES, 0.9 * source.n):
-            found.append(
-                f"The {side} labels look like ids: {len(labels):,} differ in {source.n:,} rows. Check the column."
-            )
-    if -100 in source.places and true[source.places[-100]]:
-        found.append(
-            "The true label -100 is counted as a class. If it marks padding, pass ignore=-100 (--ignore=-100)."
-        )
-    return found
-
-
-def _is_fraction(label: object) -> bool:
-    try:
-        return isinstance(label, str) and abs(float(label.replace(",", "."))) % 1 > 0
-    except ValueError:
-        return False
