@@ -5,6 +5,7 @@ import os
 import shutil
 import threading
 import warnings
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -109,3 +110,10 @@ def test_an_install_with_nowhere_to_cache(tmp_path):
     places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
     output = run_python(COUNT + "print(ct.__file__)", "i8", PYTHONPATH=str(tmp_path), **places)
     assert output.splitlines() == ["[20000, 20000]", str(tmp_path / "classtally/__init__.py")]
+
+
+def test_a_dropped_accumulator_frees_its_tables_at_once():
+    accumulator = ct.Accumulator(3).update(np.array([0]), np.array([0]))
+    state = weakref.ref(accumulator._state)
+    del accumulator
+    assert state() is None

@@ -9,7 +9,7 @@ from numpy import ndarray
 from classtally._counting.batch import Batch
 from classtally._counting.confusion import read_confusion
 from classtally._counting.lane import INT64
-from classtally._counting.reading import reduced_labels, reduced_scores
+from classtally._counting.reading import predicted, reduced_labels, reduced_scores
 from classtally._counting.small import small_argmax, small_integers, small_weights
 from classtally._errors import InputError
 from classtally._lock import LOCK
@@ -141,9 +141,15 @@ class Accumulator(Updates, Mergeable):
     def _update_scores(self, y_true: Any, scores: Any, is_logits: bool, axis: int, extras: dict[str, Any]) -> Self:
         plain = extras["sample_weight"] is extras["counts"] is extras["mask"] is extras["groups"] is None
         if plain and (axis == -1 or axis == 1) and not self._settings.needs_scores and not self._settings.multilabel:
-            found = small_argmax(scores, is_logits)
-            if found and self._add_small(small_integers(y_true), *found):
-                return self
+            true = small_integers(y_true)
+            if true is not None and (found := small_argmax(scores, is_logits)) is not None:
+                pred, width = found
+                if self._add_small(true, pred, width):
+                    return self
+                if true.shape == pred.shape and self._add_reduced(
+                    lambda: predicted(self._settings, true, pred, width, extras)
+                ):
+                    return self
         if self._add_reduced(lambda: reduced_scores(self._settings, y_true, scores, is_logits, axis, extras)):
             return self
         return super()._update_scores(y_true, scores, is_logits, axis, extras)
@@ -175,7 +181,7 @@ class Accumulator(Updates, Mergeable):
             return bool(lane.add_with(true, pred, keys, weights))
 
     def _add_reduced(self, reduce: Callable[[], Batch | None]) -> bool:
-        # An error would name a position among the reduced rows, so the general route is left to raise it.
+        # An error would name the reduced rows and not the user's, so the general route is left to raise it.
         with suppress(InputError):
             if (batch := reduce()) is not None:
                 self._add(batch)

@@ -79,9 +79,13 @@ def _judge_number(value: Any) -> int | Invalid:
 
 
 def judge_all(values: Sequence[Any]) -> list[Label | Invalid]:
-    """`judge` for each value, skipping the call for short plain strings."""
-    short = MAX_LABEL_BYTES // 4
-    return [value if type(value) is str and len(value) <= short else judge(value) for value in values]
+    """`judge` for each value, skipping the calls if all are short strings or all ordinary integers."""
+    kinds = set(map(type, values))
+    if kinds == {str} and max(map(len, values)) <= MAX_LABEL_BYTES // 4:
+        return list(values)
+    if kinds == {int} and max(map(abs, values)) < _MAX_INTEGER:
+        return list(values)
+    return list(map(judge, values))
 
 
 def as_label(value: object, where: str) -> Label:
@@ -98,7 +102,11 @@ def as_labels(values: Any, where: str) -> list[Label]:
     """The labels in an argument that may also be a single label."""
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         return [as_label(values, where)]
-    return [as_label(value, f"{where}[{position}]") for position, value in enumerate(values)]
+    listed = values.tolist() if hasattr(values, "tolist") and getattr(values, "ndim", 0) == 1 else list(values)
+    labels: list[Any] = judge_all(listed)
+    if Invalid in set(map(type, labels)):
+        return [as_label(value, f"{where}[{position}]") for position, value in enumerate(listed)]
+    return labels
 
 
 def find_twin(label: Label, *among: Container[object]) -> Label | None:

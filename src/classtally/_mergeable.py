@@ -89,7 +89,7 @@ class Mergeable(Persistent):
 
     def __repr__(self) -> str:
         with LOCK:
-            rows, labels = int(self._state.totals[:, 0].sum()), len(self._state.labels)
+            rows, labels = self._state.rows, len(self._state.labels)
         return f"<{type(self).__name__}: {rows:,} rows, {labels:,} labels>"
 
 

@@ -10,6 +10,7 @@ from classtally._state.layout import FN, FP, TP
 
 _COPIES = 4
 _CACHED_CELLS = 2**15  # a table this small stays in a core's own cache
+_WEIGHTED_PAIRS = 2**10  # weighted cells are settled as they go, which is cheap only for few
 _MAX_CELLS = 2**23
 
 
@@ -60,7 +61,9 @@ def count_codes(
     block = _kernels.counting.BLOCK
     pair_cells, class_cells = group_span.width * side * side, 3 * group_span.width * side
     as_pairs = (
-        affordable_pairs(pair_cells, len(true)) if want_pairs else pair_cells <= min(_CACHED_CELLS, len(true) // 16)
+        affordable_pairs(pair_cells, len(true))
+        if want_pairs
+        else pair_cells <= min(_CACHED_CELLS if weights is None else _WEIGHTED_PAIRS, len(true) // 16)
     )
     cells = pair_cells if as_pairs else class_cells + block
     copies = _COPIES if cells <= min(_CACHED_CELLS, len(true)) else 1

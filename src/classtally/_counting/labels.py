@@ -21,16 +21,19 @@ from classtally._state.settings import Settings
 from classtally._state.sparse import Sparse, Table
 from classtally._state.tally import Tally, pick, select
 
+_SORTED_ROWS = 4096  # up to here, sorting scattered integers beats hashing them
+
 
 @dataclass
 class LabelBatch(Batch):
     columns: Sequence[Column]  # the truth, then each model's predictions
     vetting: Vetting
+    stretch: int = STRETCH
 
     def tallies(self, start: int, stop: int) -> Iterator[Tally]:
         if not self.settings.paired:
             start = yield from bulk_tallies(self.settings, self.columns[0], self.columns[1], self.rows, start, stop)
-        for first, last in stretches(start, stop):
+        for first, last in stretches(start, stop, self.stretch):
             yield self.count_stretch(first, last, [column.read(first, last) for column in self.columns])[0]
 
     def ignored(self, start: int, stop: int) -> Array | None:
@@ -85,6 +88,9 @@ def _on_one_axis(columns: Sequence[Coded]) -> tuple[list[Array], int, Keys]:
         low, width = span(*codes)
         if is_narrow(width, len(codes[0])) and low + width <= INT64_MAX:
             return codes, low, range(low, low + width)
+        if len(codes[0]) <= _SORTED_ROWS:
+            distinct, places = np.unique(np.concatenate(codes).astype(np.int64), return_inverse=True)
+            return list(places.reshape(len(codes), -1)), 0, distinct
     codes, values = unify(columns)
     return codes, 0, values
 

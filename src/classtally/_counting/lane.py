@@ -3,6 +3,7 @@
 It never reports an error. It declines, having changed nothing, and the general route takes the batch.
 """
 
+import weakref
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,6 +14,7 @@ from classtally import _kernels
 from classtally._inputs.coded import Array
 from classtally._labels import INT64_MAX, INT64_MIN
 from classtally._state.dense import Dense
+from classtally._state.layout import ROWS
 from classtally._state.state import State
 
 INT64 = np.dtype(np.int64)
@@ -34,7 +36,11 @@ class Lane:
     """
 
     def __init__(self, state: State, *, is_open: bool) -> None:
+        state = weakref.proxy(state)  # it holds this lane, and a cycle would keep its tables until a collection
         self.add: Callable[[Array, Array], bool] = _decline
+        self.rows: Callable[[], int] = (
+            partial(state.totals.item, ROWS) if len(state.groups) == 1 else lambda: state.rows
+        )
         self._state = state
         self._column_counts: dict[int, bool] = {}
         self._bound = _bind(state) if is_open else None
@@ -80,10 +86,13 @@ def _bind(state: State) -> tuple[Any, ...] | None:
     if ignore is not None and not INT64_MIN <= ignore <= INT64_MAX:
         return None
     slots, low = None, 0
-    if not isinstance(state.labels.keys, range):
+    classes, keys = state.dense("classes"), state.labels.keys
+    is_identity = isinstance(keys, range) or (
+        isinstance(keys, list) and keys[-1:] == [classes.values.shape[1] - 1] and keys == list(range(len(keys)))
+    )
+    if not is_identity:
         if (lookup := state.labels.lookup()) is None:
             return None
         low, slots = lookup
-    classes = state.dense("classes")
     dense_pairs = pairs.values if isinstance(pairs, Dense) else None
     return state.totals, classes.values, classes.carry, dense_pairs, slots, low, ignore

@@ -8,6 +8,7 @@ from classtally._counting.multilabel import multilabel_batch
 from classtally._counting.scores import score_batch
 from classtally._errors import InputError
 from classtally._inputs import device
+from classtally._inputs.coded import Array
 from classtally._inputs.columns import as_column
 from classtally._inputs.indicators import as_multilabel
 from classtally._inputs.scores import class_axis_of, find_class_axis
@@ -60,13 +61,22 @@ def reduced_scores(
     scores = device.as_scores(values, "scores", is_logits)
     scores = device.with_class_axis(scores, find_class_axis(tuple(y_true.shape), tuple(values.shape), axis, "scores"))
     width = max(2, scores.width)
-    columns = settings.labels if settings.labels is not None else range(width)
-    if not isinstance(scores, device.DeviceScores) or not isinstance(columns, range) or len(columns) != width:
+    if not isinstance(scores, device.DeviceScores) or not _are_column_numbers(settings, width):
         return None
     if not device.is_worth_reducing(y_true) or not scores.acceptable:
         return None
     pred = scores.array.argmax(-1) if scores.width > 1 else scores.positives(settings.threshold)[..., 0]
     reduced = device.reduce_labels(y_true, pred, extras)
-    if reduced is None or any(label not in columns and label != settings.ignore for label in reduced[0].tolist()):
+    return None if reduced is None else predicted(settings, reduced[0], reduced[1], width, reduced[2])
+
+
+def predicted(settings: Settings, y_true: Array, columns: Array, width: int, extras: dict[str, Any]) -> Batch | None:
+    """A batch for an argmax that was taken already, if columns and labels are the same numbers."""
+    outside = (y_true < 0) | (y_true >= width)
+    if not _are_column_numbers(settings, width) or (y_true[outside] != settings.ignore).any():
         return None
-    return batch_of_labels(settings, *reduced)
+    return batch_of_labels(settings, y_true, columns, extras)
+
+
+def _are_column_numbers(settings: Settings, width: int) -> bool:
+    return settings.labels is None or (isinstance(settings.labels, range) and len(settings.labels) == width)

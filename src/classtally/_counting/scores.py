@@ -14,7 +14,7 @@ from classtally._counting.vetting import Vetting
 from classtally._errors import InputError
 from classtally._inputs.coded import Array, Coded, Column
 from classtally._inputs.rows import Rows, as_rows
-from classtally._inputs.scores import Scores
+from classtally._inputs.scores import SCORES_PER_THREAD, Scores
 from classtally._labels import judge_all
 from classtally._state.axis import IntegerAxis, Keys, as_list
 from classtally._state.settings import Settings
@@ -50,7 +50,7 @@ class ScoreBatch(Batch):
     def rows_per_thread(self) -> int:
         if type(self.scores) is not Scores:
             return max(1, self.rows.size)  # a device does its own splitting
-        return max(1, (2**19 if self.scores.width == 1 else 2**21) // self.scores.width)
+        return max(1, (2**19 if self.scores.width == 1 else SCORES_PER_THREAD) // self.scores.width)
 
     def _predict(self, start: int, stop: int) -> Array:
         if self.scores.width > 1:

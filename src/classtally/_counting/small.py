@@ -10,9 +10,9 @@ import numpy as np
 from classtally import _kernels
 from classtally._counting.lane import INT64, MAX_ROWS
 from classtally._inputs.coded import Array
-from classtally._inputs.scores import BITS
+from classtally._inputs.scores import BITS, SCORES_PER_THREAD
+from classtally._kernels.threads import in_parts
 
-_MAX_SCORES = 2**21  # more are worth a second thread
 _FLOAT64 = np.dtype(np.float64)
 _WIDENED = {np.dtype(code) for code in "?bBhHiIlq"}
 _FLOATS = {dtype: bits for dtype, bits in BITS.items() if dtype.kind == "f"}
@@ -56,7 +56,7 @@ def small_weights(value: Any) -> Array | None:
 def small_argmax(value: Any, is_logits: bool) -> tuple[Array, int] | None:
     """The predictions of acceptable rows × classes scores, and the number of classes."""
     scores = _plain_array(value)
-    if scores is None or scores.ndim != 2 or scores.size > _MAX_SCORES or not scores.flags.carray:
+    if scores is None or scores.ndim != 2 or len(scores) > MAX_ROWS or not scores.flags.carray:
         return None
     rows, width = scores.shape
     if width < 2 or (formats := _FLOATS.get(scores.dtype)) is None:
@@ -65,5 +65,16 @@ def small_argmax(value: Any, is_logits: bool) -> tuple[Array, int] | None:
     bits, out = scores.view(integer), np.empty(rows, INT64)
     if (argmax := _argmax_for.get(integer)) is None:
         argmax = _argmax_for[integer] = _kernels.argmax.argmax_rows.unchecked_for(bits, 0, 0, out)
-    invalid = argmax(bits, -infinity, infinity, out) if is_logits else argmax(bits, 0, one, out)
+    lowest, highest = (-infinity, infinity) if is_logits else (0, one)
+    if rows * width < 2 * SCORES_PER_THREAD:
+        invalid = argmax(bits, lowest, highest, out)
+    else:
+        invalid = _in_threads(argmax, bits, lowest, highest, out)
     return None if invalid else (out, width)
+
+
+def _in_threads(argmax: Any, bits: Array, lowest: int, highest: int, out: Array) -> int:
+    def part(start: int, stop: int, _: object) -> int:
+        return argmax(bits[start:stop], lowest, highest, out[start:stop])
+
+    return sum(in_parts(part, 0, len(bits), max(1, SCORES_PER_THREAD // bits.shape[1])))

@@ -124,7 +124,11 @@ def factorize_fixed_width(array: Array) -> tuple[Array, list[Any]]:
 def factorize_objects(objects: Sequence[Any]) -> Coded:
     index: dict[Any, int] = defaultdict(itertools.count().__next__)
     try:
-        return Coded(np.fromiter(map(index.__getitem__, objects), np.int32, len(objects)), list(index))
+        try:
+            codes: Array = np.frombuffer(bytearray(map(index.__getitem__, objects)), np.uint8)  # twice as quick
+        except ValueError:  # a 257th value
+            codes = np.fromiter(map(index.__getitem__, objects), np.int32, len(objects))
+        return Coded(codes, list(index))
     except TypeError:  # something unhashable; judging each row alone finds out where
         return Coded(np.arange(len(objects)), objects)
 
@@ -137,7 +141,9 @@ def unify(columns: Sequence[Coded]) -> tuple[list[Array], list[Label | Invalid]]
         codes, values = column
         if values is None or len(values) > 2 * len(codes):
             codes, values = column.used()
-        table = [index.setdefault(value, len(index)) for value in judge_all(values)]
+        judged = judge_all(values)
+        index.update(zip(dict.fromkeys(itertools.filterfalse(index.__contains__, judged)), itertools.count(len(index))))
+        table = list(map(index.__getitem__, judged))
         unchanged = codes.dtype == np.int32 and table == list(range(len(table)))
         unified.append(np.ascontiguousarray(codes) if unchanged else translate(codes, table))
     return unified, list(index)

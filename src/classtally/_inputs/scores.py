@@ -22,6 +22,7 @@ BITS: dict[np.dtype[Any], tuple[np.dtype[Any], int, int]] = {
     np.dtype(np.float32): (np.dtype(np.int32), 0x3F80 << 16, 0x7F80 << 16),
     np.dtype(np.float64): (np.dtype(np.int64), 0x3FF0 << 48, 0x7FF0 << 48),
 }
+SCORES_PER_THREAD = 2**21
 _TILE = 1024
 
 

@@ -17,6 +17,7 @@ Params = ParamSpec("Params")
 Returned = TypeVar("Returned")
 
 # Typed loosely, because inside a kernel these are casts between machine types.
+u16: Any = np.uint16
 u32: Any = np.uint32
 u64: Any = np.uint64
 i32: Any = np.int32

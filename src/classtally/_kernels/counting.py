@@ -11,11 +11,14 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from classtally._kernels.compiling import Array, helper, i64, kernel, u32, u64
+from classtally._kernels.compiling import Array, helper, i64, kernel, u16, u32, u64
 
 BLOCK = 64
+_BINARY_BLOCK = 4096
 _READ_AHEAD = 512
-_SETTLE_ROWS = 16384
+_SETTLE_ROWS = 8192  # a plain sum of this many floats keeps 12 digits
+_SETTLE_CELLS = 16384  # in a larger table, only the cells just written are settled
+_LARGEST_FLOAT = 1.7976931348623157e308
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -50,6 +53,69 @@ def _settle(sums: Array, partial: Array, cell: int) -> None:
     sums[cell] = total
 
 
+@helper
+def _find_cells(
+    true: Array,
+    pred: Array,
+    groups: Array | None,
+    weights: Array | None,
+    start: int,
+    size: int,
+    spans: tuple[int, int, int, int],
+    ignore: int | None,
+    copy_starts: Array,
+    cells: Array,
+    fp_cells: Array | None,
+) -> bool:
+    """Work out the cells of one block, and return whether all its rows are acceptable."""
+    low, width, group_low, group_count = spans
+    side = u32(width + 1)
+    plane = u32(group_count * side)
+    highest, highest_group, bad_weights = u64(0), u64(0), 0
+    for i in range(size):
+        row = u64(start + i)
+        # Unsigned, so one comparison also rejects codes below `low` and Numba emits no wrap-around.
+        t, p = u64(i64(true[row]) - low), u64(i64(pred[row]) - low)
+        if ignore is None:
+            highest = max(highest, max(t, p))
+        else:
+            drops, misses = true[row] == ignore, pred[row] == ignore
+            highest = max(highest, u64(0) if drops else t if misses else max(t, p))
+            t, p = u64(width) if drops else t, u64(width) if drops | misses else p
+        first = u32(0)
+        if groups is not None:
+            group = u64(i64(groups[row]) - group_low)
+            highest_group, first = max(highest_group, group), u32(u32(group) * side)
+        if weights is not None:
+            bad_weights |= i64(not ((weights[row] > 0) & (weights[row] <= _LARGEST_FLOAT)))
+        if fp_cells is None:
+            cells[i] = copy_starts[i] + u32(first + u32(t)) * side + u32(p)
+        else:
+            cells[i] = copy_starts[i] + first + u32(t) + (u32(0) if t == p else u32(2 * plane))
+            fp_cells[i] = u32(3 * plane + i) if t == p else u32(plane + first + u32(p))
+    return highest < u64(width) and highest_group < u64(group_count) and not bad_weights
+
+
+@helper
+def _add_cells(
+    table: Array, sums: Array, weights: Array | None, start: int, size: int, cells: Array, fp_cells: Array | None
+) -> None:
+    for i in range(size):
+        amount = 1 if weights is None else weights[u64(start + i)]
+        table[cells[i]] += amount
+        if fp_cells is not None:
+            table[fp_cells[i]] += amount
+    if weights is not None:
+        if len(table) > _SETTLE_CELLS:
+            for i in range(size):
+                _settle(sums, table, cells[i])
+                if fp_cells is not None:
+                    _settle(sums, table, fp_cells[i])
+        elif start % _SETTLE_ROWS == 0:
+            for cell in range(len(table)):
+                _settle(sums, table, cell)
+
+
 @kernel("table", "sums", "cells", "fp_cells")
 def count_cells(
     true: Array,
@@ -75,73 +141,35 @@ def count_cells(
     Row `i` of a block goes to the copy at `copy_starts[i]`, so that a run of one class doesn't wait on a
     single counter. With `weights`, which must be positive and finite, the counts are `table + sums`.
     """
-    side = u32(width + 1)
-    plane = u32(group_count * side)
     for start in range(0, len(true), BLOCK):
-        size = min(BLOCK, len(true) - start)
         _read_ahead(true, start)
         _read_ahead(pred, start)
         _read_ahead(groups, start)
         _read_ahead(weights, start)
-        refused = False
-        for i in range(size):
-            row = u64(start + i)
-            # Unsigned, so one comparison also rejects codes below `low` and Numba emits no wrap-around.
-            t, p = u64(i64(true[row]) - low), u64(i64(pred[row]) - low)
-            t_outside, p_outside = t >= u64(width), p >= u64(width)
-            if ignore is not None:
-                dropped = true[row] == ignore
-                p_ignored = dropped | (pred[row] == ignore)
-                t, t_outside = u64(width) if dropped else t, t_outside & ~dropped
-                p, p_outside = u64(width) if p_ignored else p, p_outside & ~p_ignored
-            refused |= t_outside | p_outside
-            first = u32(0)
-            if groups is not None:
-                group = u64(i64(groups[row]) - group_low)
-                refused |= group >= u64(group_count)
-                first = u32(u32(group) * side)
-            if weights is not None:
-                refused |= not ((weights[row] > 0) & (weights[row] <= 1.7976931348623157e308))
-            if fp_cells is None:
-                cells[i] = copy_starts[i] + u32(first + u32(t)) * side + u32(p)
-            else:
-                cells[i] = copy_starts[i] + first + u32(t) + (u32(0) if t == p else u32(2 * plane))
-                fp_cells[i] = copy_starts[i] + (u32(3 * plane + i) if t == p else u32(plane + first + u32(p)))
-        if refused:
-            return start
-
-        for i in range(size):
-            amount = 1 if weights is None else weights[u64(start + i)]
-            table[cells[i]] += amount
-            if fp_cells is not None:
-                table[fp_cells[i]] += amount
-        if weights is not None:
-            if len(table) > _SETTLE_ROWS:
-                for i in range(size):
-                    _settle(sums, table, cells[i])
-                    if fp_cells is not None:
-                        _settle(sums, table, fp_cells[i])
-            elif start % _SETTLE_ROWS == 0:
-                for cell in range(len(table)):
-                    _settle(sums, table, cell)
+        spans, size = (low, width, group_low, group_count), len(true) - start
+        if size >= BLOCK:  # the same steps twice, because with a constant length they compile to far less
+            if not _find_cells(true, pred, groups, weights, start, BLOCK, spans, ignore, copy_starts, cells, fp_cells):
+                return start
+            _add_cells(table, sums, weights, start, BLOCK, cells, fp_cells)
+        else:
+            if not _find_cells(true, pred, groups, weights, start, size, spans, ignore, copy_starts, cells, fp_cells):
+                return start
+            _add_cells(table, sums, weights, start, size, cells, fp_cells)
     return len(true)
 
 
 @kernel("table")
 def count_binary(true: Array, pred: Array, table: Array) -> int:
     """Count unsigned codes 0 and 1 into `table[truth, prediction]` by three sums, with no write a row."""
-    narrow = true.dtype.type  # sums in the input's own width fill a vector register with rows
-    block = 4096 if true.itemsize > 1 else 128  # too few rows to overflow an unsigned byte
-    for start in range(0, len(true), block):
-        size = min(block, len(true) - start)
-        bits = positive = predicted = both = narrow(0)
+    narrow = true.dtype.type  # narrow sums fit more rows in a vector register
+    for start in range(0, len(true), _BINARY_BLOCK):
+        size = min(_BINARY_BLOCK, len(true) - start)
+        bits, positive, predicted, both = narrow(0), u16(0), u16(0), u16(0)
         for i in range(size):
             t, p = true[u64(start + i)], pred[u64(start + i)]
             bits = narrow(bits | t | p)
-            positive = narrow(positive + t)
-            predicted = narrow(predicted + p)
-            both = narrow(both + (t & p))
-        if u64(bits) > u64(1):
+            positive, predicted, both = u16(positive + t), u16(predicted + p), u16(both + (t & p))
+        if bits > 1:
             return start
         table[1, 1] += i64(both)
         table[1, 0] += i64(positive) - i64(both)
@@ -153,9 +181,11 @@ def count_binary(true: Array, pred: Array, table: Array) -> int:
 @kernel("out")
 def translate(codes: Array, table: Array, out: Array) -> bool:
     """`out = table[codes]`. Returns False if a code lies outside the table."""
+    highest, last = u64(0), u64(len(table) - 1)
     for row in range(len(codes)):
-        code = u64(codes[row])
-        if code >= u64(len(table)):
-            return False
-        out[row] = table[code]
+        highest = max(highest, u64(codes[row]))
+    if len(codes) and (highest > last or not len(table)):
+        return False
+    for row in range(len(codes)):
+        out[row] = table[u64(codes[row])]
     return True

@@ -17,7 +17,7 @@ def factorize(data: Array, offsets: Array) -> tuple[Array, Array]:
     """Codes for the strings `data[offsets[i]:offsets[i + 1]]`, and the first row that holds each code."""
     rows = len(offsets) - 1
     codes, first_rows = np.empty(rows, np.int32), np.empty(rows, np.int32)
-    bits = min(11, rows.bit_length() + 2)
+    bits = min(11, rows.bit_length() + 3)
     while True:
         distinct = _number(data, offsets, np.zeros((1 << bits, 4), np.uint64), 64 - bits, codes, first_rows)
         if distinct >= 0:
@@ -53,20 +53,22 @@ def _ends(data: Array, start: int, length: int) -> tuple[Any, Any]:
 
 @kernel("table", "codes", "first_rows")
 def _number(data: Array, offsets: Array, table: Array, shift: int, codes: Array, first_rows: Array) -> int:
-    """Fill `codes` through an open-addressing table. Returns their number, or -1 if it got a quarter full."""
+    """Fill `codes` through an open-addressing table. Returns their number, or -1 if it got an eighth full."""
     distinct = 0
     for row in range(len(codes)):
         start = i64(offsets[row])
-        length = i64(offsets[row + 1]) - start
+        length = i64(offsets[u64(row + 1)]) - start
         head, tail = _ends(data, start, length)
         mixed = head * _ODD_1 + u64(length)
-        for middle in range(8, length - 8, 8):
+        middle = 8
+        while middle < length - 8:  # a `range` would be vectorised, at a cost to every short string
             mixed = (mixed ^ (mixed >> u64(32)) ^ _word(data, start + middle)) * _ODD_1
+            middle += 8
         slot = ((mixed ^ (mixed >> u64(32))) + tail) * _ODD_2 >> u64(shift)
         while True:
             code = i64(table[slot, _CODE]) - 1
             if code < 0:
-                if 4 * distinct >= len(table):
+                if 8 * distinct >= len(table):
                     return -1
                 code, distinct = distinct, distinct + 1
                 first_rows[code] = row
@@ -74,11 +76,12 @@ def _number(data: Array, offsets: Array, table: Array, shift: int, codes: Array,
                 table[slot, _LENGTH], table[slot, _CODE] = length, distinct
                 break
             differs = (table[slot, _HEAD] ^ head) | (table[slot, _TAIL] ^ tail) | (table[slot, _LENGTH] ^ u64(length))
+            middle = 8
+            while middle < length - 8 and differs == 0:
+                differs = _word(data, start + middle) ^ _word(data, offsets[first_rows[code]] + middle)
+                middle += 8
             if differs == 0:
-                for middle in range(8, length - 8, 8):
-                    differs |= _word(data, start + middle) ^ _word(data, offsets[first_rows[code]] + middle)
-                if differs == 0:
-                    break
+                break
             slot = (slot + u64(1)) & u64(len(table) - 1)
         codes[row] = code
     return distinct

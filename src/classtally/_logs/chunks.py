@@ -60,20 +60,23 @@ class Chunker:
             yield chunk
 
     def _read_lines(self) -> bytes:
-        data = self.stream.read(CHUNK_BYTES)
-        begun, size = len(data) - data.rfind(self._line_end) - 1, _LOOK_AHEAD
+        parts, begun, size = self.stream.read_some(CHUNK_BYTES), 0, _LOOK_AHEAD
+        for part in parts:
+            end = part.rfind(self._line_end) + 1
+            begun = len(part) - end + (0 if end else begun)
         while begun:
             ahead = self.stream.peek(size)
             rest = ahead.find(self._line_end) + 1
             if begun + (rest or len(ahead)) > MAX_LINE_BYTES + 2:
+                line = self.line + sum(part.count(self._line_end) for part in parts)
                 raise InputError(
-                    f"{self.source}, line {self.line + data.count(self._line_end)}: The line is longer than 16 MiB. "
-                    "Check that the file has a row a line."
+                    f"{self.source}, line {line}: The line is longer than 16 MiB. Check that the file has a row a line."
                 )
             if rest or len(ahead) < size:
-                return data + self.stream.read(rest or len(ahead))
+                parts.append(self.stream.read(rest or len(ahead)))
+                break
             size *= 4
-        return data
+        return b"".join(parts)
 
     def _with_closed_quotes(self, chunk: Chunk, separator: int) -> Chunk:
         start = 0

@@ -64,7 +64,7 @@ def parquet_tasks(source: Input, plan: Plan, advance: Advance) -> Iterator[Task]
     def batches(part: Input, columns: list[str] | None) -> Iterator[Any]:
         # With pre_buffer, memory would grow with the file.
         options = {"metadata": metadata, "read_dictionary": coded, "pre_buffer": False, "buffer_size": 2**20}
-        with reading(source), pq.ParquetFile(source.path, **options) as file:
+        with reading(source), pa.OSFile(source.path) as raw, pq.ParquetFile(raw, **options) as file:
             size = _BATCH_ROWS if columns else 2**13
             for batch in file.iter_batches(size, part.row_groups, columns, use_threads=False):
                 yield pa.Table.from_batches([batch])

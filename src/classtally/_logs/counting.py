@@ -105,4 +105,4 @@ def _batch(plan: Plan, block: Block, fields: list[Field], mask: Array | None) ->
     rows, vetting = as_rows((block.size,), [], **extras), Vetting(settings, allow_mixed=True)
     if settings.multilabel:
         return MemberBatch(settings, rows, labels[0], labels[1], vetting, None)
-    return LabelBatch(settings, rows, labels, vetting)
+    return LabelBatch(settings, rows, labels, vetting, stretch=block.size)  # it is coded already

@@ -23,6 +23,7 @@ from classtally._logs.plan import Constant, Plan
 Path = tuple[str, ...]
 
 _TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
+_BLOCK_BYTES = 2**19  # small enough to stay in cache; a longer line sends its chunk the slow way
 _SAMPLE_LINES = 20
 _JSON_REMEDY = "Write one object a line (JSON Lines), for instance with: jq -c '.[]' FILE | classtally score -"
 
@@ -116,7 +117,7 @@ def _parse(chunk: Chunk, fields: Fields) -> list[Block]:
     try:
         table = arrow_json.read_json(
             pa.BufferReader(chunk.data),
-            arrow_json.ReadOptions(use_threads=False, block_size=len(chunk.data) + 1),
+            arrow_json.ReadOptions(use_threads=False, block_size=max(_BLOCK_BYTES, 4 * chunk.data.find(b"\n"))),
             arrow_json.ParseOptions(explicit_schema=pa.schema(_struct(types)), unexpected_field_behavior="ignore"),
         )
     except pa.ArrowInvalid:

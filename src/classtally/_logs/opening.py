@@ -55,6 +55,11 @@ class Stream(io.RawIOBase):
         self._ahead = self._ahead[size:]
         return data
 
+    def read_some(self, size: int) -> list[bytes]:
+        """What `read` would join, for a caller that has more to join to it."""
+        held = self.read(min(size, len(self._ahead))) if self._ahead else b""
+        return [held, self.read(size - len(held))] if size > len(held) else [held]
+
 
 @contextmanager
 def reading(source: Input) -> Iterator[None]:

@@ -55,6 +55,7 @@ class Axis:
     def __init__(self, keys: Sequence[Any] = (), *, declared: bool = False, last: Label | None = None) -> None:
         self.keys: list[Any] = []
         self.nbytes = 0
+        self.kinds: set[type] = set()  # of every key that it ever had
         self._slots: dict[Any, int] = {}
         self._declared = declared
         self._last = last  # the ignored label, which is reported after the classes
@@ -79,6 +80,7 @@ class Axis:
         self.keys.extend(keys)
         self._slots.update(zip(keys, range(first, len(self.keys)), strict=True))
         self.nbytes += key_bytes(keys)
+        self.kinds.update(map(type, keys))
 
     def truncate(self, size: int, nbytes: int) -> None:
         """Undo `extend`, however far it got."""
@@ -176,7 +178,7 @@ class IntegerAxis:
 
 def key_bytes(keys: Sequence[Any]) -> int:
     """What keys count towards `max_bytes`: a slot and the text."""
-    return 8 * len(keys) + sum(len(str(key)) for key in keys if not isinstance(key, int))
+    return 8 * len(keys) + (0 if set(map(type, keys)) <= {int} else sum(map(len, map(str, keys))))
 
 
 def same_keys(first: Keys, second: Keys) -> bool:

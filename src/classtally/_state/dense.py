@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ class Dense:
         """Add `table`, whose leading axes go to the slots in `maps`, and return the table to keep."""
         index: tuple[Any, ...]
         if isinstance(table, Sparse) and self.carry is None:
-            self._add_integers(table.mapped(maps), undo)
+            self._add_integers(table, maps, undo)
             return self
         if isinstance(table, Sparse):
             coords, amounts = table.mapped(maps).cells()
@@ -66,10 +67,13 @@ class Dense:
         self._write(index, *after)
         return self
 
-    def _add_integers(self, table: Sparse, undo: Undo | None) -> None:
+    def _add_integers(self, table: Sparse, maps: Sequence[Array | None], undo: Undo | None) -> None:
         """Integers add exactly in any order, so repeated cells needn't be sorted and summed first."""
+        strides = [stride // self.values.itemsize for stride in self.values.strides]
         for coords, amounts in table.runs:
-            cells = np.ravel_multi_index(tuple(coords), self.values.shape)
+            cells = np.zeros(len(amounts), np.int64)
+            for places, slots, stride in zip_longest(coords, maps, strides):
+                cells += places * stride if slots is None else (slots * stride).take(places)
             if undo is not None:
                 undo.append(partial(self.values.put, cells, self.values.take(cells)))
             np.add.at(self.values.reshape(-1), cells, amounts)

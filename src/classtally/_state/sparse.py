@@ -76,7 +76,11 @@ def as_sparse(table: Table) -> Sparse:
     if isinstance(table, Sparse):
         return table
     occupied = np.flatnonzero(table != 0)
-    coords = np.array(np.unravel_index(occupied, table.shape), np.int64)
+    coords = np.empty((table.ndim, len(occupied)), np.int64)
+    coords[0] = occupied
+    for axis in range(table.ndim - 1, 0, -1):  # several times quicker than unravel_index
+        rest = coords[0] // table.shape[axis]
+        coords[axis], coords[0] = coords[0] - rest * table.shape[axis], rest
     return Sparse([Cells(coords, table.reshape(-1)[occupied])], summed=True)
 
 

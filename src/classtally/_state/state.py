@@ -12,7 +12,7 @@ from classtally._labels import INT64_MAX, find_twin, quote, quote_some, twin_err
 from classtally._lock import LOCK
 from classtally._state.axis import Axis, IntegerAxis, Keys, Slots, as_list, key_bytes, same_keys
 from classtally._state.dense import Dense, Undo
-from classtally._state.layout import Layout, layouts
+from classtally._state.layout import ROWS, Layout, layouts
 from classtally._state.settings import Settings, too_large
 from classtally._state.sparse import Array, Sparse, Table, as_sparse
 from classtally._state.tally import UNGROUPED, Tally, pick
@@ -64,6 +64,10 @@ class State:
     @property
     def totals(self) -> Array:
         return self.dense("totals").values
+
+    @property
+    def rows(self) -> int:
+        return int(self.totals[:, ROWS].sum())
 
     @property
     def rows_met(self) -> int:
@@ -173,10 +177,11 @@ class State:
     def _check_new_labels(self, labels: list[Any]) -> None:
         if not labels:
             return
-        if self.settings.axis is not None:
+        if self.settings.axis is not None or not isinstance(self.labels, Axis):
             raise InputError(f"The label {quote(labels[0])} is not among the declared labels. Declare it.")
         arriving = {*labels, self.settings.ignored_class}
-        for label in labels:
+        is_mixed = {int, str} <= self.labels.kinds.union(map(type, arriving))
+        for label in labels if is_mixed else ():
             if (twin := find_twin(label, self.labels, arriving)) is not None:
                 raise twin_error(label, twin)
 

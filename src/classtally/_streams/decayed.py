@@ -15,7 +15,6 @@ from classtally._labels import quote
 from classtally._lock import LOCK
 from classtally._metrics.result import Result, result_of
 from classtally._persistence import Persistent
-from classtally._state.layout import ROWS
 from classtally._state.settings import Settings
 from classtally._state.sparse import Sparse, Table
 from classtally._state.state import State, remember, transaction
@@ -88,7 +87,7 @@ class Decayed(Updates, Persistent):
 
     def _row_weight(self, half_lives: int) -> float:
         """What an average row of this age weighs in the tables."""
-        rows = int(self._state.totals[:, ROWS].sum())
+        rows = self._state.rows
         total = float(group_weights(self._state, self._state.view()).sum())
         return total / self._series(rows) * 2.0**-half_lives if rows else 0.0
 

@@ -52,12 +52,12 @@ def group_weights(state: State, tally: Tally) -> Any:
     return np.bincount(coords[0], amounts, len(tally.groups))
 
 
-def cleared(state: State) -> State:
-    """The state with its counts zeroed and its labels kept; or a new one, if that isn't all there is to do."""
+def cleared(state: State) -> State | None:
+    """The state with its counts zeroed and its labels kept; or None, if that wouldn't make it empty."""
     if state.weighted or len(state.groups.keys) > 1:
-        return State(state.settings)
+        return None
     for table in state.tables.values():
         if not isinstance(table, Dense):
-            return State(state.settings)
+            return None
         table.values.fill(0)
     return state

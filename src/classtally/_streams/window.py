@@ -8,9 +8,11 @@ from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
+from numpy import ndarray
 
 from classtally._accumulator import Accumulator
 from classtally._counting.batch import Batch, stretches
+from classtally._counting.lane import INT64
 from classtally._counting.reading import batch_of_labels, batch_of_scores
 from classtally._counting.small import small_integers
 from classtally._errors import InputError
@@ -32,6 +34,7 @@ from classtally._streams.pruning import cleared, occupied_part, template_state
 from classtally._updates import Counting, locating_twins
 
 _DEFAULT_BUCKETS = 10
+_MIN_LABELS = 128
 
 
 class Window(Counting, Persistent):
@@ -90,15 +93,15 @@ class Window(Counting, Persistent):
         self._settings = settings
         self._rows, self._seconds, self._buckets = values["rows"], values["seconds"], int(values["buckets"])
         self._step = self._seconds / self._buckets if self._rows is None else -(-self._rows // self._buckets)
-        # The rows counted so far, or the newest step in time.
-        self._position: Any = values["position"]
         self._late = int(values["late"])
         self._id_state, *steps = states  # the first holds only shard ids, which outlive every step
         self._ring: dict[int, State] = dict(zip(values["steps"], steps, strict=True))
+        self._newest: Any = values["position"] if self._rows is None else max(self._ring, default=None)
         self._spare: State | None = None
+        self._label_allowance = _MIN_LABELS
 
     def _parts(self) -> tuple[dict[str, Any], Sequence[State]]:
-        steps = sorted(step for step, state in self._ring.items() if state.rows_met)
+        steps = [step for step, state in self._live().items() if state.rows_met]
         values = {"rows": self._rows, "seconds": self._seconds, "buckets": self._buckets}
         values |= {"position": self._position, "late": self._late, "steps": steps}
         return values, [self._id_state, *(self._combined([self._ring[step]]) for step in steps)]
@@ -131,9 +134,19 @@ class Window(Counting, Persistent):
         For a window in seconds, `time` is one time or one a row, as seconds since 1970 or as datetimes
         (UTC unless they say otherwise). Left out, it is now.
         """
-        plain = sample_weight is None and counts is None and mask is None and groups is None
-        if plain and self._add_small(small_integers(y_true), small_integers(y_pred), time):
-            return self
+        if sample_weight is None and counts is None and mask is None and groups is None:
+            true, pred = y_true, y_pred
+            if not (type(true) is ndarray is type(pred) and true.dtype is INT64 is pred.dtype):
+                true, pred = small_integers(true), small_integers(pred)
+            if (
+                true is not None
+                and pred is not None
+                and true.strides == pred.strides == (8,)
+                and len(true) == len(pred)
+            ):
+                with LOCK:
+                    if self._add_small(true, pred, time):
+                        return self
         extras = {"sample_weight": sample_weight, "counts": counts, "mask": mask, "groups": groups}
         return self._add_at(batch_of_labels(self._settings, y_true, y_pred, extras), time)
 
@@ -178,7 +191,7 @@ class Window(Counting, Persistent):
         later = None if now is None else int(self._steps_at(now, (1,), "now")[0])
         with LOCK:
             oldest = -math.inf if later is None else later - self._buckets + 1
-            return result_of(self._combined([state for step, state in sorted(self._ring.items()) if step >= oldest]))
+            return result_of(self._combined([state for step, state in self._live().items() if step >= oldest]))
 
     def merge(self, *others: Self, duplicates: Literal["error", "skip"] = "error") -> Self:
         """Add windows of the same seconds and settings, step by step. See `Accumulator.merge`."""
@@ -195,11 +208,10 @@ class Window(Counting, Persistent):
                     continue
                 merge_state(self._id_state, other._id_state, undo)
                 self._late += other._late
-                if other._position is not None:
-                    self._move_to(other._position)
-                for step, state in other._ring.items():
-                    if step >= self._oldest_step(self._position):
-                        self._absorb(step, occupied_part(state), undo)
+                for step, state in other._live().items():
+                    self._reach(step)
+                    self._absorb(step, occupied_part(state), undo)
+            self._ring = self._live()
         return self
 
     def __add__(self, other: Self) -> Self:
@@ -217,79 +229,97 @@ class Window(Counting, Persistent):
             combined.add(occupied_part(state))
         return combined
 
+    @property
+    def _position(self) -> Any:
+        """The rows counted so far, or the newest step in time. The lane moves it by filling a table."""
+        if self._rows is None:
+            return self._newest
+        return 0 if self._newest is None else self._newest * self._step + self._ring[self._newest].rows
+
     def _oldest_step(self, position: int) -> int:
         """The first step that lies wholly inside the window."""
         return position - self._buckets + 1 if self._rows is None else -((self._rows - position) // self._step)
 
+    def _live(self) -> dict[int, State]:
+        oldest = self._oldest_step(self._position or 0)
+        return {step: state for step, state in sorted(self._ring.items()) if step >= oldest}
+
     def _begin(self, undo: Undo) -> None:
         remember(self, undo)
-        self._ring = dict(self._ring)
+        self._ring, self._spare = dict(self._ring), None
 
-    def _move_to(self, position: int) -> None:
-        self._position = position if self._position is None else max(position, self._position)
-        oldest = self._oldest_step(self._position)
-        self._ring = {step: state for step, state in self._ring.items() if step >= oldest}
+    def _reach(self, step: int) -> None:
+        self._newest = step if self._newest is None else max(step, self._newest)
 
     def _absorb(self, step: int, tally: Tally, undo: Undo) -> None:
         if step not in self._ring:
-            self._ring[step] = State(self._settings)
+            self._ring[step] = self._new_step()
         for other in self._ring.values():
             other.require_compatible(tally)  # or every later reading would fail
         self._ring[step].absorb(tally, undo)
 
-    def _add_small(self, true: Any, pred: Any, time: Any) -> bool:
-        """The lane, for a batch that lies in the newest step or runs into the next."""
-        if true is None or pred is None or true.ndim != 1 or true.shape != pred.shape:
+    def _add_small(self, true: Array, pred: Array, time: Any) -> bool:
+        """The lane, for flat int64 arrays that lie in the newest step or run into the next."""
+        if self._rows is None:
+            seconds = clock.time() if time is None else time
+            state = self._ring.get(seconds // self._step) if type(seconds) in (int, float) else None
+            return state is not None and (state.lane or self._lane(state)).add(true, pred)
+        state = self._ring.get(self._newest)
+        if state is None or time is not None:
             return False
-        with LOCK:
-            if self._rows is None:
-                seconds = clock.time() if time is None else time
-                state = self._ring.get(seconds // self._step) if type(seconds) in (int, float) else None
-                return state is not None and bool((state.lane or self._lane(state)).add(true, pred))
-            step, used = divmod(self._position, self._step)
-            size, state = len(true), self._ring.get(step if used else step - 1)
-            if state is None or time is not None or size > self._step or not size:
-                return False
-            lane = state.lane or self._lane(state)
-            if used and used + size <= self._step:
-                return self._add_within(state, lane, true, pred)
-            return self._settings.ignore is None and self._add_across(state, true, pred, -used % self._step)
-
-    def _add_within(self, state: State, lane: Any, true: Array, pred: Array) -> bool:
+        lane = state.lane or self._lane(state)
+        room = self._step - lane.rows()
+        if len(true) <= room:
+            return lane.add(true, pred)
+        if len(true) > self._step or self._settings.ignore is not None:
+            return False
+        # The next step is filled first, and joins the ring only if the rest of the batch is taken too.
+        spare, self._spare = self._spare or self._new_step(), None
+        if not (spare.lane or self._lane(spare)).add(true[room:], pred[room:]):
+            return False
+        ring, newest = self._ring, self._newest + 1
         try:
-            return bool(lane.add(true, pred))
-        finally:  # read off the table, so that an interrupt can't part the two
-            position = self._position
-            rows = state.totals.item(ROWS) if len(state.groups.keys) == 1 else int(state.totals[:, ROWS].sum())
-            self._position = position = position - position % self._step + rows
-            if self._rows % self._step:
-                self._move_to(position)
-
-    def _add_across(self, state: State, true: Array, pred: Array, head: int) -> bool:
-        # The step that last left is used again: it knows the labels, which a new one would have to discover.
-        spare, self._spare = self._spare or cleared(state.copy()), None
-        if not (spare.lane or self._lane(spare)).add(true[head:], pred[head:]):
-            return False
-        position = self._position + len(true)
-        ring, oldest = {**self._ring, (position - 1) // self._step: spare}, self._oldest_step(position)
-        left = [ring.pop(step) for step in self._ring if step < oldest]
-        if head and not state.lane.add(true[:head], pred[:head]):
-            return False
-        self._ring, self._position = ring, position
-        if left and len(left[0].labels.keys) == len(spare.labels.keys):
-            self._spare = cleared(left[0])
+            ring[newest] = spare
+            if room and not lane.add(true[:room], pred[:room]):
+                return False
+        finally:  # by what the table says, so that an interrupt leaves all or nothing
+            if lane.rows() == self._step:
+                self._newest = newest
+            else:
+                del ring[newest]
+        # A step that has left is used again: it knows the labels, which a new one would have to discover.
+        left = ring.pop(newest - self._buckets - 1, None)
+        if left is not None and len(left.labels.keys) == len(spare.labels.keys):
+            self._spare = cleared(left)
         return True
+
+    def _new_step(self) -> State:
+        """An empty state that knows the recent labels, so that small batches can take the lane."""
+        model = self._ring.get(self._newest)
+        if (
+            model is None
+            or self._settings.labels is not None
+            or self._settings.multilabel
+            or self._settings.needs_scores
+        ):
+            return State(self._settings)
+        if len(model.labels) > self._label_allowance:  # or labels that have left would be handed on for ever
+            model = self._combined(list(self._live().values()))
+            self._label_allowance = max(_MIN_LABELS, 2 * len(model.labels))
+        fresh = State(self._settings)
+        fresh.add(Tally(model.labels.keys, {}))
+        return fresh
 
     def _add_at(self, batch: Batch, time: Any) -> Self:
         if time is not None and self._rows is not None:
             raise InputError("time is given, but this window is measured in rows. Make it with seconds=.")
         with locating_twins(batch), transaction() as undo:
             self._begin(undo)
-            self._spare = None
             parts = self._by_time(batch, time) if self._rows is None else self._by_rows(batch)
             for step, tally in parts:
-                if step >= self._oldest_step(self._position):
-                    self._absorb(step, tally, undo)
+                self._absorb(step, tally, undo)
+                self._reach(step)
+            self._ring = self._live()
         return self
 
     def _by_rows(self, batch: Batch) -> Iterator[tuple[int, Tally]]:
@@ -298,7 +328,6 @@ class Window(Counting, Persistent):
         last = first + (int(whole.tables["totals"][:, ROWS].sum()) if whole.tables else 0)  # type: ignore[index]
         if last > INT64_MAX:
             raise overflow_error()
-        self._move_to(last)
         if last == first or first // self._step == (last - 1) // self._step:
             yield from [(first // self._step, whole)] if last > first else []
             return
@@ -328,7 +357,7 @@ class Window(Counting, Persistent):
         # A row is late against the rows before it, so that the split into batches doesn't matter.
         newest = np.maximum.accumulate(steps if self._position is None else np.maximum(steps, self._position))
         self._late += int(counts[steps <= newest - self._buckets].sum())
-        self._move_to(int(newest[-1]))
+        self._reach(int(newest[-1]))
         if steps.min() == steps.max():
             yield int(steps[0]), whole
             return
