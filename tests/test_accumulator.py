@@ -117,3 +117,27 @@ def test_a_dropped_accumulator_frees_its_tables_at_once():
     state = weakref.ref(accumulator._state)
     del accumulator
     assert state() is None
+
+
+def test_a_large_first_batch_into_a_stream_does_not_deadlock():
+    code = """
+import numpy as np, classtally as ct
+labels = np.arange(3_000_000) % 5
+print(ct.Decayed(ct.Accumulator(), half_life=1e6).update(labels, labels).result().n)
+print(ct.Window(ct.Accumulator(), rows=2_500_000, buckets=2).update(labels, labels).result().n)
+"""
+    assert run_python(code).split() == ["3000000", "1750000"]
+
+
+@pytest.mark.parametrize("keyword", ["counts", "sample_weight"])
+def test_a_state_keeps_no_view_of_the_callers_arrays(keyword):
+    true, pred = predictions(50, 5000)
+    amounts = np.ones(50, np.int64 if keyword == "counts" else np.float64)
+    states = [
+        ct.Comparison().update(true, pred, pred, **{keyword: amounts}),
+        ct.Accumulator(5000, confusion=True).update(true, pred, groups=np.arange(50), **{keyword: amounts}),
+        ct.Accumulator(multilabel=True).update(np.eye(50), np.eye(50), **{keyword: amounts}),
+    ]
+    before = [state.to_bytes() for state in states]
+    true[:], pred[:], amounts[:] = 0, 0, 7
+    assert [state.to_bytes() for state in states] == before

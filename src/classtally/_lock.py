@@ -1,6 +1,6 @@
 """The one lock under which states change, snapshots are taken and kernels are compiled.
 
-Large batches are counted outside it, so it is held only briefly. With a single lock, a merge has no
+Accumulators count large batches outside it, so it is mostly held only briefly. With a single lock, a merge has no
 lock order to get wrong, and a fork can wait until no state is half-changed.
 """
 
@@ -15,3 +15,8 @@ if hasattr(os, "register_at_fork"):
         after_in_parent=LOCK.release,
         after_in_child=LOCK._at_fork_reinit,  # type: ignore[attr-defined]
     )
+
+
+def holds_lock() -> bool:
+    """Whether the calling thread has the lock."""
+    return LOCK._is_owned()  # type: ignore[attr-defined]

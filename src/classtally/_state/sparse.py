@@ -31,7 +31,8 @@ class Sparse:
     def of(coords: Sequence[Array] | Array, amounts: Array | None = None) -> "Sparse":
         """A table from one entry a row; without `amounts`, each counts 1."""
         stacked = np.asarray(coords, np.int64)
-        return Sparse([Cells(stacked, np.ones(stacked.shape[1], np.int64) if amounts is None else amounts)])
+        # A copy, since the amounts may be the user's own buffer.
+        return Sparse([Cells(stacked, np.ones(stacked.shape[1], np.int64) if amounts is None else amounts.copy())])
 
     @property
     def nbytes(self) -> int:

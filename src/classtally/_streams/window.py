@@ -313,17 +313,18 @@ class Window(Counting, Persistent):
     def _add_at(self, batch: Batch, time: Any) -> Self:
         if time is not None and self._rows is not None:
             raise InputError("time is given, but this window is measured in rows. Make it with seconds=.")
+        with locating_twins(batch):
+            whole = self._counted(batch)  # outside the lock; it also checks the rows that are too old to be kept
         with locating_twins(batch), transaction() as undo:
             self._begin(undo)
-            parts = self._by_time(batch, time) if self._rows is None else self._by_rows(batch)
+            parts = self._by_time(batch, whole, time) if self._rows is None else self._by_rows(batch, whole)
             for step, tally in parts:
                 self._absorb(step, tally, undo)
                 self._reach(step)
             self._ring = self._live()
         return self
 
-    def _by_rows(self, batch: Batch) -> Iterator[tuple[int, Tally]]:
-        whole = self._counted(batch)  # also checks the rows that are too old to be kept
+    def _by_rows(self, batch: Batch, whole: Tally) -> Iterator[tuple[int, Tally]]:
         first = self._position
         last = first + (int(whole.tables["totals"][:, ROWS].sum()) if whole.tables else 0)  # type: ignore[index]
         if last > INT64_MAX:
@@ -345,8 +346,7 @@ class Window(Counting, Persistent):
                 yield step, part.count(start + begin, min(start + end, stop))
             first = int(ends[-1])
 
-    def _by_time(self, batch: Batch, time: Any) -> Iterator[tuple[int, Tally]]:
-        whole = self._counted(batch)
+    def _by_time(self, batch: Batch, whole: Tally, time: Any) -> Iterator[tuple[int, Tally]]:
         if not batch.rows.size:
             return
         steps = self._steps_at(clock.time() if time is None else time, batch.rows.shape, "time")
