@@ -1,5 +1,6 @@
 """What `Accumulator` and `Comparison` share: one state, and the ways to combine it with others."""
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
@@ -11,7 +12,20 @@ from classtally._state.settings import Settings
 from classtally._state.state import State
 
 
-class Mergeable(Persistent):
+class Addable(Persistent):
+    """`+` and `sum`, as a merge into a copy."""
+
+    @abstractmethod
+    def merge(self, *others: Self) -> Self: ...
+
+    def __add__(self, other: Self) -> Self:
+        return self.copy().merge(other) if isinstance(other, Persistent) else NotImplemented
+
+    def __radd__(self, other: int) -> Self:
+        return self.copy() if type(other) is int and other == 0 else NotImplemented  # where sum() starts
+
+
+class Mergeable(Addable):
     """Merging is associative and commutative, and `empty()` is its identity."""
 
     _state: State
@@ -68,12 +82,6 @@ class Mergeable(Persistent):
         require_kind(self, others)
         merge_states(self._state, [other._state for other in others], duplicates)
         return self
-
-    def __add__(self, other: Self) -> Self:
-        return self.copy().merge(other) if isinstance(other, Persistent) else NotImplemented
-
-    def __radd__(self, other: int) -> Self:
-        return self.copy() if type(other) is int and other == 0 else NotImplemented  # where sum() starts
 
     def reset(self) -> Self:
         """Forget every row and merged shard. The id given as `shard` stays."""

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import classtally as ct
-from classtally._counting import multilabel, small
+from classtally._counting import small
 from classtally._inputs import device, indicators
 from classtally._state import container
 from tests.support import counted_by_hand, predictions, refused, table
@@ -52,7 +52,7 @@ def accelerator(request, monkeypatch):
 
     monkeypatch.setattr(torch.Tensor, "numpy", counting)
     monkeypatch.setattr(small, "_plain_array", lambda value: value if type(value) is np.ndarray else None)
-    for module in (device, indicators, multilabel):
+    for module in (device, indicators):
         monkeypatch.setattr(
             module, "on_device", lambda value: hasattr(value, "argmax") and not isinstance(value, np.ndarray)
         )

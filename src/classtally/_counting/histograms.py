@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from classtally import _kernels
+from classtally._counting import on_device
 from classtally._counting.kept import Kept
 from classtally._inputs.coded import Array
-from classtally._inputs.device import DeviceScores, sum_by, to_host
+from classtally._inputs.device import DeviceScores, to_host
 from classtally._inputs.scores import Scores
 from classtally._state.edges import Bins, edges_of
 from classtally._state.layout import LOG_LOSS, SQUARED_ERROR
@@ -106,7 +107,7 @@ def _find_bins(settings: Settings, probabilities: Array) -> Array:
 def _histograms(settings: Settings, kept: Kept, probabilities: Any, truth: Any) -> dict[str, Table]:
     shape = (len(kept.group_keys), probabilities.shape[1], len(settings.edges))
     if not isinstance(probabilities, np.ndarray):
-        return _histograms_on_device(settings, kept, probabilities, truth, shape)
+        return on_device.histograms(settings, kept, probabilities, truth, shape)
     if np.prod(shape) <= min(_MAX_SCRATCH_BINS, 8 * probabilities.size):
         counts, sums = np.zeros((*shape, 4), np.float64 if kept.weighted else np.int64), np.zeros((*shape, 2))
         _kernels.histogram.fill(
@@ -118,27 +119,6 @@ def _histograms(settings: Settings, kept: Kept, probabilities: Any, truth: Any) 
     amounts = None if kept.amounts is None else kept.amounts[rows]
     masses = probabilities[judged] if amounts is None else probabilities[judged] * amounts
     return {"bins": Sparse.of([*coords, truth[judged]], amounts), "bin_sums": Sparse.of(coords, masses)}
-
-
-def _histograms_on_device(
-    settings: Settings, kept: Kept, probabilities: Any, truth: Any, shape: tuple[int, int, int]
-) -> dict[str, Table]:
-    torch, device = sys.modules["torch"], probabilities.device
-    found = torch.bucketize(probabilities.contiguous(), torch.tensor(settings.edges, device=device))
-    groups = torch.tensor(kept.group_codes(), device=device).long()[:, None]
-    cells = ((groups * shape[1] + torch.arange(shape[1], device=device)) * shape[2] + found) * 2 + truth
-    judged = truth <= 1
-    occupied, place, counts = torch.unique(cells[judged], return_inverse=True, return_counts=True)
-    masses = probabilities[judged]
-    if kept.amounts is not None:
-        amounts = torch.tensor(kept.amounts, device=device)[:, None].expand_as(cells)[judged]
-        masses = masses * amounts
-        counts = (
-            sum_by(place, amounts, len(occupied)) if kept.weighted else counts.zero_().index_add_(0, place, amounts)
-        )
-    coords = np.unravel_index(to_host(occupied), (*shape, 2))
-    sums = to_host(sum_by(place, masses, len(occupied)))
-    return {"bins": Sparse.of(coords, to_host(counts)), "bin_sums": Sparse.of(coords[:3], sums)}
 
 
 def _confidence(settings: Settings, kept: Kept, highest: Array, right: Array) -> dict[str, Table]:

@@ -1,6 +1,5 @@
 """Multilabel batches in which either side is a dense matrix of indicators or scores."""
 
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from classtally import _kernels
+from classtally._counting import on_device
 from classtally._counting.batch import Batch, stretches
 from classtally._counting.histograms import multilabel_tables
 from classtally._counting.kept import Kept
@@ -15,20 +15,21 @@ from classtally._counting.members import MemberBatch, vetted_members
 from classtally._counting.scores import labels_of_columns
 from classtally._counting.vetting import Vetting
 from classtally._errors import InputError
+from classtally._inputs import device
 from classtally._inputs.arrays import as_numbers, library_of
 from classtally._inputs.coded import Array, require_shape
 from classtally._inputs.columns import flat_stretch
-from classtally._inputs.device import DeviceScores, classes_last, on_device, sum_by, to_host
+from classtally._inputs.device import classes_last, to_host
 from classtally._inputs.indicators import LabelSets, Matrix
 from classtally._inputs.rows import as_mask, as_rows
 from classtally._inputs.scores import Scores
+from classtally._kernels import INVALID, UNJUDGED
 from classtally._labels import INT64_MAX, INT64_MIN
 from classtally._state.axis import IntegerAxis, Keys
 from classtally._state.settings import Settings
 from classtally._state.sparse import Table
 from classtally._state.tally import Tally
 
-UNJUDGED, INVALID = 2, 3
 # The kernel sums weights plainly, which keeps 12 digits over this many rows.
 _WEIGHTED_ROWS = 4096
 
@@ -66,8 +67,12 @@ class MatrixBatch(Batch):
         true, pred = kept.take(true), kept.take(self._cells(self.pred, start, stop, None))
         if max(int(true.max()), int(pred.max())) == INVALID:
             self._refuse_invalid(kept, to_host(true), to_host(pred))
-        count = _count_on_device if self._on_device() else _count_on_host
-        tables["classes"], samples = count(kept, true, pred)
+        if self._on_device() and not (kept.weighted and true.device.type == "mps"):  # MPS has no float64
+            tables["classes"], samples = on_device.count_indicators(kept, true, pred)
+        else:
+            tables["classes"], samples = _count_on_host(
+                kept, *(np.ascontiguousarray(to_host(side)) for side in (true, pred))
+            )
         tables["samples"] = kept.table(list(samples), tuple(samples.max(axis=1) + 1))
         if self.settings.bins is not None and isinstance(self.pred, Scores):
             tables |= multilabel_tables(self.settings, self.pred, kept, true)
@@ -75,7 +80,7 @@ class MatrixBatch(Batch):
 
     def _on_device(self) -> bool:
         sides = [getattr(side, "array", None) for side in (self.true, self.pred)]
-        return all(library_of(side) == "torch" and on_device(side) for side in sides)
+        return all(library_of(side) == "torch" and device.on_device(side) for side in sides)
 
     def _truth(self, start: int, stop: int) -> Any:
         ignore = self.settings.ignore
@@ -93,7 +98,7 @@ class MatrixBatch(Batch):
     def _cells(self, side: Side, start: int, stop: int, ignore: Any) -> Any:
         """Rows × labels of 0, 1, `UNJUDGED` or `INVALID`."""
         if self._on_device() and not isinstance(side, LabelSets):
-            return _cells_on_device(side, self.settings, ignore).reshape(-1, side.width)[start:stop]
+            return on_device.read_cells(side, self.settings, ignore).reshape(-1, side.width)[start:stop]
         if isinstance(side, Scores):
             return side.exceed(start, stop, self.settings.threshold)
         cells = np.zeros((stop - start, len(self.column_labels)), np.uint8)
@@ -161,38 +166,3 @@ def _count_on_host(kept: Kept, true: Array, pred: Array) -> tuple[Array, Array]:
     samples = np.empty((3, kept.size), np.int64)
     _kernels.multilabel.count_indicators(true, pred, kept.groups, kept.amounts, classes, samples)
     return classes.transpose(0, 2, 1), samples
-
-
-def _cells_on_device(side: Matrix | Scores, settings: Settings, ignore: int | None) -> Any:
-    values = side.array.detach()
-    if isinstance(side, DeviceScores):
-        cells, valid = (side.positives(settings.threshold), (values >= side.limits[0]) & (values <= side.limits[1]))
-    else:
-        cells, valid = values == 1, (values == 0) | (values == 1)
-    cells = cells.byte().masked_fill_(~valid, INVALID)
-    # Widened, or torch would wrap `ignore` into a narrow integer type.
-    return (
-        cells
-        if ignore is None
-        else cells.masked_fill_((values if values.is_floating_point() else values.long()) == ignore, UNJUDGED)
-    )
-
-
-def _count_on_device(kept: Kept, true: Any, pred: Any) -> tuple[Array, Array]:
-    torch, device = sys.modules["torch"], true.device
-    if kept.weighted and device.type == "mps":  # it has no float64
-        return _count_on_host(kept, np.ascontiguousarray(to_host(true)), np.ascontiguousarray(to_host(pred)))
-    fields = [(true == 1) & (pred == 1), (true == 0) & (pred == 1), (true == 1) & (pred == 0), true == UNJUDGED]
-    samples = to_host(torch.stack([field.sum(1) for field in fields[:3]]))
-    if kept.groups is None and kept.amounts is None:
-        return to_host(torch.stack([field.sum(0) for field in fields], 1))[None], samples
-    shape = (len(kept.group_keys), true.shape[1])
-    groups = torch.tensor(kept.group_codes(), device=device).long()[:, None]
-    cells = (groups * shape[1] + torch.arange(shape[1], device=device)).reshape(-1)
-    amounts = torch.tensor(np.ones(kept.size, np.int64) if kept.amounts is None else kept.amounts, device=device)
-    sums = []
-    for field in fields:
-        added = (field * amounts[:, None]).reshape(-1)
-        size = shape[0] * shape[1]
-        sums.append(sum_by(cells, added, size) if kept.weighted else added.new_zeros(size).index_add_(0, cells, added))
-    return to_host(torch.stack(sums, 1)).reshape(*shape, 4), samples

@@ -13,7 +13,10 @@ from typing import TYPE_CHECKING
 
 from classtally._lock import LOCK
 
-__all__ = ["argmax", "counting", "hashing", "histogram", "lane", "multilabel", "text"]
+__all__ = ["INVALID", "UNJUDGED", "argmax", "counting", "hashing", "histogram", "lane", "multilabel", "text"]
+
+# A multilabel cell or a thresholded score is 0, 1 or one of these. Cached kernels hold the values: never change them.
+UNJUDGED, INVALID = 2, 3
 
 if TYPE_CHECKING:
     from classtally._kernels import argmax, counting, hashing, histogram, lane, multilabel, text

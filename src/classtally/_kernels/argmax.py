@@ -12,9 +12,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from classtally._kernels import INVALID
 from classtally._kernels.compiling import Array, helper, i32, kernel, u64
 
-INVALID = 3  # in place of a thresholded 0 or 1
 _LANES = 16
 _BLOCK = 512
 

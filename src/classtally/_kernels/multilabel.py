@@ -1,8 +1,7 @@
 """Counting indicator matrices. A cell is 0 or 1, `UNJUDGED` or `INVALID`."""
 
+from classtally._kernels import INVALID, UNJUDGED
 from classtally._kernels.compiling import Array, i32, kernel, u64
-
-UNJUDGED, INVALID = 2, 3
 
 
 @kernel("out")

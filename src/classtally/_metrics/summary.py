@@ -18,7 +18,7 @@ from classtally._state.layout import FN, FP, IGNORED, SKIPPED, TP, WEIGHTLESS
 
 _MEANS = ("macro", "micro", "weighted")
 _CLASS_METRICS = ("precision", "recall", "f1")
-_INTERVALS = ("accuracy", "balanced_accuracy", "mcc", *(f"{a}_{m}" for a in _MEANS for m in _CLASS_METRICS))
+_INTERVALS = ("accuracy", "balanced_accuracy", "mcc", "kappa", *(f"{a}_{m}" for a in _MEANS for m in _CLASS_METRICS))
 _SLICE_INTERVALS = ("accuracy", "macro_f1")
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from classtally._labels import GroupKey
 from classtally._state.axis import Keys
-from classtally._state.layout import Layout
+from classtally._state.layout import ROWS, Layout
 from classtally._state.sparse import Sparse, Table
 
 UNGROUPED: Sequence[GroupKey] = ((),)
@@ -29,6 +29,10 @@ class Tally:
     columns: int | None = None  # the width of the matrices that fix the set of labels
     shards: Set[str] = field(default_factory=frozenset)
     has_unnamed_rows: bool = False  # some rows belong to none of `shards`
+
+    @property
+    def rows(self) -> int:
+        return int(np.asarray(self.tables["totals"])[:, ROWS].sum()) if "totals" in self.tables else 0
 
     def restricted(
         self, layouts: dict[str, Layout], *, labels: NDArray[np.bool_], groups: NDArray[np.bool_]

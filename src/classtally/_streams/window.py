@@ -4,40 +4,37 @@ import math
 import numbers
 import time as clock
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy import ndarray
 
 from classtally._accumulator import Accumulator
-from classtally._counting.batch import Batch, stretches
+from classtally._counting.batch import Batch
 from classtally._counting.lane import INT64
 from classtally._counting.reading import batch_of_labels, batch_of_scores
 from classtally._counting.small import small_integers
 from classtally._errors import InputError
 from classtally._inputs.coded import Array
-from classtally._inputs.rows import both
 from classtally._inputs.times import as_seconds
 from classtally._labels import INT64_MAX, quote
 from classtally._lock import LOCK
-from classtally._mergeable import require_kind
+from classtally._mergeable import Addable, require_kind
 from classtally._metrics.result import Result, result_of
-from classtally._persistence import Persistent
 from classtally._state.dense import Undo
-from classtally._state.layout import ROWS
 from classtally._state.merge import check_duplicates, is_duplicate, merge_state
 from classtally._state.settings import Settings, whole_number
 from classtally._state.state import State, overflow_error, remember, transaction
 from classtally._state.tally import Tally
 from classtally._streams.pruning import cleared, occupied_part, template_state
+from classtally._streams.splitting import split_by_rows, split_by_step
 from classtally._updates import Counting, locating_twins
 
 _DEFAULT_BUCKETS = 10
 _MIN_LABELS = 128
 
 
-class Window(Counting, Persistent):
+class Window(Counting, Addable):
     """The last `rows` rows or `seconds` seconds of a stream.
 
     The window is cut into `buckets` steps, and moves a whole step at a time. It never covers more than its
@@ -214,12 +211,6 @@ class Window(Counting, Persistent):
             self._ring = self._live()
         return self
 
-    def __add__(self, other: Self) -> Self:
-        return self.copy().merge(other) if isinstance(other, Persistent) else NotImplemented
-
-    def __radd__(self, other: int) -> Self:
-        return self.copy() if type(other) is int and other == 0 else NotImplemented
-
     def __repr__(self) -> str:
         return f"<Window: {self._rows:,} rows>" if self._rows else f"<Window: {self._seconds:g} seconds>"
 
@@ -326,25 +317,13 @@ class Window(Counting, Persistent):
 
     def _by_rows(self, batch: Batch, whole: Tally) -> Iterator[tuple[int, Tally]]:
         first = self._position
-        last = first + (int(whole.tables["totals"][:, ROWS].sum()) if whole.tables else 0)  # type: ignore[index]
+        last = first + whole.rows
         if last > INT64_MAX:
             raise overflow_error()
-        if last == first or first // self._step == (last - 1) // self._step:
-            yield from [(first // self._step, whole)] if last > first else []
-            return
-        for start, stop in stretches(0, batch.rows.size):
-            counts = batch.multiplicity(start, stop)
-            ends = first + np.cumsum(counts)
-            for step in range(max(first // self._step, self._oldest_step(last)), -(-int(ends[-1]) // self._step)):
-                low, high = step * self._step, min((step + 1) * self._step, last)
-                begin, end = int(np.searchsorted(ends, low, "right")), int(np.searchsorted(ends, high)) + 1
-                part = batch
-                if batch.rows.counts is not None:  # an entry that stands for several rows may straddle an edge
-                    shares = np.zeros(batch.rows.size, np.int64)
-                    shares[start:stop] = ends.clip(low, high) - (ends - counts).clip(low, high)
-                    part = batch.with_rows(replace(batch.rows, counts=shares))
-                yield step, part.count(start + begin, min(start + end, stop))
-            first = int(ends[-1])
+        if first < last and first // self._step == (last - 1) // self._step:
+            yield first // self._step, whole
+        elif first < last:
+            yield from split_by_rows(batch, range(first, last), self._step, self._oldest_step(last))
 
     def _by_time(self, batch: Batch, whole: Tally, time: Any) -> Iterator[tuple[int, Tally]]:
         if not batch.rows.size:
@@ -361,8 +340,7 @@ class Window(Counting, Persistent):
         if steps.min() == steps.max():
             yield int(steps[0]), whole
             return
-        for step in np.unique(steps[steps >= self._oldest_step(self._position)]).tolist():
-            yield step, batch.with_rows(replace(batch.rows, mask=both(batch.rows.mask, all_steps == step))).count()
+        yield from split_by_step(batch, all_steps, np.unique(steps[steps >= self._oldest_step(self._position)]))
 
     def _steps_at(self, time: Any, shape: tuple[int, ...], name: str) -> Array:
         if self._seconds is None:
