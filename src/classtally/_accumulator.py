@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal, Self
 
 from numpy import ndarray
@@ -132,38 +133,39 @@ class Accumulator(Updates, Mergeable):
         elif counts is None and mask is None and self._add_small_with(y_true, y_pred, groups, sample_weight):
             return self
         extras = {"sample_weight": sample_weight, "counts": counts, "mask": mask, "groups": groups}
-        if self._add_reduced(lambda: reduced_labels(self._settings, y_true, y_pred, extras)):
+        if self._add_reduced(partial(reduced_labels, self._settings, y_true, y_pred, extras)):
             return self
         return self._update_labels(y_true, y_pred, extras)
 
     update.__doc__ = Updates.update.__doc__
 
+    def _add_plain_scores(self, y_true: Any, scores: Any, is_logits: bool, axis: int) -> bool:
+        settings = self._settings
+        if (axis != -1 and axis != 1) or settings.needs_scores or settings.multilabel:
+            return False
+        true = small_integers(y_true)
+        if true is None or true.ndim != 1 or (found := small_argmax(scores, is_logits)) is None:
+            return False
+        pred, width = found
+        with LOCK:
+            lane = self._state.lane or self._lane(self._state)
+            if lane.takes_columns(width) and lane.add(true, pred):
+                return True
+        extras = dict.fromkeys(("sample_weight", "counts", "mask", "groups"))
+        return self._add_reduced(partial(predicted, settings, true, pred, width, extras))
+
     def _update_scores(self, y_true: Any, scores: Any, is_logits: bool, axis: int, extras: dict[str, Any]) -> Self:
-        plain = extras["sample_weight"] is extras["counts"] is extras["mask"] is extras["groups"] is None
-        if plain and (axis == -1 or axis == 1) and not self._settings.needs_scores and not self._settings.multilabel:
-            true = small_integers(y_true)
-            if true is not None and (found := small_argmax(scores, is_logits)) is not None:
-                pred, width = found
-                if self._add_small(true, pred, width):
-                    return self
-                if true.shape == pred.shape and self._add_reduced(
-                    lambda: predicted(self._settings, true, pred, width, extras)
-                ):
-                    return self
-        if self._add_reduced(lambda: reduced_scores(self._settings, y_true, scores, is_logits, axis, extras)):
+        if self._add_reduced(partial(reduced_scores, self._settings, y_true, scores, is_logits, axis, extras)):
             return self
         return super()._update_scores(y_true, scores, is_logits, axis, extras)
 
-    def _add_small(self, true: Any, pred: Any, score_columns: int = 0) -> bool:
+    def _add_small(self, true: Any, pred: Any) -> bool:
         if true is None or pred is None or true.shape != pred.shape:
             return False
         if true.ndim != 1:
             true, pred = true.reshape(-1), pred.reshape(-1)
         with LOCK:
-            lane = self._state.lane or self._lane(self._state)
-            if score_columns and not lane.takes_columns(score_columns):
-                return False
-            return bool(lane.add(true, pred))
+            return (self._state.lane or self._lane(self._state)).add(true, pred)
 
     def _add_small_with(self, y_true: Any, y_pred: Any, groups: Any, sample_weight: Any) -> bool:
         true, pred = small_integers(y_true), small_integers(y_pred)

@@ -121,6 +121,8 @@ class Updates(Counting, ABC):
         >>> ct.Accumulator().update_logits([2, 0], [[0.1, -1.0, 3.0], [0.0, 2.0, 0.5]]).result().accuracy()
         0.5
         """
+        if sample_weight is counts is mask is groups is None and self._add_plain_scores(y_true, logits, True, axis):
+            return self
         extras = {"sample_weight": sample_weight, "counts": counts, "mask": mask, "groups": groups}
         return self._update_scores(y_true, logits, True, axis, extras)
 
@@ -143,8 +145,16 @@ class Updates(Counting, ABC):
         >>> ct.Accumulator(threshold=0.3).update_proba([1, 0], [0.4, 0.1]).result().f1("binary")
         1.0
         """
+        if sample_weight is counts is mask is groups is None and self._add_plain_scores(
+            y_true, probabilities, False, axis
+        ):
+            return self
         extras = {"sample_weight": sample_weight, "counts": counts, "mask": mask, "groups": groups}
         return self._update_scores(y_true, probabilities, False, axis, extras)
+
+    def _add_plain_scores(self, y_true: Any, scores: Any, is_logits: bool, axis: int) -> bool:
+        """A shortcut for scores without keywords. It may decline, having changed nothing."""
+        return False
 
     def _update_labels(self, y_true: Any, y_pred: Any, extras: dict[str, Any]) -> Self:
         self._add(batch_of_labels(self._settings, y_true, y_pred, extras))

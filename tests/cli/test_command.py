@@ -211,3 +211,10 @@ def test_progress_shows_on_a_terminal():
 def test_a_missing_extra_gives_the_install_command():
     code = f"import sys; sys.modules['pyarrow'] = None; sys.stderr = sys.stdout; {MAIN}"
     assert 'pip install ".[logs]"' in run_python(code, "score", DIGITS)
+
+
+def test_options_find_a_class_by_its_name_or_its_literal_text(tmp_path):
+    scores = ["-", "--score", "p", "--pos-label", "spam", "--require", "recall[spam]==1", "--exclude", "not spam"]
+    assert report("score", *scores, stdin=b"label,p\nspam,0.9\nham,0.6\n")["excluded"] == [0]
+    ct.Accumulator().update(["1", "2"], ["1", "1"]).save(tmp_path / "text.tally")
+    assert report("merge", tmp_path, "--require", "recall[1]==1", "--exclude", "2")["excluded"] == ["2"]

@@ -96,3 +96,9 @@ def test_the_number_of_score_columns_is_fixed():
     accumulator = ct.Accumulator(bins=4).update_logits([0], [[0.0, 1.0, 2.0]])
     with refused(accumulator, "same columns"):
         accumulator.update_logits([0], [[0.0, 1.0]])
+
+
+@pytest.mark.parametrize("ignore", [0, 1])
+def test_a_binary_state_that_ignores_a_class_can_be_reported(ignore):
+    r = ct.Accumulator(ignore=ignore, bins=True).update_proba([0, 1], [0.25, 0.75]).result()
+    assert r.to_dict()["metrics"]["calibration_error"] == 0.25

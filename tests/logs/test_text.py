@@ -37,6 +37,7 @@ SAVED_AS = {
     "stray quotes": CLEAN.replace("\n2,", '\n5" disk,').replace("\n3,", '\n"big" disk,'),
     "floats": CLEAN.replace("3,7,7", "3,7.0,7.000000000000000000e+00"),
     "two files joined": CLEAN.replace("\n2", "\n\ufeffid,label,pred\n2"),
+    "two quoted files joined": CLEAN.replace("\n2", '\n\ufeff"id","label","pred"\n2'),
     "gzip": gzip.compress(CLEAN[:20].encode()) + gzip.compress(CLEAN[20:].encode()),
     "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
     "JSON": JSON,
@@ -126,6 +127,8 @@ def test_a_last_label_that_may_be_cut_draws_a_warning(write):
 def test_quotes_can_be_ordinary_characters(write):
     path = write('text\tlabel\tpred\n"Hello\ta\ta\nbye"\tb\ta\n')
     assert ct.score_files(path, no_quotes=True).result().n == 2
+    with pytest.warns(UserWarning, match="--no-quotes"):
+        assert ct.score_files(path).result().n == 1
 
 
 @given(
@@ -149,3 +152,7 @@ def test_a_chunk_is_never_cut_inside_quotes(tmp_path_factory, rows, size):
 def test_json_integers_beside_floats_stay_exact(write):
     path = write('{"y": 1.0, "pred": true}\n{"y": 9007199254740993, "pred": 1}\n', "log.jsonl")
     assert ct.score_files(path).result().labels == (1, 9007199254740993, "true")
+
+
+def test_a_repeated_header_whose_bom_hides_its_quotes(write):
+    assert table(ct.score_files(write('\ufeff"label","pred"\n"a","a"\n' * 2)).result()) == {"a": (2, 0, 0)}

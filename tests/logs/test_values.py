@@ -2,9 +2,11 @@
 
 import datetime as dt
 import json
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -235,3 +237,42 @@ def test_many_classes_over_many_row_groups(tmp_path):
     assert (
         r.confusion() == np.bincount(true * 700 + pred, minlength=700**2).reshape(700, 700)[np.ix_(order, order)]
     ).all()
+
+
+def test_arrow_files_from_polars(tmp_path):
+    frame = pl.DataFrame({"label": ["a", None, "b", None], "pred": ["a", None, "b", "a"]})
+    frame.with_columns(pl.col("pred").cast(pl.Enum(list("abcdefgh")))).write_ipc(path := tmp_path / "log.arrow")
+    with pytest.raises(ct.ClasstallyError, match="row 4: 'label' is None"):
+        ct.score_files(path)
+    r = ct.score_files(path, skip_bad=True).result()
+    assert (r.n, r.accuracy(), r.to_dict()["dropped"]["skipped"]) == (2, 1, 1)
+
+
+def test_decimals_and_narrow_floats_are_spelled_as_in_a_csv(tmp_path):
+    decimals = pa.array([Decimal(0), Decimal(100)], pa.decimal128(38, 18))
+    rows = pa.table({"true": decimals, "pred": [0, 100], "rate": pa.array([0.1, 2], pa.float32())})
+    pq.write_table(rows, tmp_path / "log.parquet")
+    r = ct.score_files(tmp_path / "log.parquet", by="rate").result()
+    assert (r.labels, list(r.groups)) == ((0, 100), [2, "0.1"])
+
+
+def test_multilabel_rows_without_any_label_are_rows(write):
+    inputs = [
+        {"paths": write("true,pred\na,a\n,\n\nb,a\n")},
+        {"paths": write("true,pred\n{'a'},{'a'}\nset(),set()\n{'b'},{'a'}\n", "sets.csv")},
+        {"true_file": write("a\n\nb\n", "true.txt"), "pred_file": write("a\n\na\n", "pred.txt")},
+    ]
+    for arguments in inputs:
+        r = ct.score_files(**arguments, multilabel=True).result()
+        assert (r.n, r.labels, r.accuracy()) == (3, ("a", "b"), 2 / 3)
+
+
+def test_the_ignored_label_of_like_is_read_as_the_log_is(write):
+    path = write("true,pred\nO,a\na,O\nA,a\n")
+    r = ct.score_files(path, like=ct.Accumulator(ignore="O"), ignore_case=True).result()
+    assert (r.n, r.labels) == (2, ("a",))
+
+
+def test_a_positive_label_that_never_occurs_draws_a_warning(write):
+    with pytest.warns(UserWarning, match="No row has the true label 'Spam'"):
+        ct.score_files(write("label,p\nspam,0.9\nham,0.1\n"), score="p", pos_label="Spam")

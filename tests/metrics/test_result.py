@@ -116,3 +116,10 @@ def test_a_crosstab_is_aligned_by_its_labels():
 def test_a_question_without_an_answer_names_the_remedy(call, message):
     with pytest.raises(ct.ClasstallyError, match=message):
         call(result([0, 1, 2], [0, 1, 1]))
+
+
+def test_frames_with_an_unnamed_axis_or_margins():
+    r = ct.Accumulator.from_confusion(pd.DataFrame([[1, 2], [3, 4]], columns=["a", "b"])).result()
+    assert table(r) == {"a": (1, 3, 2), "b": (4, 2, 3)}
+    with pytest.raises(ct.ClasstallyError, match="without margins"):
+        ct.Accumulator.from_confusion(pd.crosstab(pd.Series(["a", "b"]), pd.Series(["a", "a"]), margins=True))

@@ -82,3 +82,13 @@ def test_no_rows_weights_and_bad_input():
     }
     with pytest.raises(ct.ClasstallyError, match="counts="):
         weighted.difference("accuracy")
+
+
+def test_one_stray_label_is_no_evidence():
+    true = [0, 1] * 500
+    r = ct.Comparison().update(true, true, [*true[:-1], 2]).result()
+    change = r.difference("macro_f1")
+    assert change.estimate < 0 < change.high
+    assert change.p_value > 0.2
+    with pytest.warns(UserWarning, match="fewer than 20 rows"):
+        assert r.b.interval("macro_f1").high > 0.9

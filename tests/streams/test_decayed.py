@@ -54,3 +54,13 @@ def test_bad_input_changes_nothing():
     with pytest.raises(ct.ClasstallyError, match=r"acc.empty\(\)"):
         ct.Decayed(ct.Accumulator().update([0], [0]), half_life=1)
     assert ct.Decayed(ct.Accumulator(), half_life=1).result().n == 0
+
+
+@pytest.mark.parametrize("batches", [1, 20])
+@pytest.mark.parametrize("settings", [{"labels": 2}, {"confusion": True, "bins": 4}])
+def test_a_class_that_stays_on_the_axis_is_forgotten_too(settings, batches):
+    decayed = ct.Decayed(ct.Accumulator(**settings), half_life=10)
+    for true in np.array_split([0] * 10 + [1] * 500, batches):
+        decayed.update_proba(true, np.full(len(true), 0.9))
+    r = decayed.result()
+    assert (r.labels, r.support[0], r.f1("macro")) == ((0, 1), 0, pytest.approx(1))

@@ -25,6 +25,7 @@ class Gate(NamedTuple):
     model: str | None  # in a comparison; without it, the gate is on the difference
     name: str
     label: Label | None
+    label_text: str | None
     field: str | None
     holds: Callable[[float], bool]
 
@@ -57,7 +58,24 @@ def read_gate(text: str, as_label: Callable[[str, str], Label]) -> Gate:
         parse(match["name"])
     compare, bound = _OPERATORS[match["operator"]], float(match["bound"])
     label = match["label"] and as_label(match["label"], "The gate's label")
-    return Gate(text.strip(), match["model"], match["name"], label, match["field"], lambda value: compare(value, bound))
+    return Gate(
+        text.strip(),
+        match["model"],
+        match["name"],
+        label,
+        match["label"],
+        match["field"],
+        lambda value: compare(value, bound),
+    )
+
+
+def known_label(result: Any, text: str | None, label: Any) -> Any:
+    """The class that an option means: as a log would spell it, or else by its exact text or its display name."""
+    source = getattr(result, "a", result)._source
+    if text is None or label in source.places:
+        return label
+    by_name = {name: key for key, name in (source.settings.names or {}).items()}
+    return text if text in source.places else by_name.get(text, by_name.get(str(label), label))
 
 
 def failures(
@@ -65,6 +83,10 @@ def failures(
 ) -> list[str]:
     """A line for each gate that doesn't hold."""
     labels = getattr(result, "a", result).labels
+    overall, each = (
+        [gate._replace(label=known_label(result, gate.label_text, gate.label)) for gate in gates]
+        for gates in (overall, each)
+    )
     options = {"exclude": exclude or None, "pos_label": "true" if labels and set(labels) <= {"true", "false"} else 1}
     with warnings.catch_warnings(record=True, action="always") as caught:
         failed = list(_failures(result, overall, options, ""))

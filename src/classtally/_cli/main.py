@@ -9,7 +9,7 @@ from typing import NoReturn
 from classtally._cli import output
 from classtally._cli.arguments import make_parser
 from classtally._cli.commands import count_logs, job_of, merge_files
-from classtally._cli.gates import failures, read_gate
+from classtally._cli.gates import failures, known_label, read_gate
 from classtally._errors import ClasstallyError, InputError
 
 GATE_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -61,9 +61,7 @@ def _run_command(argv: Sequence[str]) -> int:
     if arguments.save:
         counted.state.save(arguments.save)  # first, so that no later error costs the counting
     result = counted.state.result()
-    if arguments.command == "merge":  # a saved state may hold "7" or "True" as text
-        known = set(getattr(result, "a", result).labels)
-        exclude = [text if text in known else label for text, label in zip(arguments.exclude, exclude, strict=True)]
+    exclude = [known_label(result, text, label) for text, label in zip(arguments.exclude, exclude, strict=True)]
 
     summary = output.summarize(result, arguments, exclude)
     notes = [*counted.warnings, *summary["warnings"]]

@@ -7,8 +7,8 @@ import numpy as np
 from classtally._counting.labels import label_batch
 from classtally._errors import InputError
 from classtally._inputs.arrays import as_numbers, library_of
-from classtally._inputs.coded import Coded
-from classtally._labels import as_labels, quote
+from classtally._inputs.coded import Array, Coded
+from classtally._labels import Label, as_labels, quote
 from classtally._state.axis import as_list
 from classtally._state.settings import Settings, make_settings
 from classtally._state.tally import Tally
@@ -22,6 +22,7 @@ def read_confusion(matrix: Any, labels: Any, rows: str) -> tuple[Settings, Tally
     if library_of(matrix) == "pandas" and counts.ndim == 2 and labels is None:
         # A crosstab names its axes, and lacks the rows and columns that it never saw.
         axes = as_labels(matrix.index, "matrix.index"), as_labels(matrix.columns, "matrix.columns")
+        axes = _check_frame(*axes, counts)
         labels = list(dict.fromkeys(axes[0] + axes[1]))
     elif counts.ndim != 2 or counts.shape[0] != counts.shape[1] or not counts.size:
         raise InputError(f"matrix has shape {counts.shape}. Pass a square table of counts.")
@@ -43,3 +44,14 @@ def read_confusion(matrix: Any, labels: Any, rows: str) -> tuple[Settings, Tally
     true, pred = sides if rows == "true" else sides[::-1]
     extras = {"counts": counts[cells], "sample_weight": None, "mask": None, "groups": None}
     return settings, label_batch(settings, {"y_true": true, "y_pred": pred}, **extras).count()
+
+
+def _check_frame(index: list[Label], columns: list[Label], counts: Array) -> tuple[list[Label], list[Label]]:
+    if index[-1:] == columns[-1:] == ["All"] and (counts[-1] == counts[:-1].sum(axis=0)).all():
+        raise InputError("The last row and column of matrix are totals. Make the crosstab without margins.")
+    if set(index) & set(columns) or set(map(type, index)) == set(map(type, columns)):
+        return index, columns
+    for unnamed, named in ((index, columns), (columns, index)):
+        if unnamed == list(range(len(named))):  # pandas numbers an axis that was given no names
+            return named, named
+    raise InputError("One axis of matrix has integer labels and the other strings. Convert them to one type.")

@@ -73,6 +73,8 @@ def _read_dictionary(array: Any) -> Coded:
         return Coded(np.zeros(len(array), np.int32), [None])
     indices = array.indices.fill_null(0) if array.indices.null_count else array.indices
     codes, dictionary = indices.to_numpy(), array.dictionary
+    if str(dictionary.type) == "string_view":
+        dictionary = dictionary.cast("large_string")
     if len(dictionary) > len(codes):
         codes, used = Coded(codes).used()
         dictionary = dictionary.take(np.array(used, np.int64))

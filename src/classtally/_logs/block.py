@@ -20,10 +20,16 @@ class Block:
     separator: str | None = None
     # The same rows read slowly, with their lines and without empty rows or repeated headers.
     carefully: Callable[[], "Block"] | None = None
+    warning: str | None = None
     unended: tuple[str, str] | None = None  # the place and text of a label that ran into the end of the file
 
 
 Task = Callable[[], Iterable[Block]]  # the costly part of reading, to be run on any thread
+
+
+def bare_name(cell: str) -> str:
+    """A header's cell without what a repeat of it may carry: in mid-file, a BOM even hides its quotes."""
+    return cell.strip('\ufeff" ')
 
 
 def broken_row(place: str, cause: str) -> InputError:

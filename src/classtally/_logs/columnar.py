@@ -38,8 +38,11 @@ class Layout:
             return Block(len(rows), columns, names, lambda row: f"{self.source.name}, row {first_row + rows[row] + 1}")
 
         def carefully() -> Block:
-            rows = np.flatnonzero(~empty_rows())
-            return of_rows(table.take(rows), rows)
+            is_kept = ~empty_rows()
+            # Slices, because `take` has no kernel for some types, such as Polars' strings.
+            runs = np.flatnonzero(np.diff(is_kept, prepend=False, append=False)).reshape(-1, 2)
+            parts = [table.slice(start, stop - start) for start, stop in runs.tolist()]
+            return of_rows(pa.concat_tables([table.slice(0, 0), *parts]), np.flatnonzero(is_kept))
 
         block = of_rows(table, range(table.num_rows))
         block.carefully = carefully

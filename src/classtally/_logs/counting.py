@@ -15,7 +15,7 @@ from classtally._errors import InputError
 from classtally._inputs.coded import Array, Coded
 from classtally._inputs.rows import as_rows
 from classtally._labels import quote
-from classtally._logs.block import SKIP_REMEDY, Block
+from classtally._logs.block import SKIP_REMEDY, Block, bare_name
 from classtally._logs.fields import Field, FieldReader
 from classtally._logs.plan import Plan
 from classtally._logs.times import NeedsOption
@@ -64,9 +64,14 @@ def _needs_care(block: Block, reader: FieldReader, fields: list[Field], faults: 
         return True
     if fields[0].blank is not None and fields[1].blank is not None and (fields[0].blank & fields[1].blank).any():
         return True
-    return block.separator is not None and all(
-        (name := block.names[place]) in field.raw or any(f"{mark}{name}" in field.raw for mark in ("\ufeff", " "))
-        for place, field in enumerate(fields[:2])
+    # A quick look at the predictions' spellings first, as this runs for every block.
+    return (
+        block.separator is not None
+        and block.names[1] in "".join(filter(None, fields[1].raw))
+        and all(
+            bare_name(name) in map(bare_name, filter(None, field.raw))
+            for name, field in zip(block.names, fields[:2], strict=False)
+        )
     )
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from classtally._errors import InputError
-from classtally._logs.block import Block, Task, arranged, broken_row, names_of
+from classtally._logs.block import Block, Task, arranged, bare_name, broken_row, names_of
 from classtally._logs.chunks import MAX_LINE_BYTES, Chunk, Chunker
 from classtally._logs.finding import Input
 from classtally._logs.plan import Constant, Plan
@@ -102,15 +102,31 @@ def _parse(chunk: Chunk, dialect: Dialect) -> list[Block]:
     columns = arranged(dialect.found, lambda place: table[names[place]])
     block = _block(chunk, dialect, table.num_rows, columns, lambda _: chunk.source, len(ragged))
     block.carefully = carefully
+    if has_quotes and dialect.separator == "\t" and _may_hide_rows(chunk, table.num_rows + len(ragged), len(names)):
+        block.warning = (
+            f"{chunk.source}: Quoted text there holds tabs and line ends, and is read as one field. "
+            "If its quotes are ordinary characters, rows are missing: pass --no-quotes."
+        )
     return [block]
+
+
+def _may_hide_rows(chunk: Chunk, rows: int, width: int) -> bool:
+    """Whether every line would be a whole row if quotes meant nothing, and there would then be more."""
+    lines = chunk.data.count(b"\n") + (not chunk.data.endswith(b"\n"))
+    return lines > rows and chunk.data.count(b"\t") == lines * (width - 1)
 
 
 def _parse_carefully(chunk: Chunk, dialect: Dialect) -> Block:
     reader = _reader(io.StringIO(chunk.text(), newline=""), dialect.separator, dialect.plan)
     rows, lines, ragged, width, line = [], [], 0, len(dialect.header), 0
+    header, holds_only_label_sets = (
+        list(map(bare_name, dialect.header)),
+        dialect.plan.settings.multilabel and width == 2,
+    )
     for row in reader:
-        if not "".join(row).strip() or [row[0].removeprefix("\ufeff"), *row[1:]] == dialect.header:
-            pass  # an empty row, or the header of another file joined to this one
+        is_empty = not "".join(row).strip() and not (holds_only_label_sets and len(row) == width)
+        if is_empty or (bare_name(row[0]) == header[0] and list(map(bare_name, row)) == header):
+            pass  # the second is the header of another file, joined to this one
         elif len(row) == width:
             rows.append(row)
             lines.append(line)

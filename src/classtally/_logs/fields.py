@@ -76,8 +76,10 @@ class FieldReader:
 
     def _label(self, value: Any) -> Label | Invalid:
         label, plan = self.plan.spelling.label(value), self.plan
-        if isinstance(label, Invalid) or label == plan.settings.ignore:
+        if isinstance(label, Invalid):
             return label
+        if plan.settings.ignore is not None and label == plan.spelling.label(plan.settings.ignore):
+            return plan.settings.ignore
         if plan.pos_label is not None:
             return int(label == plan.pos_label)
         if plan.wanted[1].role == "score":
@@ -116,7 +118,10 @@ def _coded(column: Any, size: int) -> Coded:
     if isinstance(column, Constant):
         return Coded(np.zeros(size, np.int32), [column.value])
     if not isinstance(column, list):
-        return read_arrow(column)
+        codes, values = read_arrow(column)
+        if column.type == pa.float32() and values:  # spelled as a CSV would have it: 0.1, not 0.10000000149
+            values = [value if value is None or value % 1 == 0 else float(str(np.float32(value))) for value in values]
+        return Coded(codes, values)
     if len(set(map(type, column)) - {str, type(None)}) < 2:
         return factorize_objects(column)
     # To a dict, True is 1 and so is 1.0; here they are spelled differently.

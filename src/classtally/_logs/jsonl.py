@@ -150,7 +150,7 @@ def _parse_carefully(chunk: Chunk, fields: Fields) -> Block:
     for line, record in _records(chunk, fields.plan.skip_bad):
         if record is None:
             skipped += 1
-        elif any(value is not None and value != "" for value in record.values()):
+        elif any(value is not None and (value != "" or fields.plan.settings.multilabel) for value in record.values()):
             lines.append(line)
             for path, column in values.items():
                 column.append(_value_at(record, path))

@@ -36,7 +36,7 @@ def label_file_tasks(sources: Sequence[Input], plan: Plan, advance: Advance) -> 
                         f"{source.name} has {size:,}" for source, size in zip(sources, lengths, strict=True)
                     )
                     raise InputError(f"The files differ in length: {sizes} labels. Give each a line for every row.")
-            yield partial(_blocks, sources, [column[:shared] for column in columns], first)
+            yield partial(_blocks, sources, [column[:shared] for column in columns], first, plan)
             first += shared
 
 
@@ -83,14 +83,18 @@ def _array_labels(stream: Stream, source: Input) -> Iterator[Any]:
         yield from np.frombuffer(data, dtype).tolist()
 
 
-def _blocks(sources: Sequence[Input], columns: list[list[Any]], first: int) -> list[Block]:
+def _blocks(sources: Sequence[Input], columns: list[list[Any]], first: int, plan: Plan) -> list[Block]:
     names, size = [os.path.basename(source.name) for source in sources], len(columns[0])
 
     def of_rows(rows: Sequence[int], values: list[list[Any]]) -> Block:
         return Block(len(rows), values, names, lambda row: f"Line {first + rows[row] + 1}")
 
     def carefully() -> Block:
-        rows = [row for row, values in enumerate(zip(*columns, strict=True)) if not all(map(is_blank, values))]
+        rows = [
+            row
+            for row, values in enumerate(zip(*columns, strict=True))
+            if plan.settings.multilabel or not all(map(is_blank, values))
+        ]
         rows = rows[has_header:]
         return of_rows(rows, [[column[row] for row in rows] for column in columns])
 

@@ -20,6 +20,7 @@ from classtally._logs.finding import Input
 from classtally._logs.formats import file_tasks
 from classtally._logs.opening import Advance
 from classtally._logs.plan import Plan
+from classtally._state.layout import FN, TP
 from classtally._state.state import State
 
 
@@ -29,11 +30,15 @@ class Notes:
 
     empty: list[str] = field(default_factory=list)
     unended: list[tuple[str, str]] = field(default_factory=list)
+    messages: set[str] = field(default_factory=set)
 
     def __add__(self, other: "Notes") -> "Notes":
-        return Notes(self.empty + other.empty, self.unended + other.unended)
+        return Notes(self.empty + other.empty, self.unended + other.unended, self.messages | other.messages)
 
     def warnings(self, state: State, plan: Plan) -> Iterator[str]:
+        yield from sorted(self.messages)
+        if plan.pos_label is not None and state.rows and not state.dense("classes").values[:, 1, [TP, FN]].any():
+            yield f"No row has the true label {quote(plan.pos_label)}. Check the spelling of --pos-label."
         for name in self.empty:
             yield f"{name} is empty."
         for place, text in sorted(self.unended):
@@ -76,7 +81,8 @@ def count_tasks(tasks: Generator[Task, None, None], plan: Plan, notes: Notes, th
             for block in task():
                 if abandoned.is_set():
                     return
-                notes.unended += [block.unended] if block.unended else []
+                notes.unended.extend([block.unended] if block.unended else [])
+                notes.messages.update([block.warning] if block.warning else [])
                 for tally in block_tallies(block, reader):
                     state.absorb(tally, None)
         finally:

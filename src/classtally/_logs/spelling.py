@@ -6,7 +6,7 @@ import json
 import math
 import re
 import unicodedata
-from decimal import Decimal
+from decimal import Context, Decimal
 from typing import Any, NamedTuple
 
 from classtally._labels import Invalid, Label, judge
@@ -61,6 +61,8 @@ class Spelling(NamedTuple):
         return tuple(labels)  # type: ignore[arg-type]
 
     def _split(self, text: str) -> Any:
+        if text == "set()":
+            return []
         if text[:1] + text[-1:] in ("[]", "{}", "()"):
             if "'" not in text and '"' not in text:
                 return re.findall(r"[^,]*[^,\s]" if "," in text else r"\S+", text[1:-1])
@@ -92,6 +94,8 @@ def _as_text(value: Any) -> str | bytes:
         return str(value).lower()
     if isinstance(value, float) and value.is_integer():
         return f"{value:.1f}"
+    if isinstance(value, Decimal):
+        return f"{value.normalize(Context(prec=80)):f}"
     return value.isoformat() if isinstance(value, datetime.date) else str(value)
 
 

@@ -40,7 +40,7 @@ def _histograms(source: Source) -> Array:
 def _place(source: Source, label: Any) -> int:
     """The place of a class with scores. Without a label, that is the second of two."""
     if label is None:
-        if len(source.labels) not in ((2,) if source.is_single_label else (1,)):
+        if not 0 < len(source.labels) <= (2 if source.is_single_label else 1):
             raise InputError(f"There are {len(source.labels)} classes. Pass the label whose curve you want.")
         return len(source.labels) - 1
     places = choose_one(source, label, "label").places

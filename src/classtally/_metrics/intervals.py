@@ -111,8 +111,9 @@ def difference(a: Source, b: Source, joint: Cells, text: str, level: float, opti
     # Half a row on which only A is right and half a row on which only B is, so that agreement isn't certainty.
     own, other = _rotation(joint)
     smoothed = _with_half_rows(joint, [[own, own, other], [own, other, own]])
-    error = math.sqrt(_variance(per_cell(_slopes, smoothed), smoothed.amounts))
-    centre = estimate - _bias(per_cell(_removal_effects, joint), joint.amounts)
+    bias, jackknife_variance = _jackknife(per_cell(_removal_effects, joint), joint)
+    error = math.sqrt(max(_variance(per_cell(_slopes, smoothed), smoothed.amounts), jackknife_variance))
+    centre = estimate - bias
     reach = 1 - plans[0].lowest
     if not error > 0:
         return Difference(estimate, -reach, reach, 1.0)
@@ -198,11 +199,16 @@ def _effective_wilson(plan: Plan, cells: Cells, estimate: float, z: float) -> tu
     smoothed = _with_half_rows(cells, [[own, own], [own, other]])
     true, pred = smoothed.coords
     reach = 1 - plan.lowest
-    variance = _variance(_slopes(plan, true, pred, smoothed.amounts), smoothed.amounts) / reach**2
+    bias, jackknife_variance = _jackknife(
+        _removal_effects(plan, cells.coords[0], cells.coords[1], cells.amounts), cells
+    )
+    variance = (
+        max(_variance(_slopes(plan, true, pred, smoothed.amounts), smoothed.amounts), jackknife_variance) / reach**2
+    )
     share = (_perturbed(plan, true[:1], pred[:1], _margins(true, pred, smoothed.amounts), 0.0)[0] - plan.lowest) / reach
     if not (variance > 0 and 0 < share < 1):
         return plan.lowest, 1.0
-    centre = estimate - _bias(_removal_effects(plan, cells.coords[0], cells.coords[1], cells.amounts), cells.amounts)
+    centre = estimate - bias
     low, high = wilson(min(1.0, max(0.0, (centre - plan.lowest) / reach)), share * (1 - share) / variance, z)
     return plan.lowest + reach * low, plan.lowest + reach * high
 
@@ -261,7 +267,17 @@ def _variance(slopes: Array, amounts: Array) -> float:
     return float((amounts * (slopes - np.average(slopes, weights=amounts)) ** 2).sum())
 
 
-def _bias(removal_effects: Array, amounts: Array) -> float:
-    """The jackknife's estimate. With many small classes it is as large as the standard error."""
+def _jackknife(removal_effects: Array, cells: Cells) -> tuple[float, float]:
+    """The bias, which with many small classes is as large as the standard error, and the variance."""
+    (true, *preds), amounts = cells
     rows = float(amounts.sum())
-    return float((rows - 1) * np.average(removal_effects, weights=amounts)) if rows <= _MAX_JACKKNIFE_ROWS else 0.0
+    if rows > _MAX_JACKKNIFE_ROWS:
+        return 0.0, 0.0
+    # A class that one row makes leaves the average with it. That jump is spread, and says nothing of bias.
+    makes_a_class = np.zeros(len(amounts), bool)
+    for pred in preds:
+        counts = _margins(true, pred, amounts)
+        is_lone = counts.tp + counts.fp + counts.fn == 1
+        makes_a_class |= is_lone[true] | is_lone[pred]
+    bias = (rows - 1) * np.average(np.where(makes_a_class, 0, removal_effects), weights=amounts)
+    return float(bias), (rows - 1) / rows * _variance(removal_effects, amounts)

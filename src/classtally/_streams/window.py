@@ -22,6 +22,7 @@ from classtally._lock import LOCK
 from classtally._mergeable import Addable, require_kind
 from classtally._metrics.result import Result, result_of
 from classtally._state.dense import Undo
+from classtally._state.layout import IGNORED
 from classtally._state.merge import check_duplicates, is_duplicate, merge_state
 from classtally._state.settings import Settings, whole_number
 from classtally._state.state import State, overflow_error, remember, transaction
@@ -98,7 +99,7 @@ class Window(Counting, Addable):
         self._label_allowance = _MIN_LABELS
 
     def _parts(self) -> tuple[dict[str, Any], Sequence[State]]:
-        steps = [step for step, state in self._live().items() if state.rows_met]
+        steps = [step for step, state in self._live().items() if state.rows]
         values = {"rows": self._rows, "seconds": self._seconds, "buckets": self._buckets}
         values |= {"position": self._position, "late": self._late, "steps": steps}
         return values, [self._id_state, *(self._combined([self._ring[step]]) for step in steps)]
@@ -218,6 +219,7 @@ class Window(Counting, Addable):
         combined = State(self._settings)
         for state in states:
             combined.add(occupied_part(state))
+        combined.totals[:, IGNORED] = 0  # an ignored row has no place in the stream, so it belongs to no step
         return combined
 
     @property
