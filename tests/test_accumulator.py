@@ -60,7 +60,7 @@ def test_the_thread_cap(monkeypatch):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_fork_while_another_thread_updates():
+def test_fork_while_another_thread_compiles_and_updates(tmp_path):
     code = """
 import os, signal, threading, numpy as np, classtally as ct
 labels = np.arange(1_200_000) % 5
@@ -78,7 +78,7 @@ for _ in range(10):
     print(os.waitpid(child, 0)[1])
 done.set()
 """
-    assert run_python(code).split() == ["0"] * 10
+    assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["0"] * 10
 
 
 def test_an_accumulator_travels_to_a_spawned_process_and_back():

@@ -4,6 +4,8 @@ Accumulators count large batches outside it, so it is mostly held only briefly. 
 lock order to get wrong, and a fork can wait until no state is half-changed.
 """
 
+# Fork hooks run last registered first. logging's takes a lock that compiling needs, so it must come before ours.
+import logging  # noqa: F401
 import os
 import threading
 

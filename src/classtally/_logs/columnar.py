@@ -58,11 +58,12 @@ def parquet_parts(source: Input) -> list[Input]:
 def parquet_tasks(source: Input, plan: Plan, advance: Advance) -> Iterator[Task]:
     with pq.ParquetFile(source.path) as file:
         metadata, layout = file.metadata, Layout.of(file.schema_arrow, source, plan)
+        plain = {field.name for field in file.schema_arrow if not pa.types.is_nested(field.type)}
     first_rows = np.cumsum([0, *(metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))])
     used = list(dict.fromkeys(layout.header[place] for place in layout.found if not isinstance(place, Constant)))
-    leaves = {metadata.schema.column(column).path for column in range(metadata.num_columns)}
     roles = zip(names_of(layout.found, layout.header), plan.wanted, strict=True)
-    coded = [name for name, wanted in roles if name in leaves and wanted.role in ("true", "pred", "by")]
+    # Not fields of structs, whose dictionaries pyarrow can't join across row groups.
+    coded = [name for name, wanted in roles if name in plain and wanted.role in ("true", "pred", "by")]
 
     def batches(part: Input, columns: list[str] | None) -> Iterator[Any]:
         # With pre_buffer, memory would grow with the file.
@@ -98,7 +99,7 @@ def arrow_tasks(schema: Any, batches: Iterable[Any], source: Input, plan: Plan) 
     rows = nbytes = 0
     for batch in batches:
         gathered.append(batch)
-        rows, nbytes = rows + len(batch), nbytes + batch.nbytes
+        rows, nbytes = rows + len(batch), nbytes + batch.get_total_buffer_size()
         if rows >= _BATCH_ROWS // 4 or nbytes >= 2**23:
             yield partial(blocks, pa.Table.from_batches(gathered), first_row)
             gathered, first_row, rows, nbytes = [], first_row + rows, 0, 0
