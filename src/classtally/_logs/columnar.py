@@ -16,7 +16,7 @@ from classtally._logs.finding import Input
 from classtally._logs.opening import Advance, reading
 from classtally._logs.plan import Constant, Plan
 
-_BATCH_ROWS = 2**19
+_BATCH_ROWS = 2**20
 
 
 @dataclass
@@ -100,7 +100,7 @@ def arrow_tasks(schema: Any, batches: Iterable[Any], source: Input, plan: Plan) 
     for batch in batches:
         gathered.append(batch)
         rows, nbytes = rows + len(batch), nbytes + batch.get_total_buffer_size()
-        if rows >= _BATCH_ROWS // 4 or nbytes >= 2**23:
+        if rows >= _BATCH_ROWS // 8 or nbytes >= 2**23:
             yield partial(blocks, pa.Table.from_batches(gathered), first_row)
             gathered, first_row, rows, nbytes = [], first_row + rows, 0, 0
     yield partial(blocks, pa.Table.from_batches(gathered, schema), first_row)
@@ -110,7 +110,7 @@ def _parts(source: Input, metadata: Any) -> list[Input]:
     parts, first, rows = [], 0, 0
     for group in range(metadata.num_row_groups):
         rows += metadata.row_group(group).num_rows
-        if rows >= _BATCH_ROWS // 2 or group == metadata.num_row_groups - 1:
+        if rows >= _BATCH_ROWS // 4 or group == metadata.num_row_groups - 1:
             size = (source.size or 0) * rows // max(1, metadata.num_rows)
             parts.append(Input(source.path, size, range(first, group + 1)))
             first, rows = group + 1, 0

@@ -6,7 +6,6 @@ from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
-from queue import SimpleQueue
 
 import numpy as np
 
@@ -70,23 +69,18 @@ def count_tasks(tasks: Generator[Task, None, None], plan: Plan, notes: Notes, th
     """This thread reads, so that Ctrl-C reaches it even in a stalled pipe. The others parse and count."""
     threads = threads or thread_limit()
     reader, abandoned = FieldReader(plan), threading.Event()
-    states = [State(plan.settings, scratch=True) for _ in range(threads)]
-    idle: SimpleQueue[State] = SimpleQueue()
-    for state in states:
-        idle.put(state)
+    # One state for all threads: adding holds the GIL anyway, and several large tables would be slow to merge.
+    state, adding = State(plan.settings, scratch=True), threading.Lock()
 
     def run(task: Task) -> None:
-        state = idle.get()
-        try:
-            for block in task():
-                if abandoned.is_set():
-                    return
-                notes.unended.extend([block.unended] if block.unended else [])
-                notes.messages.update([block.warning] if block.warning else [])
-                for tally in block_tallies(block, reader):
+        for block in task():
+            if abandoned.is_set():
+                return
+            notes.unended.extend([block.unended] if block.unended else [])
+            notes.messages.update([block.warning] if block.warning else [])
+            for tally in block_tallies(block, reader):
+                with adding:
                     state.absorb(tally, None)
-        finally:
-            idle.put(state)
 
     pool, running = ThreadPoolExecutor(threads), deque[Future[None]]()
     try:
@@ -104,9 +98,7 @@ def count_tasks(tasks: Generator[Task, None, None], plan: Plan, notes: Notes, th
     finally:
         abandoned.set()
         pool.shutdown(wait=False, cancel_futures=True)
-    for state in states[1:]:
-        states[0].absorb(state.view(), None)
-    return states[0].copy()
+    return state.finished()
 
 
 def _finish(running: deque[Future[None]]) -> None:

@@ -111,6 +111,14 @@ class State:
             copied.add(self.view())
         return copied
 
+    def finished(self) -> "State":
+        """A scratch state as an ordinary one. Until it is added to, its confusion table keeps the smaller form."""
+        pairs = self.tables.get("pairs")
+        if isinstance(pairs, Dense) and 4 * np.count_nonzero(pairs.values) < pairs.values.size:
+            return self.copy()
+        self._dense_pairs = _DENSE_PAIRS
+        return self
+
     def add(self, tally: Tally) -> None:
         """Add `tally` in a transaction of its own."""
         with transaction() as undo:
