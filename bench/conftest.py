@@ -15,9 +15,13 @@ _PACKAGES = "numpy numba pyarrow polars duckdb scikit-learn torch torchmetrics t
 _rows = []
 
 
+def _figure(value):
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:.3g}"
+
+
 def _duration(seconds):
     unit, scale = next(((u, s) for u, s in (("s", 1), ("ms", 1e-3)) if seconds >= s), ("µs", 1e-6))
-    return f"{seconds / scale:.3g} {unit}" if seconds < 1000 else f"{seconds:.0f} s"
+    return f"{_figure(seconds / scale)} {unit}"
 
 
 def _verdict(met, target):
@@ -56,18 +60,15 @@ def race(benchmark):
         own = benchmark.stats["min"] / calls
 
         def shown(seconds):
-            return f"{seconds / rows * 1e9:.3g} ns/row" if rows else _duration(seconds)
+            return f"{_figure(seconds / rows * 1e9)} ns/row" if rows else _duration(seconds)
 
         for name, theirs in best.items():
             wanted = []
             for kind, bound in (("", faster), ("goal ", goal)):
                 if (bound := bound.get(name) if isinstance(bound, dict) else bound) is not None:
-                    text = f"{bound:.3g}× faster" if bound >= 1 else f"≤ {1 / bound:.3g}× the time"
+                    text = f"{_figure(bound)}× faster" if bound >= 1 else f"≤ {1 / bound:.3g}× the time"
                     wanted.append(_verdict(theirs / own >= bound, kind + text))
-            factor = max(theirs / own, own / theirs)
-            ratio = (f"{factor:,.0f}" if factor >= 100 else f"{factor:.3g}") + (
-                "× faster" if theirs >= own else "× the time"
-            )
+            ratio = f"{_figure(theirs / own)}× faster" if theirs >= own else f"{_figure(own / theirs)}× the time"
             _rows.append((work, shown(own), f"{name}: {shown(theirs)}", ratio, "; ".join(wanted)))
 
     return run
@@ -79,7 +80,7 @@ def measure():
 
     def record(work, value, unit, limit=None, beside=""):
         target = "" if limit is None else _verdict(value <= limit, f"≤ {limit:g} {unit}")
-        _rows.append((work, f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}", beside, "", target))
+        _rows.append((work, f"{_figure(value)} {unit}", beside, "", target))
 
     return record
 

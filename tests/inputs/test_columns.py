@@ -200,3 +200,26 @@ str(ct.Accumulator().update(["a"], ["b"]).result())
 print(sorted({"pandas", "polars", "pyarrow", "torch", "matplotlib", "rich"} & set(sys.modules)))
 """
     assert run_python(code).split() == ["False", "[]"]
+
+
+@pytest.mark.parametrize("odd", ["", "cat", "new", "cat\0", "\0", "c\0at"])
+@pytest.mark.parametrize("place", [0, 5000, -1])
+def test_a_long_list_of_strings_counts_as_its_short_parts_do(odd, place):
+    true, pred = (WORDS[codes].tolist() for codes in predictions(10_000, len(WORDS)))
+    true[place] = odd
+    halves = ct.Accumulator().update(true[:5000], pred[:5000]).update(true[5000:], pred[5000:])
+    assert table(result(true, pred)) == table(halves.result())
+
+
+def test_a_missing_value_in_a_long_list_of_strings_is_placed():
+    with refused(accumulator := ct.Accumulator(), r"y_true\[9999\]"):
+        accumulator.update(["cat"] * 9999 + [None], ["cat"] * 10_000)
+
+
+@pytest.mark.parametrize("step", [-(2**17), -7, -1, 1, 7, 2**17])
+def test_integer_labels_may_drift_either_way(step):
+    true, pred = (side + 500 + step * (np.arange(800) // 8) for side in predictions(800, 3))
+    accumulator = ct.Accumulator()
+    for start in range(0, 800, 4):
+        accumulator.update(true[start : start + 4], pred[start : start + 4])
+    assert table(accumulator.result()) == counted_by_hand(true, pred)

@@ -51,7 +51,7 @@ def accelerator(request, monkeypatch):
         return original(tensor, **options)
 
     monkeypatch.setattr(torch.Tensor, "numpy", counting)
-    monkeypatch.setattr(small, "_plain_array", lambda value: value if type(value) is np.ndarray else None)
+    monkeypatch.setattr(small, "_plain_array", lambda value, *_: value if type(value) is np.ndarray else None)
     for module in (device, indicators):
         monkeypatch.setattr(
             module, "on_device", lambda value: hasattr(value, "argmax") and not isinstance(value, np.ndarray)

@@ -276,3 +276,13 @@ def test_the_ignored_label_of_like_is_read_as_the_log_is(write):
 def test_a_positive_label_that_never_occurs_draws_a_warning(write):
     with pytest.warns(UserWarning, match="No row has the true label 'Spam'"):
         ct.score_files(write("label,p\nspam,0.9\nham,0.1\n"), score="p", pos_label="Spam")
+
+
+@pytest.mark.parametrize("right", [0.0, 0.99], ids=["most pairs met", "few pairs met"])
+def test_a_log_of_many_classes_gives_an_ordinary_accumulator(tmp_path, right):
+    true, pred = predictions(200_000, 400, right=right)
+    pq.write_table(pa.table({"y_true": true, "y_pred": pred}), path := tmp_path / "log.parquet")
+    found, expected = ct.score_files(path), ct.Accumulator(confusion=True).update(true, pred)
+    assert ct.from_bytes(found.to_bytes()).result().to_dict() == expected.result().to_dict()
+    for batch in [(true[:9], pred[:9]), ([400, 1], [2, 401])]:
+        assert found.update(*batch).result().to_dict() == expected.update(*batch).result().to_dict()

@@ -18,10 +18,10 @@ _WIDENED = {np.dtype(code) for code in "?bBhHiIlq"}
 _FLOATS = {dtype: bits for dtype, bits in BITS.items() if dtype.kind == "f"}
 
 _tensor_type: type | None = None  # torch.Tensor, once one has been met
-_argmax_for: dict[np.dtype[Any], Any] = {}
+_argmax_for: dict[tuple[np.dtype[Any], bool], tuple[Any, ...]] = {}
 
 
-def _plain_array(value: Any) -> Array | None:
+def _plain_array(value: Any, may_have_grad: bool = True) -> Array | None:
     global _tensor_type
     kind = type(value)
     if kind is np.ndarray:
@@ -31,14 +31,14 @@ def _plain_array(value: Any) -> Array | None:
             return None
         _tensor_type = kind
     try:
-        return (value.detach() if value.requires_grad else value).numpy()
+        return (value.detach() if may_have_grad and value.requires_grad else value).numpy()
     except (TypeError, RuntimeError):  # on a device, or bfloat16
         return None
 
 
 def small_integers(value: Any) -> Array | None:
     """A C-contiguous int64 array of the same shape."""
-    array = _plain_array(value)
+    array = _plain_array(value, False)
     if array is None or array.size > MAX_ROWS:
         return None
     if array.dtype is INT64 and array.flags.c_contiguous:
@@ -56,21 +56,28 @@ def small_weights(value: Any) -> Array | None:
 def small_argmax(value: Any, is_logits: bool) -> tuple[Array, int] | None:
     """The predictions of acceptable rows × classes scores, and the number of classes."""
     scores = _plain_array(value)
-    if scores is None or scores.ndim != 2 or len(scores) > MAX_ROWS or not scores.flags.carray:
+    if scores is None or scores.ndim != 2 or not scores.flags.carray:
         return None
     rows, width = scores.shape
-    if width < 2 or (formats := _FLOATS.get(scores.dtype)) is None:
+    bound = _argmax_for.get((scores.dtype, is_logits)) or _bind_argmax(scores.dtype, is_logits)
+    if bound is None or rows > MAX_ROWS or width < 2:
         return None
-    integer, one, infinity = formats
-    bits, out = scores.view(integer), np.empty(rows, INT64)
-    if (argmax := _argmax_for.get(integer)) is None:
-        argmax = _argmax_for[integer] = _kernels.argmax.argmax_rows.unchecked_for(bits, 0, 0, out)
-    lowest, highest = (-infinity, infinity) if is_logits else (0, one)
+    (argmax, lowest, highest), out = bound, np.empty(rows, INT64)
     if rows * width < 2 * SCORES_PER_THREAD:
-        invalid = argmax(bits, lowest, highest, out)
+        invalid = argmax(scores, lowest, highest, out)
     else:
-        invalid = _in_threads(argmax, bits, lowest, highest, out)
+        invalid = _in_threads(argmax, scores, lowest, highest, out)
     return None if invalid else (out, width)
+
+
+def _bind_argmax(dtype: np.dtype[Any], is_logits: bool) -> tuple[Any, ...] | None:
+    """The kernel and its bounds. As it checks no types, it takes floats for their bits without a view."""
+    if dtype not in _FLOATS:
+        return None
+    integer, one, infinity = _FLOATS[dtype]
+    argmax = _kernels.argmax.argmax_rows.unchecked_for(np.empty((0, 0), integer), 0, 0, np.empty(0, INT64))
+    bound = _argmax_for[dtype, is_logits] = (argmax, -infinity, infinity) if is_logits else (argmax, 0, one)
+    return bound
 
 
 def _in_threads(argmax: Any, bits: Array, lowest: int, highest: int, out: Array) -> int:

@@ -133,6 +133,20 @@ def factorize_objects(objects: Sequence[Any]) -> Coded:
         return Coded(np.arange(len(objects)), objects)
 
 
+def factorize_strings(strings: Sequence[Any]) -> Coded | None:
+    """`factorize_objects` for many strings, which a kernel hashes sooner than a dict. None if they aren't all text."""
+    try:
+        data = np.frombuffer("\0".join(strings).encode(), np.uint8)
+    except (TypeError, UnicodeEncodeError):
+        return None
+    ends = np.flatnonzero(data == 0) + 1
+    if len(ends) != len(strings) - 1:  # one holds the separator
+        return None
+    # The last string has no separator, so it gets a code of its own, for a value that may be listed already.
+    codes, first_rows = _kernels.hashing.factorize(data, np.concatenate([[0], ends, [len(data)]]))
+    return Coded(codes, [strings[row] for row in first_rows.tolist()])
+
+
 def unify(columns: Sequence[Coded]) -> tuple[list[Array], list[Label | Invalid]]:
     """The columns' codes on one list of distinct, judged values."""
     index: dict[Label | Invalid, int] = {}

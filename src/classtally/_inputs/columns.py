@@ -11,8 +11,10 @@ import numpy as np
 from classtally._errors import InputError
 from classtally._inputs.arrays import as_array, library_of, split_mask
 from classtally._inputs.arrow import arrow_column
-from classtally._inputs.coded import Array, Coded, Column, factorize_fixed_width, factorize_objects
+from classtally._inputs.coded import Array, Coded, Column, factorize_fixed_width, factorize_objects, factorize_strings
 from classtally._labels import INT64_MAX
+
+_MANY_STRINGS = 2**13
 
 
 def as_column(value: Any, name: str) -> Column:
@@ -54,7 +56,8 @@ def _read_objects(objects: Sequence[Any]) -> Coded:
     try:
         return Coded(np.frombuffer(packed.array("q", objects), np.int64))
     except (TypeError, OverflowError):
-        return factorize_objects(objects)
+        coded = factorize_strings(objects) if len(objects) >= _MANY_STRINGS else None
+        return coded or factorize_objects(objects)
 
 
 def _array_column(masked: Array, name: str) -> Column:

@@ -39,11 +39,10 @@ def _lookup_for(keys: Slots, slots: Slots, allowance: int) -> Lookup | None:
         return None
     low, high = int(keys.min()), int(keys.max())
     limit = max(allowance, 4 * len(keys))
-    if low > 0 and high < limit:
-        low = 0
     if high - low >= limit or high > INT64_MAX // 2:
         return None
-    # Room to spare, so that most labels discovered later only fill in an entry.
+    # Room to spare on both sides, so that most labels discovered later only fill in an entry.
+    low -= max(0, min(low, high - low + 1, limit - 1 - (high - low)))
     table = np.zeros(min(limit, 2 * (high - low + 1)) + 1, np.int32)
     table[keys - low] = slots + 1
     return Lookup(low, table)

@@ -298,7 +298,7 @@ class Window(Counting, Addable):
             return State(self._settings)
         if len(model.labels) > self._label_allowance:  # or labels that have left would be handed on for ever
             model = self._combined(list(self._live().values()))
-            self._label_allowance = max(_MIN_LABELS, 2 * len(model.labels))
+            self._label_allowance = max(_MIN_LABELS, len(model.labels) * 9 // 8)
         fresh = State(self._settings)
         fresh.add(Tally(model.labels.keys, {}))
         return fresh
