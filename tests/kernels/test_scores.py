@@ -12,7 +12,7 @@ def awkward_scores(shape, dtype, seed=0):
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, ">f4"])
-@pytest.mark.parametrize("classes", [2, 10, 100, 5000])
+@pytest.mark.parametrize("classes", [2, 10, 16, 17, 32, 33, 100, 5000])
 def test_argmax_and_ranks_match_numpy(dtype, classes):
     scores = awkward_scores((60, classes), dtype)
     true = np.random.default_rng(1).integers(0, min(classes, 9), 60)
@@ -35,6 +35,19 @@ def test_any_class_axis_and_layout(shape, axis, layout):
     assert table(ct.Accumulator().update_logits(true, layout(scores), axis=axis).result()) == counted_by_hand(
         true, pred
     )
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("classes", [2, 3, 15, 16, 17, 31, 32, 33, 50])
+def test_every_column_can_win_or_be_refused(dtype, classes):
+    columns, accumulator = np.arange(classes), ct.Accumulator(classes)
+    for scores in (np.eye(classes), np.eye(classes) - 2, np.triu(np.ones((classes, classes)))):
+        assert accumulator.update_logits(columns, scores.astype(dtype)).result().accuracy() == 1
+    for column in columns:
+        scores = np.zeros((classes, classes), dtype)
+        scores[column, column] = 1.5 if column % 2 else -0.5
+        with refused(accumulator, rf"\[{column}, {column}\]"):
+            accumulator.update_proba(columns, scores)
 
 
 @pytest.mark.parametrize("nan", [np.nan, -np.nan])

@@ -16,7 +16,8 @@ from classtally._kernels import INVALID
 from classtally._kernels.compiling import Array, helper, i32, kernel, u64
 
 _LANES = 16
-_BLOCK = 512
+_I32 = ir.IntType(32)
+_COLUMNS = ir.VectorType(_I32, _LANES)(list(range(_LANES)))
 
 
 @helper
@@ -27,76 +28,125 @@ def _key(like: Array, bits: Any) -> Any:
     return narrow(-magnitude) if bits < 0 else magnitude
 
 
+class _Vectors:
+    """Emits LLVM steps on `_LANES` keys at once. A loop that Numba vectorises spends most of a row on its remainder."""
+
+    def __init__(self, context: Any, builder: Any, bits: Any, array: Any) -> None:
+        self.builder, self.lane = builder, ir.IntType(bits.dtype.bitwidth)
+        self._data = context.make_array(bits)(context, builder, array).data
+
+    def spread(self, value: Any, lane: Any) -> Any:
+        zeros = ir.VectorType(lane, _LANES)([0] * _LANES)
+        first = self.builder.insert_element(zeros, self.builder.trunc(value, lane), _I32(0))
+        return self.builder.shuffle_vector(first, zeros, ir.VectorType(_I32, _LANES)([0] * _LANES))
+
+    def keys(self, position: Any) -> Any:
+        builder, vector = self.builder, ir.VectorType(self.lane, _LANES)
+        loaded = builder.load(builder.bitcast(builder.gep(self._data, [position]), vector.as_pointer()), align=1)
+        magnitudes = builder.and_(loaded, vector([2 ** (self.lane.width - 1) - 1] * _LANES))
+        zeros = vector([0] * _LANES)
+        return self.where(loaded, "<", zeros, builder.sub(zeros, magnitudes), magnitudes)
+
+    def where(self, left: Any, operator: str, right: Any, then: Any, otherwise: Any) -> Any:
+        return self.builder.select(self.builder.icmp_signed(operator, left, right), then, otherwise)
+
+    def lanes_where(self, keys: Any, operator: str, key: Any) -> Any:
+        """A bit for each lane."""
+        flags = self.builder.icmp_signed(operator, keys, self.spread(key, self.lane))
+        return self.builder.zext(self.builder.bitcast(flags, ir.IntType(_LANES)), _I32)
+
+    def reduce(self, operation: str, values: Any) -> Any:
+        lane = values.type.element
+        name, kind = f"llvm.vector.reduce.{operation}.v{_LANES}i{lane.width}", ir.FunctionType(lane, [values.type])
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), [values])
+
+
+def _scan_signature(bits: Any) -> Any:
+    return types.Tuple([bits.dtype, types.boolean, types.int32])(bits, types.int64, types.int64, types.int64)
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def _scan_short_row(_context: Any, bits: Any, position: Any, width: Any, lowest: Any) -> Any:
-    """The highest key, whether any is below `lowest`, and the first highest column of a row in one vector.
+    """The highest key of a row, whether any is below `lowest`, and the first highest column.
 
-    A loop this short never vectorises, so the vector steps are spelled out. It reads `_LANES` entries.
+    It reads `_LANES` entries, however short the row.
     """
-    returned = types.Tuple([bits.dtype, types.boolean, types.int64])
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        size = bits.dtype.bitwidth
-        lane = ir.IntType(size)
-        vector = ir.VectorType(lane, _LANES)
-        zeros, columns = vector([0] * _LANES), vector(list(range(_LANES)))
-
-        def spread(value: Any) -> Any:
-            first = builder.insert_element(zeros, value, ir.IntType(32)(0))
-            return builder.shuffle_vector(first, zeros, ir.VectorType(ir.IntType(32), _LANES)([0] * _LANES))
-
-        def lanes_where(operator: str, values: Any, other: Any) -> Any:
-            flags = builder.bitcast(builder.icmp_signed(operator, values, spread(other)), ir.IntType(_LANES))
-            return builder.zext(flags, ir.IntType(64))
-
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        loaded = builder.load(builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer()), align=1)
-        magnitudes = builder.and_(loaded, vector([2 ** (size - 1) - 1] * _LANES))
-        keys = builder.select(builder.icmp_signed("<", loaded, zeros), builder.sub(zeros, magnitudes), magnitudes)
+        array, position, width, lowest = arguments
+        vectors = _Vectors(context, builder, bits, array)
+        keys = vectors.keys(position)
         # Lanes past the row's end repeat its first key, which changes no answer.
-        in_row = builder.icmp_signed("<", columns, spread(context.cast(builder, arguments[2], width, bits.dtype)))
-        keys = builder.select(in_row, keys, spread(builder.extract_element(keys, ir.IntType(32)(0))))
-        maximum = f"llvm.vector.reduce.smax.v{_LANES}i{size}"
-        best = builder.call(
-            cgutils.get_or_insert_function(builder.module, ir.FunctionType(lane, [vector]), maximum), [keys]
-        )
-        too_low = lanes_where("<", keys, context.cast(builder, arguments[3], lowest, bits.dtype))
-        found = builder.cttz(lanes_where("==", keys, best), ir.IntType(1)(1))
-        return context.make_tuple(builder, returned, [best, cgutils.is_not_null(builder, too_low), found])
+        first = vectors.spread(builder.extract_element(keys, _I32(0)), vectors.lane)
+        keys = vectors.where(_COLUMNS, "<", vectors.spread(width, _I32), keys, first)
+        best = vectors.reduce("smax", keys)
+        is_too_low = cgutils.is_not_null(builder, vectors.lanes_where(keys, "<", lowest))
+        found = builder.cttz(vectors.lanes_where(keys, "==", best), ir.IntType(1)(1))
+        return context.make_tuple(builder, signature.return_type, [best, is_too_low, found])
 
-    return returned(bits, position, width, lowest), generate
+    return _scan_signature(bits), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _scan_long_row(_context: Any, bits: Any, position: Any, width: Any, lowest: Any) -> Any:
+    """As `_scan_short_row`, for more than `_LANES` columns. Each lane remembers where it met its highest key."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, position, width, lowest = arguments
+        vectors, step = _Vectors(context, builder, bits, array), width.type(_LANES)
+        first, last = vectors.keys(position), builder.sub(width, step)
+        highs, lows, starts = (cgutils.alloca_once_value(builder, v) for v in (first, first, _COLUMNS.type(None)))
+
+        def take(start: Any) -> None:
+            keys, high, low = vectors.keys(builder.add(position, start)), builder.load(highs), builder.load(lows)
+            builder.store(vectors.where(keys, ">", high, vectors.spread(start, _I32), builder.load(starts)), starts)
+            builder.store(vectors.where(keys, ">", high, keys, high), highs)
+            builder.store(vectors.where(keys, "<", low, keys, low), lows)
+
+        with cgutils.for_range_slice(builder, step, last, step) as (start, _):
+            take(start)
+        take(last)  # it may overlap the one before
+        best = vectors.reduce("smax", high := builder.load(highs))
+        is_too_low = cgutils.is_not_null(builder, vectors.lanes_where(builder.load(lows), "<", lowest))
+        columns, beyond = builder.add(builder.load(starts), _COLUMNS), vectors.spread(width, _I32)
+        found = vectors.reduce("smin", vectors.where(high, "==", vectors.spread(best, vectors.lane), columns, beyond))
+        return context.make_tuple(builder, signature.return_type, [best, is_too_low, found])
+
+    return _scan_signature(bits), generate
 
 
 @helper
-def _scan_long_row(bits: Array, row: int, lowest: int) -> tuple[Any, bool, int]:
-    """As `_scan_short_row`. The maximum comes first and its place afterwards, as each loop then vectorises."""
-    width, found = bits.shape[1], 0
-    best = least = _key(bits, bits[row, 0])
-    for start in range(0, width, _BLOCK):
-        top = best
-        for i in range(min(_BLOCK, width - start)):
-            key = _key(bits, bits[row, u64(start + i)])
-            top, least = max(top, key), min(least, key)
-        found = start if top > best else found
-        best = top
-    place = i32(_BLOCK)
-    for i in range(min(_BLOCK, width - found)):
-        place = min(place, i32(i) if _key(bits, bits[row, u64(found + i)]) == best else i32(_BLOCK))
-    return best, least < lowest, found + place
+def _scan_one_by_one(bits: Array, row: int, lowest: int) -> tuple[Any, bool, Any]:
+    """For the last short rows, where a vector would reach past the array."""
+    best, found, is_too_low = _key(bits, bits[row, 0]), 0, False
+    for column in range(bits.shape[1]):
+        key = _key(bits, bits[row, column])
+        found, best = column if key > best else found, max(key, best)
+        is_too_low |= key < lowest
+    return best, is_too_low, i32(found)
+
+
+@helper
+def _record(out: Array, row: int, scan: tuple[Any, bool, Any], highest: int) -> bool:
+    best, is_too_low, found = scan
+    is_invalid: bool = (best > highest) | is_too_low
+    out[u64(row)] = -1 if is_invalid else found
+    return is_invalid
 
 
 @kernel("out")
 def argmax_rows(bits: Array, lowest: int, highest: int, out: Array) -> int:
     """The first highest column of each row, or -1 if a key is out of range. Returns how many got -1."""
     width, invalid = bits.shape[1], 0
-    for row in range(len(out)):
-        if width <= _LANES and row * width + _LANES <= bits.size:
-            best, is_too_low, found = _scan_short_row(bits, row * width, width, lowest)
-        else:
-            best, is_too_low, found = _scan_long_row(bits, row, lowest)
-        valid = (best <= highest) & (not is_too_low)
-        out[row] = found if valid else -1
-        invalid += not valid
+    if width > _LANES:
+        for row in range(len(out)):
+            invalid += _record(out, row, _scan_long_row(bits, row * width, width, lowest), highest)
+        return invalid
+    with_room = max(0, len(out) - (_LANES - 1) // width)
+    for row in range(with_room):
+        invalid += _record(out, row, _scan_short_row(bits, row * width, width, lowest), highest)
+    for row in range(with_room, len(out)):
+        invalid += _record(out, row, _scan_one_by_one(bits, row, lowest), highest)
     return invalid
 
 

@@ -40,7 +40,7 @@ def divide(top: Any, bottom: Any, fill: float) -> Any:
     """`top / bottom`, and `fill` where that is 0/0."""
     if not isinstance(bottom, np.ndarray):
         return top / bottom if bottom else fill
-    if np.minimum.reduce(bottom.real, None, initial=1) > 0:
+    if bottom.size and bottom.item(bottom.argmin()).real > 0:  # `min` takes a microsecond longer to start
         return top / bottom
     undefined = bottom == 0
     return np.where(undefined, fill, top / np.where(undefined, 1, bottom))
