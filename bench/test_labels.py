@@ -158,7 +158,7 @@ def test_memory(measure):
         kept, _ = traced(lambda: ct.Accumulator(declared).update(small, small).update(small, small))  # noqa: B023
         measure(f"memory, 1M declared integer classes, {name}", kept / 10**6, "bytes a class", 64)
     _, peak = traced(lambda: ct.Accumulator().update(true, pred))
-    measure("temporaries for 268 MB of int64, K = 1,000", peak / 1e6, "MB", true.nbytes / 1e8)
+    measure("temporaries for 268 MB of int64, K = 1,000", peak / 1e6, "MB", 1.3)
     once, ten_times = (
         traced(lambda n=n: sum(ct.Accumulator().update(true, pred) for _ in range(n)))[0] for n in (1, 10)
     )
