@@ -10,12 +10,12 @@ import numpy as np
 from classtally import _kernels
 from classtally._counting.lane import INT64, MAX_ROWS
 from classtally._inputs.coded import Array
-from classtally._inputs.scores import BITS, SCORES_PER_THREAD
+from classtally._inputs.scores import BITS, SCORES_PER_THREAD, key_limits
 from classtally._kernels.threads import in_parts
 
 _FLOAT64 = np.dtype(np.float64)
 _WIDENED = {np.dtype(code) for code in "?bBhHiIlq"}
-_FLOATS = {dtype: bits for dtype, bits in BITS.items() if dtype.kind == "f"}
+_FLOATS = {dtype for dtype in BITS if dtype.kind == "f"}
 
 _tensor_type: type | None = None  # torch.Tensor, once one has been met
 _argmax_for: dict[tuple[np.dtype[Any], bool], tuple[Any, ...]] = {}
@@ -59,8 +59,10 @@ def small_argmax(value: Any, is_logits: bool) -> tuple[Array, int] | None:
     if scores is None or scores.ndim != 2 or not scores.flags.carray:
         return None
     rows, width = scores.shape
+    if rows > MAX_ROWS or width < 2:
+        return None
     bound = _argmax_for.get((scores.dtype, is_logits)) or _bind_argmax(scores.dtype, is_logits)
-    if bound is None or rows > MAX_ROWS or width < 2:
+    if bound is None:
         return None
     (argmax, lowest, highest), out = bound, np.empty(rows, INT64)
     if rows * width < 2 * SCORES_PER_THREAD:
@@ -74,9 +76,8 @@ def _bind_argmax(dtype: np.dtype[Any], is_logits: bool) -> tuple[Any, ...] | Non
     """The kernel and its bounds. As it checks no types, it takes floats for their bits without a view."""
     if dtype not in _FLOATS:
         return None
-    integer, one, infinity = _FLOATS[dtype]
-    argmax = _kernels.argmax.argmax_rows.unchecked_for(np.empty((0, 0), integer), 0, 0, np.empty(0, INT64))
-    bound = _argmax_for[dtype, is_logits] = (argmax, -infinity, infinity) if is_logits else (argmax, 0, one)
+    argmax = _kernels.argmax.argmax_rows.unchecked_for(np.empty((0, 0), BITS[dtype][0]), 0, 0, np.empty(0, INT64))
+    bound = _argmax_for[dtype, is_logits] = (argmax, *key_limits(dtype, is_logits))
     return bound
 
 

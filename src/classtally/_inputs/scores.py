@@ -26,6 +26,12 @@ SCORES_PER_THREAD = 2**21
 _TILE = 1024
 
 
+def key_limits(dtype: np.dtype[Any], is_logits: bool) -> tuple[int, int]:
+    """The lowest and highest acceptable score, as the argmax kernels' keys."""
+    _, one, infinity = BITS[dtype]
+    return (-infinity, infinity) if is_logits else (0, one)
+
+
 def read_scores(value: Any, name: str) -> tuple[Array, Array | None]:
     """An array with a type in `BITS`, and its mask."""
     if library_of(value) == "torch" and value.is_floating_point() and value.element_size() == 2:
@@ -80,8 +86,7 @@ class Scores:
 
     def argmax(self, start: int, stop: int) -> Array:
         """Each row's first highest column, or -1 if it holds an unacceptable score."""
-        integer, one, infinity = BITS[self.array.dtype]
-        limits = (-infinity, infinity) if self.is_logits else (0, one)
+        integer, limits = BITS[self.array.dtype][0], key_limits(self.array.dtype, self.is_logits)
         out = np.empty(stop - start, np.int64)
         planes = self._planes()
         if planes is None:
