@@ -19,7 +19,7 @@ from tests.support import predictions, run_python
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 SCORES = [[0.75, 0.125, 0.125], [0.25, 0.5, 0.25], [0.5, 0.25, 0.25]]
 
-# How each file in fixtures/v1 was made. The files are never regenerated.
+# How each file in fixtures/v1 and fixtures/v1_pickles was made. The files are never regenerated.
 RECIPES = {
     "labels": lambda: (
         ct.Accumulator(ignore="pad", confusion=True, shard="monday")
@@ -70,6 +70,16 @@ def test_version_1_files_open_whole(name):
     saved, made = (container.unpack(state.to_bytes(), name) for state in (loaded, fresh))
     assert saved[0] == made[0]
     assert all(array == pytest.approx(made[1][table], rel=1e-12) for table, array in saved[1].items())
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_version_1_pickles_and_state_dicts_open_whole(name):
+    expected, restored = ct.load(FIXTURES / f"v1/{name}.tally"), RECIPES[name]()
+    unpickled = pickle.loads((FIXTURES / f"v1_pickles/{name}.pickle").read_bytes())
+    restored.load_state_dict(json.loads((FIXTURES / f"v1_pickles/{name}.json").read_text()))
+    assert unpickled.to_bytes() == restored.to_bytes() == expected.to_bytes()
+    if name == "labels":
+        assert unpickled.reset().shards == {"monday"}
 
 
 @pytest.mark.parametrize("name", RECIPES)
