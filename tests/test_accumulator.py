@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import shutil
 import threading
 import warnings
@@ -13,11 +14,12 @@ import numpy as np
 import pytest
 
 import classtally as ct
+from classtally._state.state import State
 from tests.support import counted_by_hand, predictions, refused, run_python, table
 
 COUNT = """
 import sys, numpy as np, classtally as ct
-labels = (np.arange(40_000) % 2).astype(sys.argv[1])
+labels = (np.arange(4000) % 2).astype(sys.argv[1])
 print(ct.Accumulator().update(labels, labels).result().tp.tolist())
 """
 
@@ -87,19 +89,21 @@ def test_an_accumulator_travels_to_a_spawned_process_and_back():
     assert table(back.result()) == {0: (1, 1, 0), 1: (0, 0, 1)}
 
 
-def test_many_processes_on_a_cold_cache_and_then_a_damaged_one(tmp_path):
-    def count(dtype):
-        return run_python(COUNT, dtype, NUMBA_CACHE_DIR=str(tmp_path)).strip()
+def test_many_processes_on_a_cold_cache_and_then_a_damaged_or_stale_one(tmp_path):
+    def count(dtype="i8", **environment):
+        code = COUNT + "print('numba' in sys.modules)"
+        counts, has_compiled = run_python(code, dtype, NUMBA_CACHE_DIR=str(tmp_path), **environment).splitlines()
+        assert counts == "[2000, 2000]"
+        return has_compiled == "True"
 
-    with ThreadPoolExecutor(6) as pool:
-        for _ in ("cold", "warm"):
-            assert set(pool.map(count, ["i8", "u1", "i2", "i4", "i8", "u1"])) == {"[20000, 20000]"}
-    indices = list(tmp_path.rglob("*.nbi"))
-    assert len(indices) == 4
-    for index in indices:
-        index.write_bytes(b"")
-    assert count("i8") == "[20000, 20000]"
-    assert sum(index.stat().st_size > 0 for index in indices) == 1
+    with ThreadPoolExecutor(3) as pool:
+        assert any(pool.map(count, ["i8", "u1", "f4"]))
+    assert not count("i2")
+    (cached,) = tmp_path.iterdir()
+    cached.write_bytes(cached.read_bytes()[:-100] + bytes(100))
+    assert count(NUMBA_DISABLE_JIT="1")
+    assert not count()
+    assert count(NUMBA_CPU_NAME="generic")
 
 
 def test_an_install_with_nowhere_to_cache(tmp_path):
@@ -109,7 +113,7 @@ def test_an_install_with_nowhere_to_cache(tmp_path):
     (blocked := tmp_path / "home").touch()
     places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
     output = run_python(COUNT + "print(ct.__file__)", "i8", PYTHONPATH=str(tmp_path), **places)
-    assert output.splitlines() == ["[20000, 20000]", str(tmp_path / "classtally/__init__.py")]
+    assert output.splitlines() == ["[2000, 2000]", str(tmp_path / "classtally/__init__.py")]
 
 
 def test_a_dropped_accumulator_frees_its_tables_at_once():
@@ -141,3 +145,44 @@ def test_a_state_keeps_no_view_of_the_callers_arrays(keyword):
     before = [state.to_bytes() for state in states]
     true[:], pred[:], amounts[:] = 0, 0, 7
     assert [state.to_bytes() for state in states] == before
+
+
+@pytest.mark.parametrize("make", [ct.Accumulator, lambda: ct.Window(ct.Accumulator(), seconds=600)])
+def test_a_long_merge_or_read_does_not_stall_other_accumulators(monkeypatch, make):
+    slow, other, quick = make().update([1], [1]), make().update([2], [2]), ct.Accumulator()
+    entered, updated, absorb, waits = threading.Event(), threading.Event(), State.absorb, []
+
+    def stalling(*arguments):
+        if threading.current_thread() is thread:
+            entered.set()
+            waits.append(updated.wait(20))
+        absorb(*arguments)
+
+    monkeypatch.setattr(State, "absorb", stalling)
+    (thread := threading.Thread(target=lambda: slow.merge(other).result())).start()
+    assert entered.wait(20)
+    assert quick.update([3], [3]).result().n == 1
+    updated.set()
+    thread.join()
+    assert all(waits)
+
+
+def test_two_threads_may_merge_in_opposite_directions():
+    first, second = ct.Accumulator(), ct.Accumulator()
+    with ThreadPoolExecutor(2) as pool:
+        merges = [
+            pool.submit(lambda a=a, b=b: [a.merge(b) for _ in range(2000)])
+            for a, b in ((first, second), (second, first))
+        ]
+        assert [len(merge.result(60)) for merge in merges] == [2000, 2000]
+
+
+def test_errors_and_warnings_carry_fields():
+    with pytest.raises(ct.ClasstallyError) as caught:
+        ct.Accumulator(3).update([[0, 1], [2, 7]], [[0, 1], [2, 2]])
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.argument, error.position, error.value, error.kind) == ("y_true", (1, 1), 7, "undeclared")
+    assert str(error) == str(caught.value)
+    with pytest.warns(UserWarning, match="-100") as heard:
+        ct.Accumulator().update([-100], [0])
+    assert heard[0].message.kind == "padding"

@@ -1,27 +1,19 @@
-"""The accumulator: prepare a batch, count it, commit it."""
+"""The way in. Every update prepares a batch, and `counting.add` decides, counts and commits it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Self
 
-from numpy import ndarray
-
-from classtally._counting.batch import Batch
-from classtally._counting.confusion import read_confusion
-from classtally._counting.lane import INT64
-from classtally._counting.reading import predicted, reduced_labels, reduced_scores
-from classtally._counting.small import small_argmax, small_integers, small_weights
-from classtally._errors import InputError
-from classtally._lock import LOCK
-from classtally._mergeable import Mergeable
-from classtally._metrics.result import Result, result_of
-from classtally._state.settings import DEFAULT_MAX_BYTES, make_settings
+from classtally._inputs.confusion import read_confusion
+from classtally._persistence import Persistent, plus, plus_zero
+from classtally._result import Result, result_of
+from classtally._state.merge import check_shard, merge_states
+from classtally._state.settings import DEFAULT_MAX_BYTES, Settings, check_flag, make_settings
 from classtally._state.state import State
-from classtally._updates import Updates
+from classtally._tasks import task_for
+from classtally._tasks.counting import Warner, add
 
 
-class Accumulator(Updates, Mergeable):
+class Accumulator(Persistent):
     """Per-class counts of a stream of predictions. It may be updated from many threads.
 
     Parameters
@@ -75,8 +67,8 @@ class Accumulator(Updates, Mergeable):
         max_bytes: int = DEFAULT_MAX_BYTES,
     ) -> None:
         settings = make_settings(
+            task_for("multilabel") if check_flag(multilabel, "multilabel") else task_for(),
             labels,
-            multilabel=multilabel,
             ignore=ignore,
             confusion=confusion,
             threshold=threshold,
@@ -84,7 +76,8 @@ class Accumulator(Updates, Mergeable):
             bins=bins,
             max_bytes=max_bytes,
         )
-        self._start(settings, shard)
+        self._shard = check_shard(shard)
+        self._restore(settings, {}, [State(settings, self._shard)])
 
     @classmethod
     def from_confusion(cls, matrix: Any, labels: Any = None, *, rows: Literal["true", "predicted"] = "true") -> Self:
@@ -98,14 +91,8 @@ class Accumulator(Updates, Mergeable):
         >>> ct.Accumulator.from_confusion([[8, 2], [0, 10]], ["ham", "spam"]).result().recall(None).tolist()
         [0.8, 1.0]
         """
-        settings, tally = read_confusion(matrix, labels, rows)
-        state = State(settings)
-        state.add(tally)
-        return cls._holding(state)
-
-    def result(self) -> Result:
-        """The metrics of the rows so far. Later updates don't change it."""
-        return result_of(self._state)
+        labels, (true, pred), counts = read_confusion(matrix, labels, rows)
+        return cls(labels, confusion=True).update(true, pred, counts=counts)
 
     def update(
         self,
@@ -117,78 +104,145 @@ class Accumulator(Updates, Mergeable):
         mask: Any = None,
         groups: Any = None,
     ) -> Self:
-        # A training step's batch takes under a microsecond, so even a helper's call would show here.
-        if sample_weight is None and counts is None and mask is None and groups is None:
-            if (
-                type(y_true) is ndarray is type(y_pred)
-                and y_true.dtype is INT64 is y_pred.dtype
-                and y_true.strides == y_pred.strides == (8,)
-            ):
-                with LOCK:
-                    lane = self._state.lane
-                    if lane is not None and lane.add(y_true, y_pred):
-                        return self
-            if self._add_small(small_integers(y_true), small_integers(y_pred)):
-                return self
-        elif counts is None and mask is None and self._add_small_with(y_true, y_pred, groups, sample_weight):
-            return self
-        extras = {"sample_weight": sample_weight, "counts": counts, "mask": mask, "groups": groups}
-        if self._add_reduced(partial(reduced_labels, self._settings, y_true, y_pred, extras)):
-            return self
-        return self._update_labels(y_true, y_pred, extras)
+        """Count a batch of true and predicted labels, and return this object.
 
-    update.__doc__ = Updates.update.__doc__
+        A refused batch changes nothing.
 
-    def _add_plain_scores(self, y_true: Any, scores: Any, is_logits: bool, axis: int) -> bool:
-        settings = self._settings
-        if (axis != -1 and axis != 1) or settings.needs_scores or settings.multilabel:
-            return False
-        true = small_integers(y_true)
-        if true is None or true.ndim != 1 or (found := small_argmax(scores, is_logits)) is None:
-            return False
-        pred, width = found
-        with LOCK:
-            lane = self._state.lane or self._lane(self._state)
-            if lane.takes_columns(width) and lane.add(true, pred):
-                return True
-        extras = dict.fromkeys(("sample_weight", "counts", "mask", "groups"))
-        return self._add_reduced(partial(predicted, settings, true, pred, width, extras))
+        Parameters
+        ----------
+        y_true, y_pred
+            Integers, booleans or strings of one shape: lists, or NumPy, pandas, Polars, Arrow, torch or JAX
+            arrays. With `multilabel=True`: rows × labels indicator matrices, or a set of labels a row.
+        sample_weight
+            A finite weight a row, 0 or more. A row of weight 0 is absent.
+        counts
+            How many identical rows each row stands for, as after a `GROUP BY`.
+        mask
+            True keeps the row. With `multilabel=True` it may also have an entry for each cell.
+        groups
+            A key a row, or a mapping from names to such columns. See `Result.groups`.
 
-    def _update_scores(self, y_true: Any, scores: Any, is_logits: bool, axis: int, extras: dict[str, Any]) -> Self:
-        if self._add_reduced(partial(reduced_scores, self._settings, y_true, scores, is_logits, axis, extras)):
-            return self
-        return super()._update_scores(y_true, scores, is_logits, axis, extras)
+        Examples
+        --------
+        >>> import classtally as ct
+        >>> ct.Accumulator().update(["cat", "dog"], ["cat", "cat"], counts=[3, 1]).result().accuracy()
+        0.75
+        """
+        batch = self._task.prepare_labels(self._settings, y_true, y_pred, sample_weight, counts, mask, groups)
+        add(self._state, batch, 0, batch.size, self._warner)
+        return self
 
-    def _add_small(self, true: Any, pred: Any) -> bool:
-        if true is None or pred is None or true.shape != pred.shape:
-            return False
-        if true.ndim != 1:
-            true, pred = true.reshape(-1), pred.reshape(-1)
-        with LOCK:
-            return (self._state.lane or self._lane(self._state)).add(true, pred)
+    def update_logits(
+        self,
+        y_true: Any,
+        logits: Any,
+        *,
+        axis: int = -1,
+        sample_weight: Any = None,
+        counts: Any = None,
+        mask: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Count a batch of true labels and logits. The other keywords are those of `update`.
 
-    def _add_small_with(self, y_true: Any, y_pred: Any, groups: Any, sample_weight: Any) -> bool:
-        true, pred = small_integers(y_true), small_integers(y_pred)
-        if true is None or pred is None or true.ndim != 1 or true.shape != pred.shape:
-            return False
-        keys = weights = None
-        if groups is not None and ((keys := small_integers(groups)) is None or keys.shape != true.shape):
-            return False
-        if sample_weight is not None and (
-            (weights := small_weights(sample_weight)) is None or weights.shape != true.shape
-        ):
-            return False
-        with LOCK:
-            lane = self._state.lane or self._lane(self._state)
-            return bool(lane.add_with(true, pred, keys, weights))
+        Parameters
+        ----------
+        logits
+            With a class axis, the highest one is the prediction and ties go to the lowest index. Column `j`
+            is the `j`-th declared label, or else the label `j`. In the shape of `y_true`, a logit is
+            positive if its sigmoid is above the threshold.
+        axis
+            The class axis: -1 for (B, T, C) tokens, 1 for (B, C, H, W) images.
 
-    def _add_reduced(self, reduce: Callable[[], Batch | None]) -> bool:
-        # An error would name the reduced rows and not the user's, so the general route is left to raise it.
-        with suppress(InputError):
-            if (batch := reduce()) is not None:
-                self._add(batch)
-                return True
-        return False
+        Examples
+        --------
+        >>> import classtally as ct
+        >>> ct.Accumulator().update_logits([2, 0], [[0.1, -1.0, 3.0], [0.0, 2.0, 0.5]]).result().accuracy()
+        0.5
+        """
+        batch = self._task.prepare_scores(
+            self._settings, y_true, logits, True, axis, sample_weight, counts, mask, groups
+        )
+        add(self._state, batch, 0, batch.size, self._warner)
+        return self
 
-    def _add(self, batch: Batch) -> None:
-        self._add_to(lambda: self._state, batch)
+    def update_proba(
+        self,
+        y_true: Any,
+        probabilities: Any,
+        *,
+        axis: int = -1,
+        sample_weight: Any = None,
+        counts: Any = None,
+        mask: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """As `update_logits`, for probabilities. A value outside 0 to 1 is an error.
+
+        Examples
+        --------
+        >>> import classtally as ct
+        >>> ct.Accumulator(threshold=0.3).update_proba([1, 0], [0.4, 0.1]).result().f1("binary")
+        1.0
+        """
+        batch = self._task.prepare_scores(
+            self._settings, y_true, probabilities, False, axis, sample_weight, counts, mask, groups
+        )
+        add(self._state, batch, 0, batch.size, self._warner)
+        return self
+
+    def result(self) -> Result:
+        """The metrics of the rows so far. Later updates don't change it."""
+        return result_of(self._state)
+
+    def merge(self, *others: Self, duplicates: Literal["error", "skip"] = "error") -> Self:
+        """Add the others' counts in place, aligned by label, and return this object.
+
+        Parameters
+        ----------
+        others
+            States with the same settings. They are left as they are.
+        duplicates
+            What to do on meeting a shard id twice. "skip" leaves out a state that is wholly in already,
+            and still refuses a partial overlap.
+
+        Examples
+        --------
+        >>> import classtally as ct
+        >>> first = ct.Accumulator(shard="monday").update(["a"], ["a"])
+        >>> second = ct.Accumulator(shard="tuesday").update(["b"], ["a"])
+        >>> first.merge(second, second, duplicates="skip").result().n
+        2
+        """
+        self._require_kind(others)
+        merge_states(self._state, [other._state for other in others], duplicates)
+        return self
+
+    __add__, __radd__ = plus, plus_zero
+
+    @property
+    def shards(self) -> frozenset[str]:
+        """The ids of the shards whose rows are in this state."""
+        with self._lock:
+            return frozenset(self._state.shards)
+
+    def reset(self) -> Self:
+        """Forget every row and merged shard. The id given as `shard` stays."""
+        self._restore(self._settings, {}, [State(self._settings, self._shard)])
+        return self
+
+    def empty(self, *, shard: str | int | None = None) -> Self:
+        """A new accumulator with the same settings and no rows, and no shard id unless one is given."""
+        return self._holding(State(self._settings), check_shard(shard))
+
+    def __repr__(self) -> str:
+        with self._lock:
+            return f"<{type(self).__name__}: {self._state.rows:,} rows, {len(self._state.labels):,} labels>"
+
+    def _parts(self) -> tuple[dict[str, Any], Sequence[State]]:
+        return {}, [self._state]
+
+    def _restore(self, settings: Settings, values: Mapping[str, Any], states: Sequence[State]) -> None:
+        self._task: Any = settings.task
+        self._settings, self._warner, (self._state,) = settings, Warner(), states
+        self._lock = self._state.lock

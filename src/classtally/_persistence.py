@@ -7,16 +7,19 @@ import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
-from classtally._errors import ClasstallyError, InputError
-from classtally._files import PathLike, naming_file, write_atomically
-from classtally._lock import LOCK
 from classtally._state import container
 from classtally._state.encoding import decode, encode
-from classtally._state.settings import DEFAULT_MAX_BYTES, Settings, make_settings, too_large, whole_number
+from classtally._state.settings import DEFAULT_MAX_BYTES, TASK_FLAGS, Settings, make_settings, too_large, whole_number
 from classtally._state.sparse import Array
 from classtally._state.state import State
+from classtally._support.errors import ClasstallyError, InputError
+from classtally._support.files import PathLike, naming_file, write_atomically
+from classtally._support.locks import Lock
+from classtally._tasks import task_for
+
+Mergeable = TypeVar("Mergeable", bound="Persistent")
 
 _KINDS: dict[str, type["Persistent"]] = {}
 _CONTAINER_BYTES = 2**16  # what a file may take beyond the state in it
@@ -27,11 +30,21 @@ class Persistent(ABC):
 
     _KIND: ClassVar[str]
     _settings: Settings
+    _lock: Lock = None  # under which the object changes
     _shard: str | None = None
 
     def __init_subclass__(cls) -> None:
         if "_KIND" in vars(cls):
             _KINDS.setdefault(cls._KIND, cls)
+
+    @classmethod
+    def _holding(cls, state: State, shard: str | None = None) -> Self:
+        """An object of one state, which was counted by other means."""
+        made = object.__new__(cls)
+        made._restore(state.settings, {}, [state])
+        made._shard = shard
+        state.shards.update([] if shard is None else [shard])
+        return made
 
     @abstractmethod
     def _parts(self) -> tuple[dict[str, Any], Sequence[State]]:
@@ -41,10 +54,14 @@ class Persistent(ABC):
     def _restore(self, settings: Settings, values: Mapping[str, Any], states: Sequence[State]) -> None:
         """Become the object whose `_parts` these are."""
 
+    @property
+    def _shards(self) -> set[str]:
+        return self._parts()[1][0].shards
+
     def to_bytes(self) -> bytes:
         """The saved form. Equal states give equal bytes. `classtally.from_bytes` reads them."""
         entries, arrays = [], dict[str, Array]()
-        with LOCK:
+        with self._lock:
             values, states = self._parts()
             for number, state in enumerate(states):
                 entry, tables = encode(state, f"{number}/")
@@ -60,7 +77,7 @@ class Persistent(ABC):
     def copy(self) -> Self:
         """An independent object with the same content and shard ids."""
         copied = object.__new__(type(self))
-        with LOCK:
+        with self._lock:
             values, states = self._parts()
             copied._restore(self._settings, values, [state.copy() for state in states])
         copied._shard = self._shard
@@ -81,7 +98,7 @@ class Persistent(ABC):
             raise InputError(f"state_dict is of the kind {loaded._KIND}, not {self._KIND}. Load it into one of those.")
         self._settings.require_same(loaded._settings, "load")
         self._require_same_values(loaded)
-        with LOCK:
+        with self._lock:
             self._restore(loaded._settings, *loaded._parts())
 
     def _require_same_values(self, other: Self) -> None:  # noqa: B027
@@ -95,6 +112,25 @@ class Persistent(ABC):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_bytes, (self.to_bytes(), self._settings.max_bytes), {"_shard": self._shard}
+
+    def _require_kind(self, others: Sequence[object]) -> None:
+        for position, other in enumerate(others):
+            if getattr(other, "_KIND", None) != self._KIND:
+                remedy = "Unpack it: merge(*states)" if isinstance(other, list | tuple) else "Merge like with like"
+                raise InputError(
+                    f"Argument {position + 1} of merge is of type {type(other).__name__}, "
+                    f"not {type(self).__name__}. {remedy}."
+                )
+
+
+def plus(self: Mergeable, other: Mergeable) -> Mergeable:
+    """`+` for whatever merges, as a merge into a copy."""
+    return self.copy().merge(other) if isinstance(other, Persistent) else NotImplemented  # type: ignore[attr-defined]
+
+
+def plus_zero(self: Mergeable, other: int) -> Mergeable:
+    """Where `sum` starts."""
+    return self.copy() if type(other) is int and other == 0 else NotImplemented
 
 
 def from_bytes(data: bytes, max_bytes: int = DEFAULT_MAX_BYTES) -> Any:
@@ -139,7 +175,9 @@ def _read(data: bytes, name: str, max_bytes: int) -> Persistent:
     try:
         header, arrays = container.unpack(data, name)
         try:
-            settings = make_settings(**header["settings"], max_bytes=max_bytes)
+            saved = dict(header["settings"])
+            task = task_for(*(flag for flag in TASK_FLAGS if saved.pop(flag, False)))
+            settings = make_settings(task, **saved, max_bytes=max_bytes)
             states = [decode(settings, entry, arrays, f"{number}/") for number, entry in enumerate(header["states"])]
         except ClasstallyError as error:
             raise InputError(f"{name}: {error}") from None

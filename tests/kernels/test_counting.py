@@ -1,4 +1,4 @@
-"""Every route through the kernels gives the plain answer. CI runs this folder with bounds checks too."""
+"""Small and large batches give the plain answer. CI runs this folder with bounds checks too."""
 
 import math
 import tracemalloc
@@ -16,20 +16,20 @@ ROWS = 70_001
 @pytest.mark.parametrize("classes", [2, 10, 300])
 @pytest.mark.parametrize("dtype", [np.int64, np.int16])
 @pytest.mark.parametrize("declared", [False, True])
-def test_bulk_counts(classes, dtype, declared):
+def test_large_counts(classes, dtype, declared):
     true, pred = (side.astype(dtype) for side in predictions(ROWS, classes))
     assert table(result(true, pred, labels=classes if declared else None)) == counted_by_hand(true, pred)
 
 
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.int8])
-def test_bulk_binary_bytes_do_not_overflow(dtype):
+def test_large_binary_bytes_do_not_overflow(dtype):
     ones = np.ones(ROWS, dtype)
     assert table(result(ones, ones)) == {1: (ROWS, 0, 0)}
 
 
 @pytest.mark.parametrize("late", [2, -1, 700, -(2**40), 2**62])
 @pytest.mark.parametrize("classes", [2, 10])
-def test_a_label_outside_the_guessed_span(classes, late):
+def test_a_label_that_comes_late(classes, late):
     true, pred = predictions(ROWS, classes)
     pred[50_000], true[-1] = late, late + 1
     assert table(result(true, pred)) == counted_by_hand(true, pred)
@@ -38,7 +38,7 @@ def test_a_label_outside_the_guessed_span(classes, late):
 @pytest.mark.parametrize("classes", [3, 300])
 @pytest.mark.parametrize("rows", [200, ROWS])
 @pytest.mark.parametrize("option", ["ignore", "groups", "weights", "confusion", "all"])
-def test_options_on_each_route(classes, rows, option):
+def test_options_at_each_size(classes, rows, option):
     true, pred = predictions(rows, classes)
     rng = np.random.default_rng(1)
     ignore = -100 if option in ("ignore", "all") else None
@@ -47,7 +47,7 @@ def test_options_on_each_route(classes, rows, option):
     groups = rng.integers(3, 6, rows) if option in ("groups", "all") else None
     weights = rng.integers(1, 9, rows) / 4 if option in ("weights", "all") else None
     accumulator = ct.Accumulator(ignore=ignore, confusion=option in ("confusion", "all"))
-    for _ in range(2):  # a small batch takes the lane the second time
+    for _ in range(2):  # the second time, every label has a slot
         accumulator.update(true, pred, groups=groups, sample_weight=weights)
     r, amounts = accumulator.result(), 2 * (np.ones(rows) if weights is None else weights)
     for key, part in {None: r, **r.groups}.items():
@@ -64,7 +64,7 @@ def test_options_on_each_route(classes, rows, option):
 
 @pytest.mark.parametrize("bad", [-1, 10, 2**32, -(2**63)])
 @pytest.mark.parametrize("rows", [5, ROWS, 1_200_000])
-def test_a_label_out_of_range_is_found_on_every_route(bad, rows):
+def test_a_label_out_of_range_is_found_at_each_size(bad, rows):
     true, pred = predictions(rows, 10)
     accumulator = ct.Accumulator(10).update(true[:5], pred[:5])
     pred[-3:] = bad
@@ -73,7 +73,7 @@ def test_a_label_out_of_range_is_found_on_every_route(bad, rows):
 
 
 @pytest.mark.parametrize("rows", [5, ROWS])
-def test_weights_are_checked_on_every_route(rows):
+def test_weights_are_checked_at_each_size(rows):
     true, pred = predictions(rows, 3)
     weights = np.ones(rows)
     accumulator = ct.Accumulator(3).update(true, pred, sample_weight=weights)
@@ -84,7 +84,7 @@ def test_weights_are_checked_on_every_route(rows):
     assert accumulator.update(true, pred, sample_weight=weights).result().n == 2 * rows - 1
 
 
-def test_the_lane_does_not_misread_other_layouts():
+def test_other_layouts_are_not_misread():
     true, pred = predictions(60, 5)
     accumulator = ct.Accumulator(5).update(true, pred)
     forms = [lambda a: a.astype(">i8"), lambda a: np.repeat(a, 2)[::2], lambda a: a.reshape(6, 10).T, np.int32]

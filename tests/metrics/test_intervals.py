@@ -8,10 +8,13 @@ from scipy import stats
 
 import classtally as ct
 from bench.simulate_intervals import simulate
-from classtally._metrics.registry import OVERALL, PER_CLASS
+from classtally._metrics.registry import Overall, PerClass, names_of
 from tests.support import predictions, result
 
-NAMES = [*OVERALL, *(f"{average}_{base}" for average in ("macro", "micro", "weighted") for base in [*PER_CLASS, "f2"])]
+NAMES = [
+    *names_of(Overall),
+    *(f"{average}_{base}" for average in ("macro", "micro", "weighted") for base in [*names_of(PerClass), "f2"]),
+]
 MATRIX = np.array([[90, 30, 0], [30, 50, 10], [10, 10, 40]])
 
 

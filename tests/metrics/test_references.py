@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as sk
 
 import classtally as ct
-from classtally._metrics.registry import OVERALL, PER_CLASS
+from classtally._metrics.registry import Overall, PerClass, names_of
 from tests.support import result
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:sklearn", "ignore::RuntimeWarning:sklearn")
@@ -51,8 +51,8 @@ def close(expected, **tolerance):
 
 
 def test_every_registered_metric_has_a_reference():
-    assert set(PER_CLASS) <= set(EXACT)
-    assert set(OVERALL) == set(SKLEARN_OVERALL)
+    assert set(names_of(PerClass)) <= set(EXACT)
+    assert set(names_of(Overall)) == set(SKLEARN_OVERALL)
 
 
 def two_by_two(rows, label):
@@ -89,7 +89,7 @@ def test_overall_metrics_match_fractions(rows, ignore):
     rows = [row for row in rows if row[0] != ignore]
     n = sum(row[2] for row in rows)
     if not n:
-        assert all(math.isnan(r.metric(name)) for name in OVERALL)
+        assert all(math.isnan(r.metric(name)) for name in names_of(Overall))
         return
     tables = [two_by_two(rows, label) for label in range(5)]
     right, true, pred = sum(t[0] for t in tables), [t[0] + t[2] for t in tables], [t[0] + t[1] for t in tables]

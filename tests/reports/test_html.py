@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import classtally as ct
-from classtally._metrics.figures import page_data
 from classtally._reports import html
+from classtally._reports.figures import page_data
 from tests.support import predictions, result
 
 MARKUP = ["<script>document.title='ran'</script>", '"><img src="x.png">&amp;', "$x^2$ 猫"]
@@ -15,7 +15,7 @@ MARKUP = ["<script>document.title='ran'</script>", '"><img src="x.png">&amp;', "
 
 def page(r, *, exclude=None, intervals=False, title="Report"):
     summary = r.to_dict(exclude=exclude, intervals=intervals)
-    return html.render_html(summary, page_data(r._source, exclude), title=title)
+    return html.render_html(summary, page_data(r._tables, exclude), title=title)
 
 
 def full_result(names, rows=900):
@@ -112,7 +112,7 @@ def test_intervals_on_small_slices_come_with_a_caveat(rows, is_doubted):
 
 def test_excluded_class_is_marked_and_leaves_the_figures():
     r = full_result(["a", "b", "c"])
-    figures = page_data(r._source, [0])
+    figures = page_data(r._tables, [0])
     assert rows_of(page(r, exclude=[0]))[0][0] == "a (excluded)"
     assert figures["time"][0]["overall"] == r.f1("macro", exclude=[0])
     assert [line["name"] for line in figures["curves"][0]["lines"]] == ["b", "c"]

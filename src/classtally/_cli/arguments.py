@@ -4,8 +4,8 @@ import argparse
 from typing import Any, NoReturn
 
 from classtally import __version__
-from classtally._errors import InputError
 from classtally._logs.plan import UNITS
+from classtally._support.errors import InputError
 
 FORMATS = {".txt": "text", ".json": "json", ".csv": "csv", ".md": "markdown", ".html": "html"}
 

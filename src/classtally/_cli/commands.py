@@ -7,13 +7,13 @@ from argparse import Namespace
 from typing import Any, NamedTuple
 
 from classtally._accumulator import Accumulator
-from classtally._errors import InputError
+from classtally._comparing.comparison import Comparison
 from classtally._logs.finding import find_inputs
 from classtally._logs.progress import progress_bar
 from classtally._logs.score import Job
 from classtally._persistence import load
 from classtally._state.merge import check_shard
-from classtally._streams.comparison import Comparison
+from classtally._support.errors import InputError
 
 
 class Counted(NamedTuple):
@@ -66,7 +66,7 @@ def merge_files(arguments: Namespace) -> Counted:
                 )
             else:
                 try:
-                    skipped += not state._id_state.shards.isdisjoint(total._id_state.shards)
+                    skipped += not state._shards.isdisjoint(total._shards)
                     total.merge(state, duplicates="skip" if arguments.skip_duplicates else "error")
                 except InputError as error:
                     raise InputError(f"{source.name}: {error}") from None

@@ -7,11 +7,11 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from classtally._errors import InputError
-from classtally._labels import Label, quote
 from classtally._metrics.registry import parse
-from classtally._metrics.result import Result
 from classtally._reports.outline import key_part
+from classtally._result import Result
+from classtally._support.errors import InputError, quote
+from classtally._support.labels import Label
 
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt, "==": operator.eq}
 _GATE = re.compile(
@@ -71,11 +71,11 @@ def read_gate(text: str, as_label: Callable[[str, str], Label]) -> Gate:
 
 def known_label(result: Any, text: str | None, label: Any) -> Any:
     """The class that an option means: as a log would spell it, or else by its exact text or its display name."""
-    source = getattr(result, "a", result)._source
-    if text is None or label in source.places:
+    tables = getattr(result, "a", result)._tables
+    if text is None or label in tables.places:
         return label
-    by_name = {name: key for key, name in (source.settings.names or {}).items()}
-    return text if text in source.places else by_name.get(text, by_name.get(str(label), label))
+    by_name = {name: key for key, name in (tables.settings.names or {}).items()}
+    return text if text in tables.places else by_name.get(text, by_name.get(str(label), label))
 
 
 def failures(

@@ -10,7 +10,7 @@ from classtally._cli import output
 from classtally._cli.arguments import make_parser
 from classtally._cli.commands import count_logs, job_of, merge_files
 from classtally._cli.gates import failures, known_label, read_gate
-from classtally._errors import ClasstallyError, InputError
+from classtally._support.errors import ClasstallyError, InputError
 
 GATE_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 _MAX_FAILURES = 20

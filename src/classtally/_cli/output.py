@@ -10,16 +10,16 @@ from typing import Any
 
 from classtally._cli.arguments import FORMATS
 from classtally._cli.commands import Counted
-from classtally._errors import FileError, InputError
-from classtally._files import naming_file, write_atomically
-from classtally._labels import Label
-from classtally._metrics.figures import page_data
-from classtally._metrics.result import Result
+from classtally._reports.figures import page_data
 from classtally._reports.html import render_comparison_html, render_html
 from classtally._reports.markdown import render_markdown
 from classtally._reports.outline import Summary, comparison_outline, outline, visible
 from classtally._reports.spreadsheet import render_csv
 from classtally._reports.text import lay_out
+from classtally._result import Result
+from classtally._support.errors import FileError, InputError
+from classtally._support.files import naming_file, write_atomically
+from classtally._support.labels import Label
 
 
 def check_destinations(arguments: Namespace) -> None:
@@ -43,8 +43,8 @@ def format_of(arguments: Namespace) -> str:
 def summarize(result: Any, arguments: Namespace, exclude: Sequence[Label]) -> Summary:
     if not isinstance(result, Result):
         return result.to_dict(exclude=exclude)
-    source = result._source
-    has_intervals = not source.weighted and (source.settings.confusion or source.settings.multilabel)
+    tables = result._tables
+    has_intervals = not tables.weighted and (tables.settings.confusion or not tables.has_one_label)
     return result.to_dict(
         exclude=exclude, intervals=arguments.intervals or (format_of(arguments) == "html" and has_intervals)
     )
@@ -59,7 +59,7 @@ def render(kind: str, summary: Summary, result: Any, counted: Counted) -> str:
     if kind == "html" and is_comparison:
         return render_comparison_html(summary, counted.models, title=counted.title)
     if kind == "html":
-        return render_html(summary, page_data(result._source, summary["excluded"] or None), title=counted.title)
+        return render_html(summary, page_data(result._tables, summary["excluded"] or None), title=counted.title)
     blocks = comparison_outline(summary, counted.models) if is_comparison else outline(summary)
     return (
         lay_out(blocks)

@@ -1,12 +1,45 @@
 """Anything array-like as a NumPy array, without a copy where its library allows."""
 
+import sys
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
+from numpy.typing import NDArray
 
-from classtally._errors import InputError
-from classtally._inputs.coded import Array, where
-from classtally._labels import quote
+from classtally._inputs.dlpack import viewer_for
+from classtally._kernels.records import BFLOAT16
+from classtally._support.errors import InputError, Position
+from classtally._support.labels import Invalid
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+KERNEL_TYPES = frozenset([*map(np.dtype, "?bBhHiIlLqQefd"), BFLOAT16])
+_HOST_DEVICES = (1, 3, 11)  # DLPack's codes for plain and pinned host memory
+
+_tensor_type: Any = None  # torch.Tensor, once one has been met
+_view_tensor: Any = None
+
+
+def plain(value: Any) -> Array | None:
+    """`value` as an array that kernels can read, if that takes no copy and no questions."""
+    kind = type(value)
+    if kind is ndarray:
+        return value if value.dtype in KERNEL_TYPES else None
+    return _view_tensor(value) if kind is _tensor_type and not value.is_neg() else None
+
+
+def on_device(value: Any) -> bool:
+    """Whether `value` is a tensor outside host memory."""
+    library = library_of(value)
+    if library == "torch":
+        return not value.is_cpu
+    if library or isinstance(value, ndarray):
+        return False
+    if hasattr(value, "devices"):  # JAX, whose sharded arrays have no single DLPack device
+        return any(device.platform != "cpu" for device in value.devices())
+    return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] not in _HOST_DEVICES
 
 
 def library_of(value: object) -> str:
@@ -19,13 +52,12 @@ def library_of(value: object) -> str:
 
 
 def as_array(value: Any, name: str) -> Array:
-    """`value` as an array. A masked array stays one, and bfloat16 stays as it came or turns to float32."""
+    """`value` as an array. A masked array stays one, and bfloat16 becomes `BFLOAT16`."""
     if isinstance(value, np.ma.MaskedArray):
         return value
     library = library_of(value)
     if library == "torch":
-        narrow = value.is_floating_point() and value.element_size() < 4
-        return np.asarray((value.float() if narrow else value).numpy(force=True))
+        return _tensor_as_array(value)
     if library == "scipy":
         raise InputError(f"{name} is a sparse matrix, which only update() takes, with multilabel=True.")
     try:
@@ -33,9 +65,30 @@ def as_array(value: Any, name: str) -> Array:
             return np.from_dlpack(value)
         if hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):
             return np.asarray(value.get())  # CuPy refuses to be copied implicitly
-        return np.asarray(value)
+        array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError, BufferError) as error:
         raise InputError(f"{name} can't be read as an array: {error}. Pass a rectangular array.") from error
+    if array.dtype.kind == "V" and array.dtype.names is None and array.dtype != BFLOAT16:  # JAX's narrow floats
+        return array.view(BFLOAT16) if array.dtype.name == "bfloat16" else array.astype(np.float32)
+    return array
+
+
+def _tensor_as_array(tensor: Any) -> Array:
+    global _tensor_type, _view_tensor
+    torch = sys.modules["torch"]
+    if _tensor_type is None:
+        _view_tensor = viewer_for(torch.Tensor) or (lambda other: _tensor_as_array(other) if other.is_cpu else None)
+        _tensor_type = torch.Tensor
+    if tensor.dtype == torch.bfloat16:
+        return tensor.detach().view(torch.int16).numpy(force=True).view(BFLOAT16)
+    return (tensor.float() if tensor.is_floating_point() and tensor.element_size() < 2 else tensor).numpy(force=True)
+
+
+def widened(array: Array) -> Array:
+    """The array in a type that NumPy computes with."""
+    if array.dtype == BFLOAT16:
+        return np.left_shift(array.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
+    return array.astype(np.float32) if array.dtype == np.float16 else array
 
 
 def split_mask(array: Array) -> tuple[Array, Array | None]:
@@ -45,12 +98,12 @@ def split_mask(array: Array) -> tuple[Array, Array | None]:
 
 
 def as_numbers(value: Any, name: str) -> tuple[Array, Array | None]:
-    """An array of booleans, integers or floats, and its mask. Missing values become NaN."""
+    """An array of one of the `KERNEL_TYPES`, and its mask. Missing values become NaN."""
     array, mask = split_mask(as_array(value, name))
-    if array.dtype.kind in "biuf":
+    if array.dtype in KERNEL_TYPES:
         return array, mask
-    if array.dtype.kind == "V" and array.dtype.names is None:  # bfloat16 and its kin
-        return array.astype(np.float32), mask
+    if array.dtype.kind in "biuf":
+        return array.astype(array.dtype.newbyteorder("=") if array.itemsize <= 8 else np.float64), mask
     numbers = np.empty(array.size)
     for position, item in enumerate(array.ravel().tolist()):
         try:
@@ -58,5 +111,29 @@ def as_numbers(value: Any, name: str) -> tuple[Array, Array | None]:
                 raise TypeError
             numbers[position] = np.nan if item is None or type(item).__name__ == "NAType" else item
         except (TypeError, ValueError, OverflowError):
-            raise InputError(f"{where(name, array.shape, position)} is {quote(item)}. Pass a number.") from None
+            raise Invalid(item, "", "Pass a number").error(name, position_of(position, array.shape)) from None
     return numbers.reshape(array.shape), mask
+
+
+def position_of(row: int, shape: Shape) -> Position:
+    """A flat position as the user would index it."""
+    return tuple(map(int, np.unravel_index(row, shape or (1,))))
+
+
+def flat(array: Array, start: int, stop: int) -> Array:
+    """Items `start:stop` in C order, copying no others."""
+    is_even = array.ndim == 1 or array.flags.c_contiguous
+    return array.reshape(-1)[start:stop] if is_even else array.flat[start:stop]
+
+
+def require_shape(name: str, shape: Shape, expected: Shape, other: str = "y_true has shape") -> None:
+    """Shapes must be equal, except that `(n, 1)` goes with `(n,)`."""
+    shape, expected = tuple(shape) or (1,), tuple(expected) or (1,)
+    if shape == expected or (0 in shape and 0 in expected):
+        return
+    shorter, longer = sorted([shape, expected], key=len)
+    if len(shorter) == 1 and longer == (*shorter, 1):
+        return
+    has_class_axis = name == "y_pred" and len(shape) == len(expected) + 1
+    remedy = "For scores, use update_proba or update_logits" if has_class_axis else "Pass one value for each row"
+    raise InputError(f"{name} has shape {shape}, but {other} {expected}. {remedy}.")

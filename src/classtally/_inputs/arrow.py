@@ -5,17 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from classtally import _kernels
-from classtally._inputs.coded import Array, Coded, Column, factorize_fixed_width, factorize_objects
+from classtally._inputs.arrays import Array
+from classtally._inputs.coded import Coded, LazyColumn, factorize_bytes, factorize_fixed_width, factorize_objects
 
 
-def arrow_column(array: Any, name: str) -> Column:
+def arrow_column(array: Any) -> Array | LazyColumn:
     """Wrap an `Array` or a `ChunkedArray`."""
-    column = Column(name, (len(array),), lambda start, stop: read_arrow(array.slice(start, stop - start)))
     whole = array.chunk(0) if getattr(array, "num_chunks", 0) == 1 else array
-    if not hasattr(whole, "chunks") and _holds_integers(whole) and len(whole):
-        column.integers = np.require(whole.to_numpy(), requirements="A")
-    return column
+    if not hasattr(whole, "chunks") and _holds_integers(whole):
+        return whole.to_numpy()
+    return LazyColumn((len(array),), lambda start, stop: read_arrow(array.slice(start, stop - start)))
 
 
 def read_arrow(array: Any) -> Coded:
@@ -27,11 +26,11 @@ def read_arrow(array: Any) -> Coded:
     if pa.types.is_dictionary(kind):
         return _read_dictionary(array)
     if _holds_integers(array):
-        return Coded(np.require(array.to_numpy(), np.int64, "A"))
+        return Coded(array.to_numpy())
     if pa.types.is_string_view(kind):
         return read_arrow(array.cast(pa.large_string()))
     if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()) and len(array):
-        codes, first_rows = _kernels.hashing.factorize(*_string_buffers(array))
+        codes, first_rows = factorize_bytes(*_string_buffers(array))
         values = array.take(first_rows)
         if array.null_count:
             # A null has the bytes of the empty string, so it may be what stands for one.

@@ -8,38 +8,40 @@ from typing import Any
 
 import numpy as np
 
-from classtally._errors import InputError
-from classtally._inputs.arrays import as_array, library_of, split_mask
+from classtally._inputs.arrays import KERNEL_TYPES, Array, as_array, flat, library_of, on_device, split_mask, widened
 from classtally._inputs.arrow import arrow_column
-from classtally._inputs.coded import Array, Coded, Column, factorize_fixed_width, factorize_objects, factorize_strings
-from classtally._labels import INT64_MAX
+from classtally._inputs.coded import Coded, LazyColumn, factorize_fixed_width, factorize_objects, factorize_strings
+from classtally._support.errors import InputError
+from classtally._support.labels import INT64_MAX
 
 _MANY_STRINGS = 2**13
 
 
-def as_column(value: Any, name: str) -> Column:
-    """Wrap `value`. Its labels are read, and judged, only when a stretch is asked for."""
-    if isinstance(value, Column):
+def as_column(value: Any, name: str, hidden: list[Array]) -> Any:
+    """An array that kernels can read, a `LazyColumn`, or a tensor on a device. A masked array's mask joins `hidden`."""
+    if isinstance(value, LazyColumn) or on_device(value):
         return value
     library = library_of(value)
     if library == "pyarrow" and hasattr(value, "null_count"):
-        return arrow_column(value, name)
+        return arrow_column(value)
     if library == "pandas" and getattr(value, "ndim", 0) == 1:
-        return _pandas_column(getattr(value, "array", value), name)
+        return _pandas_column(getattr(value, "array", value))
     if library == "polars" and hasattr(value, "dtype"):
-        return _polars_column(value, name)
+        return _polars_column(value)
     if isinstance(value, Set | Mapping):
         raise InputError(f"{name} is a {type(value).__name__}, which has no rows. Pass a list or an array.")
     if isinstance(value, str | bytes):
         return _list_column([value], name)
     if hasattr(value, "__array__") or hasattr(value, "__dlpack__"):
-        return _array_column(as_array(value, name), name)
+        array, mask = split_mask(as_array(value, name))
+        hidden += [] if mask is None else [mask]
+        return _array_column(array)
     if isinstance(value, list | tuple):
         return _list_column(value, name)
     return _list_column(list(value) if isinstance(value, Iterable) else [value], name)
 
 
-def _list_column(rows: Sequence[Any], name: str) -> Column:
+def _list_column(rows: Sequence[Any], name: str) -> Array | LazyColumn:
     if rows and (isinstance(rows[0], list | tuple) or np.ndim(rows[0])):
         if len({len(row) if hasattr(row, "__len__") else -1 for row in rows}) > 1:
             raise InputError(
@@ -48,8 +50,8 @@ def _list_column(rows: Sequence[Any], name: str) -> Column:
             )
         # As objects, since NumPy would turn the 1 of [1, "a"] into "1".
         nested = [row.tolist() if hasattr(row, "tolist") else row for row in rows]
-        return _array_column(np.array(nested, object), name)
-    return Column(name, (len(rows),), lambda start, stop: _read_objects(rows[start:stop]), needs_gil=True)
+        return _array_column(np.array(nested, object))
+    return LazyColumn((len(rows),), lambda start, stop: _read_objects(rows[start:stop]), needs_gil=True)
 
 
 def _read_objects(objects: Sequence[Any]) -> Coded:
@@ -60,65 +62,37 @@ def _read_objects(objects: Sequence[Any]) -> Coded:
         return coded or factorize_objects(objects)
 
 
-def _array_column(masked: Array, name: str) -> Column:
-    array, mask = split_mask(masked)
-    flat = array.reshape(-1) if array.flags.c_contiguous or array.ndim == 1 else None
-    if flat is not None:
-        column = Column(name, array.shape, lambda start, stop: _read_array(flat[start:stop]))
-    else:
-        column = Column(name, array.shape, lambda start, stop: _read_array(flat_stretch(array, start, stop)))
-    column.hidden = None if mask is None else mask.reshape(-1)
-    column.needs_gil = array.dtype.kind in "OT"
-    if flat is not None and flat.flags.c_contiguous and flat.flags.aligned and _is_plain_integer(flat):
-        column.integers = flat.view(np.uint8) if flat.dtype.kind == "b" else flat
-    return column
+def _array_column(array: Array) -> Array | LazyColumn:
+    if array.dtype in KERNEL_TYPES:
+        return array
+    return LazyColumn(array.shape, lambda start, stop: read_array(flat(array, start, stop)), array.dtype.kind in "OT")
 
 
-def flat_stretch(array: Array, start: int, stop: int, trailing: int = 0) -> Array:
-    """Rows `start:stop` of `array` with all but `trailing` axes flattened, copying little else."""
-    tail = array.shape[array.ndim - trailing :]
-    if array.ndim == trailing + 1:
-        return array[start:stop]
-    per_entry = int(np.prod(array.shape[1 : array.ndim - trailing]))
-    first, last = start // per_entry, (stop - 1) // per_entry
-    if first == last:
-        return flat_stretch(array[first], start - first * per_entry, stop - first * per_entry, trailing)
-    head = flat_stretch(array, start, (first + 1) * per_entry, trailing)
-    middle = array[first + 1 : last].reshape(-1, *tail)
-    return np.concatenate([head, middle, flat_stretch(array, last * per_entry, stop, trailing)])
-
-
-def _is_plain_integer(array: Array) -> bool:
-    # uint64 is not: values beyond int64 would wrap into the negative labels.
-    return array.dtype.isnative and (array.dtype.kind in "bi" or array.dtype in (np.uint8, np.uint16, np.uint32))
-
-
-def _read_array(stretch: Array) -> Coded:
-    kind = stretch.dtype.kind
-    if kind in "bi" or (kind == "u" and (stretch.itemsize < 8 or stretch.max(initial=0) <= INT64_MAX)):
-        return Coded(np.require(stretch, np.int64, ["C", "A"]))
-    if kind == "V" and stretch.dtype.names is None:  # bfloat16 and its kin
-        stretch, kind = stretch.astype(np.float32), "f"
-    if kind == "f" and float(np.abs(stretch).max(initial=0)) < 2.0**63:
-        integers = stretch.astype(np.int64)
-        if (integers == stretch).all():
+def read_array(chunk: Array) -> Coded:
+    chunk = widened(chunk)
+    kind = chunk.dtype.kind
+    if kind in "bi" or (kind == "u" and (chunk.itemsize < 8 or chunk.max(initial=0) <= INT64_MAX)):
+        return Coded(np.require(chunk, np.int64, ["C", "A"]))
+    if kind == "f" and float(np.abs(chunk).max(initial=0)) < 2.0**63:
+        integers = chunk.astype(np.int64)
+        if (integers == chunk).all():
             return Coded(integers)
-    if kind in "ufSU" and stretch.itemsize:
-        return Coded(*factorize_fixed_width(stretch))
+    if kind in "ufSU" and chunk.itemsize:
+        return Coded(*factorize_fixed_width(chunk))
     if kind in "mM":
-        codes, ticks = factorize_fixed_width(stretch.astype(np.int64))
-        return Coded(codes, list(np.array(ticks).astype(stretch.dtype)))
-    return _read_objects(stretch.tolist())
+        codes, ticks = factorize_fixed_width(chunk.astype(np.int64))
+        return Coded(codes, list(np.array(ticks).astype(chunk.dtype)))
+    return _read_objects(chunk.tolist())
 
 
-def _pandas_column(values: Any, name: str) -> Column:
+def _pandas_column(values: Any) -> Array | LazyColumn:
     if hasattr(values, "categories"):
-        return Column(name, (len(values),), partial(_read_categorical, values.codes, values.categories))
+        return LazyColumn((len(values),), partial(_read_categorical, values.codes, values.categories))
     if hasattr(values.dtype, "pyarrow_dtype") or str(getattr(values.dtype, "storage", "")).startswith("pyarrow"):
-        return arrow_column(values.__arrow_array__(), name)
+        return arrow_column(values.__arrow_array__())
     # With a missing value, nullable integers would come as floats and lose their low digits.
     inexact = values.dtype.kind in "iu" and values.isna().any()
-    return _array_column(np.asarray(values, object if inexact else None), name)
+    return _array_column(np.asarray(values, object if inexact else None))
 
 
 def _read_categorical(all_codes: Array, categories: Any, start: int, stop: int) -> Coded:
@@ -127,13 +101,13 @@ def _read_categorical(all_codes: Array, categories: Any, start: int, stop: int) 
     return Coded(codes, [next(values) if code >= 0 else None for code in used])
 
 
-def _polars_column(series: Any, name: str) -> Column:
+def _polars_column(series: Any) -> Array | LazyColumn:
     polars = sys.modules["polars"]
     if series.dtype in (polars.String, polars.Categorical, polars.Enum):
-        return Column(name, (len(series),), lambda start, stop: _read_polars_text(series[start:stop]))
+        return LazyColumn((len(series),), lambda start, stop: _read_polars_text(series[start:stop]))
     if series.null_count() or series.dtype == getattr(polars, "Int128", None):
-        return Column(name, (len(series),), lambda start, stop: _read_objects(series[start:stop].to_list()))
-    return _array_column(series.to_numpy(), name)
+        return LazyColumn((len(series),), lambda start, stop: _read_objects(series[start:stop].to_list()))
+    return _array_column(series.to_numpy())
 
 
 def _read_polars_text(series: Any) -> Coded:

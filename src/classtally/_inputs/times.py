@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from classtally._errors import InputError
-from classtally._inputs.arrays import as_array, as_numbers
-from classtally._inputs.coded import Array, Shape, require_shape, where
+from classtally._inputs.arrays import Array, Shape, as_array, as_numbers, position_of, require_shape
+from classtally._support.labels import Invalid
 
 _LATEST = 1e11  # the year 5138, or a date of today in milliseconds
 
@@ -26,10 +25,9 @@ def as_seconds(value: Any, name: str, shape: Shape) -> Array:
     seconds = np.reshape(seconds, -1).astype(np.float64)
     if not (valid := np.abs(seconds) < _LATEST).all():
         place = int(valid.argmin())
-        raise InputError(
-            f"{where(name, shape, place) if times.ndim else name} is {times.flat[place]}. "
-            "Pass seconds since 1970, not milliseconds, or datetimes."
-        )
+        time = times.flat[place].item() if times.dtype.kind in "iuf" else times.flat[place]
+        invalid = Invalid(time, "", "Pass seconds since 1970, not milliseconds, or datetimes")
+        raise invalid.error(name, position_of(place, shape) if times.ndim else None)
     return seconds
 
 

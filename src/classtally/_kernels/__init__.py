@@ -1,29 +1,47 @@
 """The compiled loops: arrays in, arrays out.
 
-Numba takes a third of a second to import, so a kernel module is loaded when it is first used, as in
-`_kernels.counting.count_cells(...)`.
-
-Numba checks no bounds and its cache doesn't notice changes in other files. So every kernel checks the
-indices that it takes from data, and keeps its helpers in its own file.
+A kernel is loaded when it is first used, as in `_kernels.count_labels(...)`. Numba is imported only if it must be
+compiled.
 """
 
-import importlib
-from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from classtally._lock import LOCK
-
-__all__ = ["INVALID", "UNJUDGED", "argmax", "counting", "hashing", "histogram", "lane", "multilabel", "text"]
-
-# A multilabel cell or a thresholded score is 0, 1 or one of these. Cached kernels hold the values: never change them.
-UNJUDGED, INVALID = 2, 3
+_MODULES = {
+    "argmax_16": "argmax",
+    "argmax_32": "argmax",
+    "argmax_64": "argmax",
+    "bin_scores": "probabilities",
+    "compare_cells": "thresholds",
+    "count_buffered": "single_label",
+    "count_cells": "multilabel",
+    "count_labels": "single_label",
+    "count_scores": "single_label",
+    "number_strings": "hashing",
+    "open_quote": "text",
+    "pass_threshold": "thresholds",
+    "view_tensor": "tensors",
+}
 
 if TYPE_CHECKING:
-    from classtally._kernels import argmax, counting, hashing, histogram, lane, multilabel, text
+    from classtally._kernels.argmax import argmax_16 as argmax_16
+    from classtally._kernels.argmax import argmax_32 as argmax_32
+    from classtally._kernels.argmax import argmax_64 as argmax_64
+    from classtally._kernels.hashing import number_strings as number_strings
+    from classtally._kernels.multilabel import count_cells as count_cells
+    from classtally._kernels.probabilities import bin_scores as bin_scores
+    from classtally._kernels.single_label import count_buffered as count_buffered
+    from classtally._kernels.single_label import count_labels as count_labels
+    from classtally._kernels.single_label import count_scores as count_scores
+    from classtally._kernels.tensors import view_tensor as view_tensor
+    from classtally._kernels.text import open_quote as open_quote
+    from classtally._kernels.thresholds import compare_cells as compare_cells
+    from classtally._kernels.thresholds import pass_threshold as pass_threshold
 else:
 
-    def __getattr__(name: str) -> ModuleType:
-        if name not in __all__:
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
             raise AttributeError(name)
-        with LOCK:  # a fork must not copy a half-imported Numba
-            return importlib.import_module(f"{__name__}.{name}")
+        from classtally._kernels.loading import load
+
+        globals()[name] = kernel = load(_MODULES[name], name)
+        return kernel

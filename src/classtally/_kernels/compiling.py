@@ -1,91 +1,74 @@
-"""Compiling each kernel for the argument types that it meets, with a disk cache where one works."""
+"""Compiling a kernel into object files that run without Numba: its loops, and an entry that Python can call."""
 
-import hashlib
+import importlib
 import inspect
-import types
-from collections.abc import Callable
-from typing import Any, Generic, ParamSpec, TypeVar, cast
+import re
+from typing import Any
 
+import llvmlite.binding as llvm
 import numba
-import numpy as np
-from numpy.typing import NDArray
+from llvmlite import ir
+from numba.core import cgutils
 
-from classtally._lock import LOCK
+from classtally._kernels import objects
+from classtally._kernels.loading import ENTRY, SYMBOLS, target_machine
+from classtally._kernels.objects import I64, POINTER
 
-Array = NDArray[Any]
-Params = ParamSpec("Params")
-Returned = TypeVar("Returned")
-
-# Typed loosely, because inside a kernel these are casts between machine types.
-u16: Any = np.uint16
-u32: Any = np.uint32
-u64: Any = np.uint64
-i32: Any = np.int32
-i64: Any = np.int64
+# Giving up the GIL can cost a thread its turn, which isn't worth it for less than this.
+_MIN_ITEMS_WITHOUT_GIL = 2**14
 
 
-class Kernel(Generic[Params, Returned]):
-    """A function over C-contiguous, native-endian arrays, scalars and None.
-
-    Branches on an argument being None are decided at compile time, and cost nothing in a loop.
-    """
-
-    def __init__(self, function: Callable[Params, Returned], writes: tuple[str, ...], nogil: bool) -> None:
-        self._function: Any = function
-        self._written = [name in writes for name in inspect.signature(function).parameters]
-        self._nogil = nogil
-        self._compiled: dict[tuple[Any, ...], Callable[..., Returned]] = {}
-
-    def __call__(self, *arguments: Params.args, **_: Params.kwargs) -> Returned:
-        return self._dispatcher(arguments)(*arguments)
-
-    def unchecked_for(self, *arguments: Any) -> Callable[..., Returned]:
-        """The machine code for arguments like these, which saves half a microsecond a call.
-
-        It checks no types: an array of another type, rank or layout would be misread.
-        """
-        dispatcher: Any = self._dispatcher(arguments)
-        return cast(Callable[..., Returned], dispatcher.get_overload(dispatcher.signatures[0]))
-
-    def _dispatcher(self, arguments: tuple[Any, ...]) -> Callable[..., Returned]:
-        key = tuple([(a.dtype, a.ndim) if type(a) is np.ndarray else type(a) for a in arguments])
-        if key not in self._compiled:
-            with LOCK:
-                if key not in self._compiled:
-                    self._compiled[key] = self._compile(tuple(map(_numba_type, arguments, self._written)))
-        return self._compiled[key]
-
-    def _compile(self, signature: tuple[Any, ...]) -> Callable[..., Returned]:
-        # Processes that add different signatures to one cache index at the same time can corrupt it. The
-        # index is named after the function, so each signature gets a function of its own.
-        source = self._function
-        function = types.FunctionType(source.__code__, source.__globals__)
-        function.__qualname__ = f"{source.__name__}_{hashlib.sha256(str(signature).encode()).hexdigest()[:12]}"
-        # Kernels allocate nothing, and without reference counts a call takes a third less time.
-        options = {"nogil": self._nogil, "_nrt": False, "error_model": "numpy"}
-        if not numba.config.BOUNDSCHECK:  # the cache would serve code compiled without the checks
-            for repair in (False, True):
-                try:
-                    if repair:
-                        numba.njit(cache=True, **options)(function).recompile()  # empties the index
-                    return cast(Callable[..., Returned], numba.njit(signature, cache=True, **options)(function))
-                except Exception:  # a damaged or unwritable cache fails in many ways; real errors recur below
-                    continue
-        return cast(Callable[..., Returned], numba.njit(signature, **options)(function))
+def compile_kernel(module: str, name: str) -> tuple[list[bytes], bool]:
+    """The object files, and whether they call something that only a process with Numba has."""
+    was_disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False  # kernels can't run as Python
+    try:
+        function = getattr(importlib.import_module(f"{__package__}.{module}"), name)
+        *annotations, returned = inspect.get_annotations(function).values()
+        signature = numba.int64(*map(objects.numba_type, annotations))
+        compiled = numba.njit(signature, **objects.OPTIONS)(function).overloads[signature.args]
+    finally:
+        numba.config.DISABLE_JIT = was_disabled
+    code, _ = compiled.library.serialize_using_object_code()[2]
+    entry = target_machine().emit_object(llvm.parse_assembly(str(_entry(compiled, annotations, returned, name))))
+    called = set(re.findall(r'^declare [^@]*@"?([\w.]+)', compiled.library.get_llvm_str(), re.MULTILINE))
+    return [code, entry], any(not symbol.startswith("llvm.") and symbol not in SYMBOLS for symbol in called)
 
 
-def kernel(*writes: str, nogil: bool = True) -> Callable[[Callable[Params, Returned]], Kernel[Params, Returned]]:
-    """Make a kernel that may write to the named arguments. The others may be read-only arrays."""
-    return lambda function: Kernel(function, writes, nogil)
+def _entry(compiled: Any, annotations: list[Any], returned: Any, name: str) -> Any:
+    """A METH_FASTCALL function that checks and unpacks the arguments, and calls the kernel."""
+    context, signature = compiled.target_context, compiled.signature
+    module = context.create_module(ENTRY)
+    function = ir.Function(module, ir.FunctionType(POINTER, [POINTER, POINTER, I64]), ENTRY)
+    builder = ir.IRBuilder(function.append_basic_block())
+    _, given, count = function.args
 
+    def refuse_if(condition: Any, problem: str = "got an argument of the wrong type") -> None:
+        with builder.if_then(condition, likely=False):
+            message = context.insert_const_string(module, f"The kernel {name} {problem}. Please report this.")
+            error = objects.symbol(builder, "classtally_error")
+            objects.call(builder, "PyErr_SetString", ir.VoidType(), error, builder.bitcast(message, POINTER))
+            builder.ret(POINTER(None))
 
-def helper(function: Callable[Params, Returned]) -> Callable[Params, Returned]:
-    """Make a function that kernels in the same file can call."""
-    jit = numba.njit(_nrt=False, error_model="numpy", forceinline=True, no_cpython_wrapper=True)
-    return cast(Callable[Params, Returned], jit(function))
+    refuse_if(builder.icmp_signed("!=", count, I64(len(annotations))))
+    arguments, items = [], I64(0)
+    for position, annotation in enumerate(annotations):
+        argument = objects.field(builder, given, 8 * position, POINTER)
+        arguments.append(objects.unpack(context, builder, annotation, argument, refuse_if))
+        if objects.tag_of(annotation) in ("column", "uint8"):
+            items = builder.add(items, objects.array_size(builder, argument))
 
-
-def _numba_type(argument: Any, written: bool) -> Any:
-    if isinstance(argument, np.ndarray):
-        return numba.types.Array(numba.from_dtype(argument.dtype), argument.ndim, "C", readonly=not written)
-    return numba.typeof(argument)
+    thread = cgutils.alloca_once_value(builder, POINTER(None))
+    is_long = builder.icmp_signed(">=", items, I64(_MIN_ITEMS_WITHOUT_GIL))
+    with builder.if_then(is_long):
+        builder.store(objects.call(builder, "PyEval_SaveThread", POINTER), thread)
+    kernel = context.declare_function(module, compiled.fndesc)
+    status, result = context.call_conv.call_function(builder, kernel, signature.return_type, signature.args, arguments)
+    with builder.if_then(is_long):
+        objects.call(builder, "PyEval_RestoreThread", ir.VoidType(), builder.load(thread))
+    refuse_if(status.is_error, "went out of bounds, or got a record of the wrong types")
+    builder.ret(
+        builder.inttoptr(result, POINTER)
+        if returned is object
+        else objects.call(builder, "PyLong_FromLongLong", POINTER, result)
+    )
+    return module

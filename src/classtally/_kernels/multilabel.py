@@ -1,33 +1,95 @@
-"""Counting indicator matrices. A cell is 0 or 1, `UNJUDGED` or `INVALID`."""
+"""Counting multilabel rows, whose cells have been sorted into fields."""
 
-from classtally._kernels import INVALID, UNJUDGED
-from classtally._kernels.compiling import Array, i32, kernel, u64
+from classtally._kernels.objects import f64, i32, i64, part, stack, u32
+from classtally._kernels.records import (
+    BLOCK,
+    FN,
+    FP,
+    IGNORED_ROW,
+    INVALID,
+    TP,
+    UNJUDGED,
+    Bytes,
+    Decisions,
+    Int64s,
+    Lookups,
+    RowOptions,
+    Target,
+)
+from classtally._kernels.rows import (
+    add_float,
+    add_hashed,
+    add_scores,
+    add_totals,
+    has_room,
+    read_groups,
+    require_slots,
+    weigh,
+)
 
 
-@kernel("out")
-def read_cells(values: Array, ignore: int | None, out: Array) -> None:
-    for i in range(len(values)):
-        cell = i32(values[i] == 1) if (values[i] == 0) | (values[i] == 1) else i32(INVALID)
-        if ignore is not None:
-            cell = i32(UNJUDGED) if values[i] == ignore else cell
-        out[i] = cell
+def count_cells(
+    target: Target,
+    lookups: Lookups,
+    fields: Bytes,
+    offsets: Int64s,
+    options: RowOptions,
+    decided: Decisions,
+    first: int,
+    stop: int,
+    is_atomic: int,
+) -> int:
+    """As `count_labels`. Every row has the same columns; or with `offsets`, its own run of cells, each with a slot."""
+    groups, status, times, amounts = stack(i32, BLOCK), stack(i32, BLOCK), stack(i64, BLOCK), stack(f64, BLOCK)
+    hits, extras, misses = stack(i32, BLOCK), stack(i32, BLOCK), stack(i32, BLOCK)
+    slots, labels, classes = lookups.columns, target.labels, target.classes
+    counts, sums, carry, width = classes.counts, classes.sums, classes.carry, len(slots)
+    lacks_columns = not lookups.pred.size
+    origin = stop - (len(offsets) - 1 if len(offsets) else len(fields) // width)
 
+    is_adding, start, rows, entries = not is_atomic or stop - first <= BLOCK, first, 0, 0
+    while start < stop:
+        n = min(BLOCK, stop - start)
+        for i in range(n):
+            row = start - origin + i
+            begin, size = (offsets[row], offsets[row + 1] - offsets[row]) if len(offsets) else (row * width, width)
+            own, tp, fp, fn, unjudged, invalid = (
+                part(fields, begin, size),
+                i32(0),
+                i32(0),
+                i32(0),
+                i32(0),
+                lacks_columns,
+            )
+            for cell in range(size):
+                tp, fp, fn = i32(tp + (own[cell] == TP)), i32(fp + (own[cell] == FP)), i32(fn + (own[cell] == FN))
+                unjudged, invalid = i32(unjudged + (own[cell] == UNJUDGED)), invalid | (own[cell] == INVALID)
+            for cell in range(size if len(offsets) else 0):
+                invalid |= slots[begin + cell] < 0
+            hits[i], extras[i], misses[i], status[i] = tp, fp, fn, IGNORED_ROW if 0 < size == unjudged else -invalid
+        read_groups(options.groups, lookups.groups, start, n, stop, groups)
+        met = weigh(target, options, start, n, stop, status, times, amounts)
+        is_known = require_slots(status, times, n) & require_slots(groups, times, n)
+        rows, entries = (met[0] + met[1], entries) if is_adding else (rows + met[0] + met[1], entries + n)
+        if not is_known or met[0] < 0 or not has_room(target, rows, entries + n * is_adding):
+            break
 
-@kernel("classes", "samples")
-def count_indicators(
-    true: Array, pred: Array, groups: Array | None, amounts: Array | None, classes: Array, samples: Array
-) -> None:
-    """Fill group × (TP, FP, FN, unjudged) × label, and each row's own (TP, FP, FN). Groups must be in range."""
-    for row in range(len(true)):
-        group = u64(0) if groups is None else u64(groups[row])
-        amount = 1 if amounts is None else amounts[row]
-        hits = extras = misses = i32(0)
-        for label in range(true.shape[1]):
-            t, p = true[row, label], pred[row, label]
-            tp, fp, fn = (t == 1) & (p == 1), (t == 0) & (p == 1), (t == 1) & (p == 0)
-            classes[group, 0, label] += amount * tp
-            classes[group, 1, label] += amount * fp
-            classes[group, 2, label] += amount * fn
-            classes[group, 3, label] += amount * (t == UNJUDGED)
-            hits, extras, misses = i32(hits + tp), i32(extras + fp), i32(misses + fn)
-        samples[0, row], samples[1, row], samples[2, row] = hits, extras, misses
+        if is_adding:
+            add_totals(target, groups, times, n, True, met)
+            add_hashed(target, groups, hits, extras, misses, times, amounts, n)
+            if len(decided.bins):
+                add_scores(target, decided, slots, stop - start, groups, times, amounts, n)
+            for i in range(n):
+                row, base, repeats, amount = start - origin + i, groups[i] * labels, times[i], amounts[i]
+                begin, size = (offsets[row], offsets[row + 1] - offsets[row]) if len(offsets) else (row * width, width)
+                own, own_slots = part(fields, begin, size), part(slots, begin if len(offsets) else 0, size)
+                for cell in range(size if repeats else 0):
+                    place, is_kept = 4 * (base + u32(own_slots[cell])) + (own[cell] & 3), own[cell] <= UNJUDGED
+                    if len(counts):
+                        counts[place] += repeats * is_kept
+                    else:
+                        add_float(sums, carry, place, amount * is_kept)
+        start += n
+        if start == stop and not is_adding:
+            is_adding, start, entries = True, first, -BLOCK  # there is room for all
+    return start

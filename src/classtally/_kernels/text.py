@@ -1,26 +1,15 @@
 """Finding where a log may be cut into chunks. Splitting them into fields is pyarrow's work."""
 
-from classtally._kernels.compiling import Array, kernel, u64
+from classtally._kernels.objects import u64
+from classtally._kernels.records import Bytes
 
 _QUOTE, _SPACE, _LF, _CR = 34, 32, 10, 13
 
 
-@kernel()
-def count_byte(data: Array, byte: int) -> int:
-    narrow, count = data.dtype.type, 0
-    for start in range(0, len(data), 128):
-        block = narrow(0)  # sums of one byte fill a vector register
-        for i in range(min(128, len(data) - start)):
-            block = narrow(block + (data[u64(start + i)] == narrow(byte)))
-        count += block
-    return count
+def open_quote(data: Bytes, start: int, separator: int) -> int:
+    """Twice the place of the first quote that opens a field and isn't properly closed, or -2.
 
-
-@kernel()
-def open_quote(data: Array, start: int, separator: int) -> tuple[int, bool]:
-    """The place of the first quote that opens a field and isn't properly closed, or -1.
-
-    The flag is True if more data might yet close it. It is False for a quote that runs over a line's end
+    1 is added if more data might yet close it, and not for a quote that runs over a line's end
     and stops in the middle of a field, having swallowed the rows between.
     """
     position, size = start, len(data)
@@ -35,7 +24,7 @@ def open_quote(data: Array, start: int, separator: int) -> tuple[int, bool]:
         spans_lines = False
         while True:
             if position == size:
-                return opened, True
+                return 2 * opened + 1
             byte = data[u64(position)]
             position += 1
             spans_lines |= (byte == _LF) | (byte == _CR)
@@ -47,5 +36,5 @@ def open_quote(data: Array, start: int, separator: int) -> tuple[int, bool]:
             position += 1
         after = data[u64(position)] if position < size else _LF
         if spans_lines and after != separator and after != _LF and after != _CR:
-            return opened, False
-    return -1, False
+            return 2 * opened
+    return -2

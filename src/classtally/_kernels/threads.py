@@ -10,8 +10,7 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import TypeVar
 
-from classtally._errors import InputError
-from classtally._lock import holds_lock
+from classtally._support.errors import InputError
 
 Returned = TypeVar("Returned")
 
@@ -33,8 +32,7 @@ def in_parts(
     work: Callable[[int, int, threading.Event], Returned], start: int, stop: int, smallest: int
 ) -> list[Returned]:
     """Run `work(start, stop, abandoned)` on parts of at least `smallest` rows. The first part's error wins."""
-    # A thread that had to compile would wait for ever on a lock that its caller holds.
-    parts = 1 if holds_lock() else max(1, min(thread_limit(), (stop - start) // smallest))
+    parts = max(1, min(thread_limit(), (stop - start) // smallest))
     first, *others = pairwise(start + (stop - start) * part // parts for part in range(parts + 1))
     abandoned = threading.Event()
     outcomes: dict[int, Returned] = {}

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from classtally._errors import InputError
 from classtally._logs.plan import Constant
+from classtally._support.errors import InputError
 
 SKIP_REMEDY = "Mend the row, or drop such rows with --skip-bad."
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from classtally import _kernels
-from classtally._errors import InputError
 from classtally._logs.opening import Stream, undecodable
+from classtally._support.errors import InputError
 
 CHUNK_BYTES = 2**22
 MAX_LINE_BYTES = 2**24
@@ -56,7 +56,7 @@ class Chunker:
             chunk = Chunk(data, self.source, self.line)
             if self.separator and b'"' in data:
                 chunk = self._with_closed_quotes(chunk, ord(self.separator))
-            self.line += _kernels.text.count_byte(np.frombuffer(chunk.data, np.uint8), ord(self._line_end))
+            self.line += chunk.data.count(self._line_end)
             yield chunk
 
     def _read_lines(self) -> bytes:
@@ -82,7 +82,7 @@ class Chunker:
         start = 0
         while True:
             data = chunk.data
-            opened, may_close = _kernels.text.open_quote(np.frombuffer(data, np.uint8), start, separator)
+            opened, may_close = divmod(_kernels.open_quote(np.frombuffer(data, np.uint8), start, separator), 2)
             if opened < 0:
                 return chunk
             if may_close and len(data) - opened < MAX_LINE_BYTES and (more := self._read_to_quote()):

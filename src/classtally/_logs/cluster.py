@@ -6,8 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from classtally._errors import FileError, InputError
-from classtally._extras import require
 from classtally._kernels.threads import thread_limit
 from classtally._logs.finding import Input
 from classtally._logs.formats import parts_of
@@ -17,6 +15,8 @@ from classtally._logs.running import Notes, count_files
 from classtally._state.container import pack, unpack
 from classtally._state.encoding import decode, encode
 from classtally._state.state import State
+from classtally._support.errors import FileError, InputError
+from classtally._support.extras import require
 
 Partial = tuple[bytes, Notes]
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from classtally._inputs.coded import Array
+from classtally._inputs.arrays import Array
 from classtally._logs.block import Block, Task, arranged, names_of
 from classtally._logs.finding import Input
 from classtally._logs.opening import Advance, reading

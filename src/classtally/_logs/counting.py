@@ -1,29 +1,26 @@
 """From a block of a log to a tally, accounting for every row that is left out."""
 
-from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from classtally._counting.batch import Batch
-from classtally._counting.labels import LabelBatch
-from classtally._counting.members import MemberBatch
-from classtally._counting.reading import batch_of_scores
-from classtally._counting.vetting import Vetting
-from classtally._errors import InputError
-from classtally._inputs.coded import Array, Coded
-from classtally._inputs.rows import as_rows
-from classtally._labels import quote
+from classtally._inputs.arrays import Array
+from classtally._inputs.batch import Batch
+from classtally._inputs.coded import Coded
 from classtally._logs.block import SKIP_REMEDY, Block, bare_name
 from classtally._logs.fields import Field, FieldReader
 from classtally._logs.plan import Plan
 from classtally._logs.times import NeedsOption
-from classtally._state.layout import SKIPPED, WEIGHTLESS
+from classtally._state.state import State
 from classtally._state.tally import Tally
+from classtally._state.task import SKIPPED, WEIGHTLESS
+from classtally._support.errors import InputError, quote
+from classtally._tasks.counting import count_into
+from classtally._tasks.paired import prepare_pair
 
 
-def block_tallies(block: Block, reader: FieldReader) -> Iterator[Tally]:
+def count_block(state: State, block: Block, reader: FieldReader) -> None:
     plan, dropped = reader.plan, np.zeros((1, 4), np.int64)
     dropped[0, SKIPPED] = block.skipped
     if block.size:
@@ -31,19 +28,21 @@ def block_tallies(block: Block, reader: FieldReader) -> Iterator[Tally]:
         fields = [reader.read(wanted.role, column, block.size, block.separator) for wanted, column in columns]
         faults = _faults(plan, fields)
         if block.carefully and _needs_care(block, reader, fields, faults):
-            yield from block_tallies(block.carefully(), reader)
+            count_block(state, block.carefully(), reader)
             return
         bad = reduce(np.logical_or, faults.values()) if faults else None
         if faults and (fatal := _first_fatal(plan, fields, faults)):
             raise _error(block, fields, *fatal)
         batch = _batch(plan, block, fields, None if bad is None else ~bad)
         dropped[0, SKIPPED] += 0 if bad is None else bad.sum()
-        if batch.rows.weights is not None:
-            weightless = (batch.rows.weights == 0) & (True if bad is None else ~bad)
-            dropped[0, WEIGHTLESS] = np.sum(weightless if batch.rows.counts is None else batch.rows.counts[weightless])
-        yield from batch.tallies(0, block.size)
+        if batch.options.weights is not None:
+            weightless = (batch.options.weights == 0) & (True if bad is None else ~bad)
+            dropped[0, WEIGHTLESS] = np.sum(
+                weightless if batch.options.counts is None else batch.options.counts[weightless]
+            )
+        count_into(state, batch, 0, block.size)
     if dropped.any():
-        yield Tally((), {"totals": dropped})
+        state.absorb(Tally((), {"totals": dropped}), None)
 
 
 def _faults(plan: Plan, fields: list[Field]) -> dict[int, Array]:
@@ -95,19 +94,15 @@ def _error(block: Block, fields: list[Field], row: int, place: int) -> InputErro
 
 def _batch(plan: Plan, block: Block, fields: list[Field], mask: Array | None) -> Batch:
     by_role: dict[str, list[Any]] = {"pred": [], "by": [], "weight": [], "count": [], "score": [], "true": []}
-    for wanted, field, name in zip(plan.wanted, fields, block.names, strict=True):
-        data = field.data.as_column(name) if isinstance(field.data, Coded) else field.data
+    for wanted, field in zip(plan.wanted, fields, strict=True):
+        data = field.data.as_column() if isinstance(field.data, Coded) else field.data
         by_role["by" if wanted.role == "time" else wanted.role].append(data)
-    extras = {
-        "sample_weight": next(iter(by_role["weight"]), None),
-        "counts": next(iter(by_role["count"]), None),
-        "mask": mask,
-        "groups": dict(zip(plan.group_names, by_role["by"], strict=True)),
-    }
+    groups = dict(zip(plan.group_names, by_role["by"], strict=True))
+    options: Any = (next(iter(by_role["weight"]), None), next(iter(by_role["count"]), None), mask, groups)
     settings, labels = plan.settings, by_role["true"] + by_role["pred"]
+    task: Any = settings.task
     if by_role["score"]:
-        return batch_of_scores(settings, labels[0], by_role["score"][0], False, -1, extras)
-    rows, vetting = as_rows((block.size,), [], **extras), Vetting(settings, allow_mixed=True)
-    if settings.multilabel:
-        return MemberBatch(settings, rows, labels[0], labels[1], vetting, None)
-    return LabelBatch(settings, rows, labels, vetting, stretch=block.size)  # it is coded already
+        return task.prepare_scores(settings, labels[0], by_role["score"][0], False, -1, *options)
+    batch = prepare_pair(*labels, *options) if len(labels) == 3 else task.prepare_labels(settings, *labels, *options)
+    batch.allows_mixed = True
+    return batch

@@ -11,11 +11,11 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from classtally._errors import InputError
 from classtally._logs.block import Block, Task, arranged, bare_name, broken_row, names_of
 from classtally._logs.chunks import MAX_LINE_BYTES, Chunk, Chunker
 from classtally._logs.finding import Input
 from classtally._logs.plan import Constant, Plan
+from classtally._support.errors import InputError
 
 _SEPARATORS = ",;\t|"
 _HEADER_BYTES = 2**20
@@ -121,7 +121,7 @@ def _parse_carefully(chunk: Chunk, dialect: Dialect) -> Block:
     rows, lines, ragged, width, line = [], [], 0, len(dialect.header), 0
     header, holds_only_label_sets = (
         list(map(bare_name, dialect.header)),
-        dialect.plan.settings.multilabel and width == 2,
+        (not dialect.plan.settings.task.has_one_label) and width == 2,
     )
     for row in reader:
         is_empty = not "".join(row).strip() and not (holds_only_label_sets and len(row) == width)

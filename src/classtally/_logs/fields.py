@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from classtally._inputs.arrays import Array
 from classtally._inputs.arrow import read_arrow
-from classtally._inputs.coded import Array, Coded, factorize_objects
+from classtally._inputs.coded import Coded, factorize_objects
 from classtally._inputs.indicators import LabelSets
-from classtally._labels import INT64_MAX, Invalid, Label
 from classtally._logs.plan import Constant, Plan, Role
 from classtally._logs.spelling import BLANK, is_blank, number
 from classtally._logs.times import bucket_keys, seconds_of, whole_seconds
+from classtally._support.labels import INT64_MAX, Invalid, Label
 
 _REMEMBERED = 2**16
 _LIMITS = {
@@ -48,7 +49,7 @@ class FieldReader:
     def __post_init__(self) -> None:
         remembering = lru_cache(_REMEMBERED, typed=True)
         self._judges: dict[str, Callable[[Any], Any]] = {
-            "label": remembering(self._label_set if self.plan.settings.multilabel else self._label),
+            "label": remembering(self._label_set if (not self.plan.settings.task.has_one_label) else self._label),
             "by": remembering(self._key),
         }
 
@@ -58,7 +59,7 @@ class FieldReader:
         if role == "time":
             return self._times(column, size)
         raw, settings = _coded(column, size), self.plan.settings
-        is_plain = role == "by" or not (settings.multilabel or settings.labels is not None)
+        is_plain = role == "by" or not ((not settings.task.has_one_label) or settings.labels is not None)
         if raw.values is None and is_plain and not self.plan.spelling.literal:
             return Field(raw)
         raw = raw if raw.values is not None else Coded(*raw.used())
@@ -70,8 +71,8 @@ class FieldReader:
             values = list(map(judge.__wrapped__, raw.values))  # type: ignore[attr-defined]
         judged = Coded(raw.codes, values)
         is_clean = Invalid not in set(map(type, values))
-        if settings.multilabel and role != "by":
-            return Field(_label_sets(role, judged), None if is_clean else judged, _blank_rows(raw), raw.values)
+        if (not settings.task.has_one_label) and role != "by":
+            return Field(_label_sets(judged), None if is_clean else judged, _blank_rows(raw), raw.values)
         return Field(judged, raw=raw.values) if is_clean else Field(judged, judged, _blank_rows(raw), raw.values)
 
     def _label(self, value: Any) -> Label | Invalid:
@@ -133,13 +134,13 @@ def _blank_rows(raw: Coded) -> Array:
     return np.array([is_blank(value) for value in raw.values or ()], bool)[raw.codes]
 
 
-def _label_sets(name: str, cells: Coded) -> LabelSets:
+def _label_sets(cells: Coded) -> LabelSets:
     sets = [() if isinstance(labels, Invalid) else labels for labels in cells.values or ()]
     members = factorize_objects([label for labels in sets for label in labels])
     sizes = np.array(list(map(len, sets)), np.int64)
     starts, offsets = np.cumsum(sizes) - sizes, np.append(0, np.cumsum(sizes[cells.codes]))
     positions = np.repeat(starts[cells.codes] - offsets[:-1], sizes[cells.codes]) + np.arange(offsets[-1])
-    return LabelSets(name, offsets, members.take(positions))
+    return LabelSets(offsets, members.take(positions))
 
 
 def _numbers(role: str, column: Any, size: int, separator: str | None) -> Field:

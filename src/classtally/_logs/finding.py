@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from classtally._errors import InputError, MissingFileError
-from classtally._files import PathLike, naming_file
-from classtally._labels import quote_some
+from classtally._support.errors import InputError, MissingFileError, quote_some
+from classtally._support.files import PathLike, naming_file
 
 STDIN = "-"
 _LOG_SUFFIXES = {

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 
 import pyarrow as pa
 
-from classtally._errors import InputError
 from classtally._logs.block import Task
 from classtally._logs.chunks import Chunker
 from classtally._logs.columnar import arrow_tasks, parquet_parts, parquet_tasks
@@ -13,6 +12,7 @@ from classtally._logs.finding import Input
 from classtally._logs.jsonl import is_json, jsonl_tasks
 from classtally._logs.opening import Advance, as_utf8, opened, undecodable
 from classtally._logs.plan import Plan
+from classtally._support.errors import InputError
 
 
 def file_tasks(source: Input, plan: Plan, advance: Advance, on_empty: Callable[[Input], None]) -> Iterator[Task]:

@@ -14,11 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import json as arrow_json
 
-from classtally._errors import InputError
 from classtally._logs.block import Block, Task, arranged, broken_row, names_of
 from classtally._logs.chunks import Chunk, Chunker
 from classtally._logs.finding import Input
 from classtally._logs.plan import Constant, Plan
+from classtally._support.errors import InputError
 
 Path = tuple[str, ...]
 
@@ -150,7 +150,10 @@ def _parse_carefully(chunk: Chunk, fields: Fields) -> Block:
     for line, record in _records(chunk, fields.plan.skip_bad):
         if record is None:
             skipped += 1
-        elif any(value is not None and (value != "" or fields.plan.settings.multilabel) for value in record.values()):
+        elif any(
+            value is not None and (value != "" or (not fields.plan.settings.task.has_one_label))
+            for value in record.values()
+        ):
             lines.append(line)
             for path, column in values.items():
                 column.append(_value_at(record, path))

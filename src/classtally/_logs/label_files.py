@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from classtally._errors import InputError
 from classtally._logs.block import Block, Task
 from classtally._logs.chunks import Chunker
 from classtally._logs.finding import Input
 from classtally._logs.opening import Advance, Stream, as_utf8, opened, undecodable
 from classtally._logs.plan import USUAL_NAMES, Plan
 from classtally._logs.spelling import is_blank
+from classtally._support.errors import InputError
 
 _ROWS = 2**17
 
@@ -93,7 +93,7 @@ def _blocks(sources: Sequence[Input], columns: list[list[Any]], first: int, plan
         rows = [
             row
             for row, values in enumerate(zip(*columns, strict=True))
-            if plan.settings.multilabel or not all(map(is_blank, values))
+            if (not plan.settings.task.has_one_label) or not all(map(is_blank, values))
         ]
         rows = rows[has_header:]
         return of_rows(rows, [[column[row] for row in rows] for column in columns])

@@ -9,9 +9,9 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from classtally._errors import ClasstallyError, InputError
-from classtally._files import naming_file
 from classtally._logs.finding import STDIN, Input
+from classtally._support.errors import ClasstallyError, InputError
+from classtally._support.files import naming_file
 
 Advance = Callable[[int], None]  # told of each number of bytes read
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from classtally._errors import InputError
-from classtally._labels import Label, quote, quote_some
 from classtally._logs.spelling import Spelling
 from classtally._state.settings import Settings
+from classtally._support.errors import InputError, quote, quote_some
+from classtally._support.labels import Label
 
 Role = Literal["true", "pred", "score", "weight", "count", "time", "by"]
 

@@ -4,8 +4,8 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from classtally._extras import require
 from classtally._logs.finding import Input
+from classtally._support.extras import require
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Running a log's tasks on threads, with only a few chunks in memory at a time."""
 
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
@@ -9,18 +9,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from classtally._errors import InputError
 from classtally._kernels.threads import thread_limit
-from classtally._labels import Invalid, quote
 from classtally._logs.block import Task
-from classtally._logs.counting import block_tallies
+from classtally._logs.counting import count_block
 from classtally._logs.fields import FieldReader
 from classtally._logs.finding import Input
 from classtally._logs.formats import file_tasks
 from classtally._logs.opening import Advance
 from classtally._logs.plan import Plan
-from classtally._state.layout import FN, TP
 from classtally._state.state import State
+from classtally._state.task import FN, TP
+from classtally._support.errors import InputError, quote
+from classtally._support.labels import Invalid
 
 
 @dataclass
@@ -69,8 +69,7 @@ def count_tasks(tasks: Generator[Task, None, None], plan: Plan, notes: Notes, th
     """This thread reads, so that Ctrl-C reaches it even in a stalled pipe. The others parse and count."""
     threads = threads or thread_limit()
     reader, abandoned = FieldReader(plan), threading.Event()
-    # One state for all threads: adding holds the GIL anyway, and several large tables would be slow to merge.
-    state, adding = State(plan.settings, scratch=True), threading.Lock()
+    states: dict[int, State] = defaultdict(lambda: State(plan.settings, scratch_rows=2**23))
 
     def run(task: Task) -> None:
         for block in task():
@@ -78,9 +77,7 @@ def count_tasks(tasks: Generator[Task, None, None], plan: Plan, notes: Notes, th
                 return
             notes.unended.extend([block.unended] if block.unended else [])
             notes.messages.update([block.warning] if block.warning else [])
-            for tally in block_tallies(block, reader):
-                with adding:
-                    state.absorb(tally, None)
+            count_block(states[threading.get_ident()], block, reader)
 
     pool, running = ThreadPoolExecutor(threads), deque[Future[None]]()
     try:
@@ -98,7 +95,10 @@ def count_tasks(tasks: Generator[Task, None, None], plan: Plan, notes: Notes, th
     finally:
         abandoned.set()
         pool.shutdown(wait=False, cancel_futures=True)
-    return state.finished()
+    total = State(plan.settings)
+    for state in states.values():
+        total.add(state.view())
+    return total
 
 
 def _finish(running: deque[Future[None]]) -> None:

@@ -6,10 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from classtally._accumulator import Accumulator
-from classtally._errors import InputError
-from classtally._extras import require
-from classtally._files import PathLike
-from classtally._labels import Invalid, Label
 from classtally._logs.finding import Input, as_input, find_inputs
 from classtally._logs.plan import Plan, Role, Wanted, make_clock
 from classtally._logs.progress import progress_bar
@@ -17,6 +13,11 @@ from classtally._logs.spelling import Spelling
 from classtally._state.merge import check_shard
 from classtally._state.settings import Settings, make_settings
 from classtally._state.state import State
+from classtally._support.errors import InputError
+from classtally._support.extras import require
+from classtally._support.files import PathLike
+from classtally._support.labels import Invalid, Label
+from classtally._tasks import task_for
 
 
 def score_files(
@@ -181,9 +182,13 @@ class Job:
     def _settings(self, like: Settings | None, pos_label: Label | None, paired: bool) -> Settings:
         ignore = None if self.ignore is None else self.label(self.ignore, "--ignore")
         if like is not None:
-            if ignore not in (None, like.ignore) or self.multilabel > like.multilabel or pos_label is not None:
+            if (
+                ignore not in (None, like.ignore)
+                or self.multilabel > (not like.task.has_one_label)
+                or pos_label is not None
+            ):
                 raise InputError("like gives the settings. Set ignore, multilabel and the order of the labels on it.")
-            if (like.multilabel if self.score else like.needs_scores) or (
+            if ((not like.task.has_one_label) if self.score else like.needs_scores) or (
                 self.score and len(like.labels if like.labels is not None else "01") != 2
             ):
                 raise InputError(
@@ -191,10 +196,11 @@ class Job:
                 )
             return like if like.labels is not None or not self.score else replace(like, labels=range(2))
         if not self.score:
-            return make_settings(
-                multilabel=self.multilabel, ignore=ignore, confusion=not (self.multilabel or paired), paired=paired
-            )
+            flags = ["multilabel"] * self.multilabel + ["paired"] * paired
+            return make_settings(task_for(*flags), ignore=ignore, confusion=not flags)
         if ignore in (0, 1):
             raise InputError("With --score the two classes are 0 and 1, so --ignore can't name either.")
         names = None if pos_label is None else [f"not {pos_label}", pos_label]
-        return make_settings(2, names=names, ignore=ignore, confusion=True, threshold=self.threshold, bins=True)
+        return make_settings(
+            task_for(), 2, names=names, ignore=ignore, confusion=True, threshold=self.threshold, bins=True
+        )

@@ -9,7 +9,7 @@ import unicodedata
 from decimal import Context, Decimal
 from typing import Any, NamedTuple
 
-from classtally._labels import Invalid, Label, judge
+from classtally._support.labels import Invalid, Label, judge
 
 BLANK = "which is a missing value"
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,3000}))(?:\.0+|,00?)?")

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from classtally._inputs.coded import Array, Coded
-from classtally._labels import Invalid
+from classtally._inputs.arrays import Array
+from classtally._inputs.coded import Coded
 from classtally._logs.plan import UNITS, Clock
 from classtally._logs.spelling import is_blank
+from classtally._support.labels import Invalid
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _FIRST_MONDAY = 4 * 86400

@@ -6,16 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from classtally._errors import InputError
-from classtally._labels import quote
 from classtally._metrics import formulas
-from classtally._metrics.choice import Options, choose, choose_one, choose_positive
+from classtally._metrics.choice import Options, choose_averaged, choose_one
 from classtally._metrics.formulas import Counts, divide
-from classtally._metrics.registry import parse
-from classtally._metrics.source import Source
-from classtally._state.layout import LOG_LOSS, SQUARED_ERROR
+from classtally._metrics.tables import ResultTables
 from classtally._state.settings import whole_number
 from classtally._state.sparse import Array
+from classtally._state.task import LOG_LOSS, SQUARED_ERROR
+from classtally._support.errors import InputError, quote
 
 
 class Curve(NamedTuple):
@@ -30,20 +28,20 @@ class Curve(NamedTuple):
     tn: Array
 
 
-def _histograms(source: Source) -> Array:
+def histograms_of(tables: ResultTables) -> Array:
     """Class × bin × (negative, positive)."""
-    if source.settings.bins is None:
+    if tables.settings.bins is None:
         raise InputError("This needs score histograms. Make the accumulator with bins=True (or pass --score).")
-    return source.dense("bins")[: len(source.classes)]
+    return tables.dense("bins")[..., : tables.class_count, :, :]
 
 
-def _place(source: Source, label: Any) -> int:
+def place_of(tables: ResultTables, label: Any) -> int:
     """The place of a class with scores. Without a label, that is the second of two."""
     if label is None:
-        if not 0 < len(source.labels) <= (2 if source.is_single_label else 1):
-            raise InputError(f"There are {len(source.labels)} classes. Pass the label whose curve you want.")
-        return len(source.labels) - 1
-    places = choose_one(source, label, "label").places
+        if not 0 < len(tables.labels) <= (2 if tables.has_one_label else 1):
+            raise InputError(f"There are {len(tables.labels)} classes. Pass the label whose curve you want.")
+        return len(tables.labels) - 1
+    places = choose_one(tables, label, "label").places
     if places is None or places[0] < 0:
         raise InputError(f"There are no scores for the label {quote(label)}. Pass one of Result.labels.")
     return int(places[0])
@@ -77,28 +75,21 @@ def average_precision(histograms: Array) -> Any:
     return divide((positive * divide(tp, tp + fp, 0.0)).sum(axis=-1), positive.sum(axis=-1), math.nan)
 
 
-_AREAS: dict[str, Callable[[Array], Any]] = {"roc_auc": roc_auc, "average_precision": average_precision}
-
-
-def averaged(source: Source, area: str | Callable[[Array], Any], average: str | None, options: Options) -> Any:
+def averaged(tables: ResultTables, area: Callable[[Array], Any], average: str | None, options: Options) -> Any:
     """An area for each class against the rest, averaged. Classes where it is undefined leave the mean."""
-    measure, histograms = _AREAS[area] if isinstance(area, str) else area, _histograms(source)
+    histograms = histograms_of(tables)
     if average == "samples":
         raise InputError('average="samples" needs each row\'s scores, which are not kept. Use "macro" or "micro".')
-    if average == "one":
-        choice = choose_one(source, options.label, "label")
-    else:
-        choice = choose_positive(source, options.pos_label) if average == "binary" else choose(source, options)
-    if choice.places is not None:
-        histograms = np.concatenate([histograms, np.zeros((1, *histograms.shape[1:]))])[choice.places]
+    if (places := choose_averaged(tables, average, options).places) is not None:
+        absent = np.zeros((*histograms.shape[:-3], 1, *histograms.shape[-2:]))
+        histograms = np.concatenate([histograms, absent], axis=-3).take(places, axis=-3)
     if average == "micro":
-        return float(measure(histograms.sum(axis=0, dtype=np.float64)))
-    values = measure(histograms)
+        return tables.or_nan(area(histograms.sum(axis=-3, dtype=np.float64)))
+    values = area(histograms)
     if average is None:
         return values
-    defined = ~np.isnan(values)
-    weights = histograms[defined, :, 1].sum(axis=-1) if average == "weighted" else np.ones(defined.sum())
-    return float(divide((values[defined] * weights).sum(), weights.sum(), math.nan))
+    weights = ~np.isnan(values) * (histograms[..., 1].sum(axis=-1) if average == "weighted" else 1)
+    return tables.or_nan(divide((np.nan_to_num(values) * weights).sum(axis=-1), weights.sum(axis=-1), math.nan))
 
 
 def counts_at_edges(histogram: Array) -> Counts:
@@ -107,76 +98,63 @@ def counts_at_edges(histogram: Array) -> Counts:
     return Counts(_above(positive), _above(negative), np.cumsum(positive), np.cumsum(negative))
 
 
-def curve(source: Source, kind: str, label: Any, bins: int) -> Curve:
+def curve(tables: ResultTables, kind: str, label: Any, bins: int) -> Curve:
     if kind not in ("roc", "pr", "reliability"):
         raise InputError(f'kind is {quote(kind)}. Pass "roc", "pr" or "reliability".')
-    histograms = _histograms(source)
+    histograms = histograms_of(tables)
     if kind == "reliability":
-        return _reliability(source, label, bins)[0]
-    counts = counts_at_edges(histograms[_place(source, label)])
-    thresholds, recall = np.append(-np.inf, source.settings.edges), divide(*formulas.recall(counts), math.nan)
+        return _reliability(tables, label, bins)
+    counts = counts_at_edges(histograms[place_of(tables, label)])
+    thresholds, recall = np.append(-np.inf, tables.settings.edges), divide(*formulas.recall(counts), math.nan)
     if kind == "roc":
         return Curve(divide(counts.fp, counts.fp + counts.tn, math.nan), recall, thresholds, *counts)
     return Curve(recall, divide(*formulas.precision(counts), 1.0), thresholds, *counts)
 
 
-def best_threshold(source: Source, metric: str, label: Any) -> float:
-    """The edge at which a metric of one class against the rest is highest. Of tied edges, the middle one."""
-    histograms, name = _histograms(source), parse(metric)
-    if not source.n:
-        return math.nan
-    counts = Counts(*(field[1:].astype(np.float64) for field in counts_at_edges(histograms[_place(source, label)])))
-    if name.family == "per_class" and name.average in (None, "binary"):
-        values = divide(*name.per_class.formula(counts), 0.0)
-    elif name.base == "accuracy":
-        values = counts.tp + counts.tn
-    elif name.base == "balanced_accuracy":
-        values = divide(*formulas.recall(counts), 0.0) + divide(*formulas.specificity(counts), 0.0)
-    elif name.base == "mcc":
-        values = formulas.mcc.finish(*formulas.mcc.terms(counts))
+def _calibration(tables: ResultTables, label: Any, bins: int) -> tuple[Array, Array, Array, Array]:
+    """A histogram, and for about `bins` equal ranges of probability their last bin, counts and sum of probabilities."""
+    histograms, sums = histograms_of(tables), tables.dense("bin_sums")
+    if label is None and tables.has_one_label and len(tables.snapshot.labels) > 2:
+        histogram, sums = tables.dense("confidence"), tables.dense("confidence_sums")
+    elif label is None and not (tables.has_one_label and np.any(tables.n)):
+        histogram, sums = histograms.sum(axis=-3), sums.sum(axis=-2)
     else:
-        raise InputError(
-            f"A threshold can't be tuned for {quote(metric)}. Pass accuracy, balanced_accuracy, mcc, "
-            "or a metric of one class, such as f1 or f2."
-        )
-    best = np.flatnonzero(values == values.max())
-    return float(source.settings.edges[best[len(best) // 2]])
-
-
-def _reliability(source: Source, label: Any, bins: int) -> tuple[Curve, Array]:
-    """The curve over about `bins` equal ranges of probability, and the weight of each point."""
-    histograms, edges = _histograms(source), source.settings.edges
-    if label is None and source.is_single_label and len(source.snapshot.labels) > 2:
-        histogram, sums = source.dense("confidence"), source.dense("confidence_sums")
-    elif label is None and not (source.is_single_label and source.n):
-        histogram, sums = histograms.sum(axis=0), source.dense("bin_sums").sum(axis=0)
-    else:
-        place = _place(source, label)
-        histogram, sums = histograms[place], source.dense("bin_sums")[place]
-    ends = np.unique(np.searchsorted(edges, np.arange(1, whole_number(bins, "bins") + 1) / bins))
+        place = place_of(tables, label)
+        histogram, sums = histograms[..., place, :, :], sums[..., place, :]
+    ends = np.unique(np.searchsorted(tables.settings.edges, np.arange(1, whole_number(bins, "bins") + 1) / bins))
     starts = np.append(0, ends[:-1] + 1)
-    grouped, masses = np.add.reduceat(histogram, starts), np.add.reduceat(sums, starts)
+    return histogram, ends, np.add.reduceat(histogram, starts, axis=-2), np.add.reduceat(sums, starts, axis=-1)
+
+
+def _reliability(tables: ResultTables, label: Any, bins: int) -> Curve:
+    histogram, ends, grouped, masses = _calibration(tables, label, bins)
     weights = grouped.sum(axis=1)
     used = weights > 0
     counts = (field[ends + 1][used] for field in counts_at_edges(histogram))
-    points = Curve(masses[used] / weights[used], grouped[used, 1] / weights[used], edges[ends][used], *counts)
-    return points, weights[used]
+    return Curve(
+        masses[used] / weights[used], grouped[used, 1] / weights[used], tables.settings.edges[ends][used], *counts
+    )
 
 
-def calibration_error(source: Source, label: Any, bins: int) -> float:
-    points, weights = _reliability(source, label, bins)
-    return float(divide((np.abs(points.x - points.y) * weights).sum(), weights.sum(), math.nan))
+def calibration_error(tables: ResultTables, label: Any, bins: int = 10) -> Any:
+    _, _, grouped, masses = _calibration(tables, label, bins)
+    gaps = np.abs(masses - grouped[..., 1]).sum(axis=-1)
+    return tables.or_nan(divide(gaps, grouped.sum(axis=(-2, -1), dtype=np.float64), math.nan))
 
 
-def from_scores(source: Source, base: str, options: Options) -> float:
-    if base == "calibration_error":
-        return calibration_error(source, options.label, 10)
-    histograms = _histograms(source)
-    if options.label is not None:
-        raise InputError(f"{base} covers all classes, so it takes no label.")
-    total = source.dense("losses")[LOG_LOSS if base == "log_loss" else SQUARED_ERROR]
-    if not source.is_single_label:
-        return float(divide(total, histograms.sum(dtype=np.float64), math.nan))
+def log_loss(tables: ResultTables, label: Any) -> Any:
+    return _mean_loss(tables, LOG_LOSS, label, "log_loss")
+
+
+def brier(tables: ResultTables, label: Any) -> Any:
     # With two classes both columns have the same error, and by convention it counts once.
-    halved = base == "brier" and len(source.snapshot.labels) == 2
-    return float(divide(total, source.weight * (2 if halved else 1), math.nan))
+    is_halved = tables.has_one_label and len(tables.snapshot.labels) == 2
+    return _mean_loss(tables, SQUARED_ERROR, label, "brier") / (1 + is_halved)
+
+
+def _mean_loss(tables: ResultTables, field: int, label: Any, name: str) -> Any:
+    histograms = histograms_of(tables)
+    if label is not None:
+        raise InputError(f"{name} covers all classes, so it takes no label.")
+    weight = tables.weight if tables.has_one_label else histograms.sum(axis=(-3, -2, -1), dtype=np.float64)
+    return divide(tables.dense("losses")[..., field][()], weight, math.nan)

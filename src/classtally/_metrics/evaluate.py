@@ -1,21 +1,19 @@
-"""From a metric's name and options to its value."""
+"""From a metric's name and options to its value: a float, or an array with one for each of a stack of slices."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from classtally._errors import InputError
-from classtally._labels import quote
 from classtally._metrics import curves, formulas
-from classtally._metrics.choice import Choice, Options, choose, choose_one, choose_positive
-from classtally._metrics.formulas import Counts, Ratio, Statistic
-from classtally._metrics.registry import AVERAGES, OVERALL, Name, PerClass, parse
-from classtally._metrics.source import Source
-from classtally._state.sparse import Array
+from classtally._metrics.choice import Choice, Options, choose, choose_averaged
+from classtally._metrics.formulas import Counts, Statistic, divide
+from classtally._metrics.registry import AVERAGES, Area, Loss, Metric, Name, Overall, PerClass, Share, parse
+from classtally._metrics.tables import ResultTables
+from classtally._support.errors import InputError, quote
 
 
-class Plan(NamedTuple):
+class ChosenStatistic(NamedTuple):
     """A count-based metric: a statistic over some of the classes."""
 
     statistic: Statistic
@@ -24,111 +22,130 @@ class Plan(NamedTuple):
     is_proportion: bool
     lowest: float = 0.0
     covers_ignored: bool = False  # predictions of the ignored label take part as a class
+    drops_unseen: bool = False  # or they would add their true negatives
 
-    def counts(self, source: Source) -> Counts:
+    def counts(self, tables: ResultTables) -> Counts:
         if self.covers_ignored:
-            return source.counts_with_ignored(self.needs_tn)
-        counts = source.counts(self.needs_tn)
-        return counts if self.choice.places is None else self.choice.of(counts, source.weight)
+            return tables.counts_with_ignored(self.needs_tn)
+        counts = tables.counts(self.needs_tn)
+        counts = counts if self.choice.places is None else self.choice.of(counts, tables.weight)
+        return counts._replace(tn=counts.tn * formulas.is_seen(counts)) if self.drops_unseen else counts
 
 
-def evaluate(source: Source, name: str, options: Options) -> float:
-    parsed = parse(name)
-    if parsed.family == "per_curve":
-        return float(curves.averaged(source, parsed.base, _average_of(parsed, options), options))
-    if parsed.family == "from_scores":
-        return curves.from_scores(source, parsed.base, options)
-    if parsed.family == "per_class":
-        return float(per_class(source, parsed.per_class, _average_of(parsed, options), options))
-    if (share := share_of_rows(source, parsed)) is not None:
-        return float(formulas.divide(*share, math.nan))
-    plan = plan_for(source, parsed, options)
-    return plan.statistic(plan.counts(source)) if source.n else math.nan
+def resolve(tables: ResultTables, text: str) -> Name:
+    """The metric that a name stands for in these tables."""
+    name = parse(text).for_task(tables.has_one_label)
+    if (
+        isinstance(name.metric, Overall | Share)
+        and not is_available(tables, name)
+        and "ranks" not in name.metric.tables
+    ):
+        if tables.is_separate:
+            raise InputError(
+                f"{name.base} needs rows, and these classes were measured separately. "
+                "If you have a confusion matrix, use Accumulator.from_confusion."
+            )
+        raise InputError(
+            f"{name.base} needs one label a row. For multilabel data, use accuracy, hamming_loss or an F-score."
+        )
+    return name
 
 
-def per_class(source: Source, metric: PerClass, average: str | None, options: Options) -> Any:
-    """A per-class metric: averaged, or as an array if `average` is None."""
+def is_available(tables: ResultTables, name: Name) -> bool:
+    metric, needed = name.metric, ("samples",) if name.average == "samples" else ()
+    if isinstance(metric, Overall) and not tables.has_one_label and parse(name.base).metric.multilabel is None:
+        return False
+    return all(table in tables.settings.tables for table in (*metric.tables, *needed))
+
+
+def evaluate(tables: ResultTables, text: str, options: Options) -> Any:
+    name = resolve(tables, text)
+    metric = name.metric
+    if isinstance(metric, PerClass):
+        value = per_class(tables, metric, _average_of(name, options), options)
+    elif isinstance(metric, Area):
+        value = curves.averaged(tables, metric.formula, _average_of(name, options), options)
+    elif isinstance(metric, Loss):
+        value = metric.formula(tables, options.label)
+    elif isinstance(metric, Share):
+        value = divide(*metric.formula(tables), math.nan)
+    else:
+        chosen = chosen_statistic(tables, name, options)
+        value = tables.or_nan(chosen.statistic(chosen.counts(tables)))
+    return value if tables.is_stack else float(value)
+
+
+def per_class(tables: ResultTables, metric: Metric, average: str | None, options: Options) -> Any:
+    """A per-class metric: averaged, or with a last axis of classes if `average` is None."""
     fill = _fill(options)
     if average == "samples":
-        return _samples_average(source, metric, options)
+        return _samples_average(tables, metric, options)
     if average is None:
-        counts = choose(source, options).of(source.counts(metric.needs_tn), source.weight)
-        return formulas.divide(*metric.formula(counts), fill if source.n else math.nan)
-    plan = _per_class_plan(source, metric, average, options)
-    counts = plan.counts(source)
-    if not source.n or not len(counts.tp):
-        return math.nan
-    value = plan.statistic(counts)
-    if value != value and average == "weighted":  # no class has support; scikit-learn then weighs them alike
-        return per_class(source, metric, "macro", options)
-    return value
+        counts = choose(tables, options).of(tables.counts(metric.needs_tn), tables.weight)
+        return divide(*_ratio(metric, counts), fill if np.all(tables.n) else math.nan)
+    chosen = _averaged(tables, metric, average, options)
+    counts = chosen.counts(tables)
+    value = chosen.statistic(counts) + (0 if counts.tp.shape[-1] else math.nan)
+    if average == "weighted" and np.isnan(value).any():  # no class has support; scikit-learn then weighs them alike
+        value = np.where(np.isnan(value), per_class(tables, metric, "macro", options), value)
+    return tables.or_nan(value)
 
 
-def plan_for(source: Source, name: Name, options: Options) -> Plan:
-    if name.family == "per_class":
-        return _per_class_plan(source, name.per_class, _average_of(name, options), options)
+def _ratio(metric: Metric, counts: Counts) -> formulas.Ratio:
+    return metric.formula(counts)
+
+
+def chosen_statistic(tables: ResultTables, name: Name, options: Options) -> ChosenStatistic:
+    metric = name.metric
+    if not isinstance(metric, Overall):
+        return _averaged(tables, metric, _average_of(name, options), options)
     if options.label is not None:
         raise InputError(f"{name.base} covers all classes, so it takes no label. Use recall, precision or f1.")
-    if name.base == "hamming_loss" and not source.is_single_label:
-        return Plan(formulas.micro(formulas.cell_error_rate, math.nan), choose(source, options), True, False)
-    _require_single_label(source, name.base)
-    metric = OVERALL[name.base]
-    choice = choose(source, options) if metric.is_class_mean else Choice(None, True)
-    return Plan(
-        metric.statistic, choice, metric.needs_tn, metric.is_proportion, metric.lowest, not metric.is_class_mean
+    choice = choose(tables, options) if metric.is_class_mean else Choice(None, True)
+    return ChosenStatistic(
+        metric.formula, choice, metric.needs_tn, metric.is_proportion, metric.lowest, not metric.is_class_mean
     )
 
 
-def share_of_rows(source: Source, name: Name) -> Ratio | None:
-    """The metrics that count whole rows in a table of their own: top-k, and multilabel accuracy."""
-    if name.family == "top_k":
-        k, kept = int(name.base), source.settings.top_k
-        if k == 1 and source.is_single_label:
-            return Ratio(source.classes[:, 0].sum(), source.weight)
-        if k not in kept:
-            raise InputError(f"top{k}_accuracy wasn't counted. Make the accumulator with top_k={(*kept, k)}.")
-        ranks = source.dense("ranks")
-        return Ratio(ranks[: kept.index(k) + 1].sum(), ranks.sum())
-    if name.base in ("accuracy", "error_rate") and source.settings.multilabel and not source.is_separate:
-        (_, fp, fn), amounts = source.cells("samples")
-        exact = (fp == 0) & (fn == 0)
-        return Ratio(amounts[exact if name.base == "accuracy" else ~exact].sum(), amounts.sum())
-    return None
+def best_threshold(tables: ResultTables, text: str, label: Any) -> float:
+    """The edge at which a metric of one class against the rest is best. Of tied edges, the middle one."""
+    histograms, name = curves.histograms_of(tables), parse(text)
+    if not tables.n:
+        return math.nan
+    at_edges = curves.counts_at_edges(histograms[curves.place_of(tables, label)])
+    tp, fp, fn, tn = counts = Counts(*(field[1:].astype(np.float64) for field in at_edges))
+    if isinstance(name.metric, PerClass) and name.average in (None, "binary"):
+        values = divide(*name.metric.formula(counts), 0.0)
+    elif isinstance(name.metric, Overall):
+        values = name.metric.formula(Counts(*(np.stack(pair, -1) for pair in ((tp, tn), (fp, fn), (fn, fp), (tn, tp)))))
+    else:
+        raise InputError(
+            f"A threshold can't be tuned for {quote(text)}. Pass accuracy, balanced_accuracy, mcc, "
+            "or a metric of one class, such as f1 or f2."
+        )
+    values = np.nan_to_num(values if name.metric.higher_is_better else -values, nan=-np.inf)
+    best = np.flatnonzero(values == values.max())
+    return float(tables.settings.edges[best[len(best) // 2]])
 
 
-def _per_class_plan(source: Source, metric: PerClass, average: str, options: Options) -> Plan:
-    fill = _fill(options)
+def _averaged(tables: ResultTables, metric: Metric, average: str, options: Options) -> ChosenStatistic:
+    fill, choice = _fill(options), choose_averaged(tables, average, options)
     if average == "macro" or average == "weighted":
-        choice = choose(source, options)
         by_class = formulas.every_class if choice.is_fixed else formulas.is_seen
         weight = formulas.support if average == "weighted" else by_class
-        return Plan(formulas.mean(metric.formula, fill, weight), choice, metric.needs_tn, False)
-    if average == "micro":
-        choice = choose(source, options)
-        if metric.needs_tn and not choice.is_fixed:  # an unseen class would add its true negatives
-            seen = np.flatnonzero(formulas.is_seen(source.counts(False)))
-            choice = Choice(seen if choice.places is None else np.intersect1d(seen, choice.places), True)
-        # A row is in the pooled precision or recall once, but in the others through several classes.
-        is_proportion = metric.formula in (formulas.precision, formulas.recall)
-        return Plan(formulas.micro(metric.formula, fill), choice, metric.needs_tn, is_proportion)
-    if average not in ("binary", "one"):
-        raise unknown_average(average)
-    choice = (
-        choose_positive(source, options.pos_label)
-        if average == "binary"
-        else choose_one(source, options.label, "label")
+        return ChosenStatistic(formulas.mean(metric.formula, fill, weight), choice, metric.needs_tn, False)
+    # A row is in the pooled precision or recall once, but in the others through several classes.
+    is_proportion = (
+        metric.formula in (formulas.precision, formulas.recall) if average == "micro" else metric.is_proportion
     )
-    return Plan(formulas.micro(metric.formula, fill), choice, metric.needs_tn, metric.is_proportion)
+    statistic, drops_unseen = formulas.micro(metric.formula, fill), metric.needs_tn and not choice.is_fixed
+    return ChosenStatistic(statistic, choice, metric.needs_tn, is_proportion, drops_unseen=drops_unseen)
 
 
 def check_average(average: Any) -> Any:
     if average is not None and (not isinstance(average, str) or average not in AVERAGES):
-        raise unknown_average(average)
+        raise InputError(f"average is {quote(average)}. Pass {', '.join(map(repr, AVERAGES))}, or None for an array.")
     return average
-
-
-def unknown_average(average: Any) -> InputError:
-    return InputError(f"average is {quote(average)}. Pass {', '.join(map(repr, AVERAGES))}, or None for an array.")
 
 
 def _average_of(name: Name, options: Options) -> str:
@@ -148,27 +165,21 @@ def _fill(options: Options) -> float:
     raise InputError(f"zero_division is {quote(fill)}. Pass 0, 1 or NaN.")
 
 
-def _require_single_label(source: Source, base: str) -> None:
-    if source.is_separate:
-        raise InputError(
-            f"{base} needs rows, and these classes were measured separately. "
-            "If you have a confusion matrix, use Accumulator.from_confusion."
-        )
-    if not source.is_single_label:
-        raise InputError(
-            f"{base} needs one label a row. For multilabel data, use accuracy, hamming_loss or an F-score."
-        )
-
-
-def _samples_average(source: Source, metric: PerClass, options: Options) -> float:
-    if source.is_single_label or source.is_separate:
+def _samples_average(tables: ResultTables, metric: Metric, options: Options) -> Any:
+    if "samples" not in tables.settings.tables:
         raise InputError('average="samples" needs an accumulator with multilabel=True. Use "macro" or "micro".')
     if metric.needs_tn or options.labels is not None or options.exclude is not None:
         raise InputError(
             'average="samples" is kept for precision, recall, F-scores and Jaccard over all labels. '
             'With labels, exclude or true negatives, use "macro" or "micro".'
         )
-    coords, amounts = source.cells("samples")
-    tp, fp, fn = coords.astype(np.float64)
-    weights: Array = amounts.astype(np.float64)
-    return formulas.mean(metric.formula, _fill(options), lambda _: weights)(Counts(tp, fp, fn, tp))
+
+    def values(*counts: Any) -> Any:
+        return divide(
+            *_ratio(metric, Counts(*(field.astype(np.float64) for field in (*counts, counts[0])))), _fill(options)
+        )
+
+    total = tables.sum_cells("samples", lambda *counts: np.nan_to_num(values(*counts)))
+    return tables.or_nan(
+        divide(total, tables.sum_cells("samples", lambda *counts: ~np.isnan(values(*counts))), math.nan)
+    )

@@ -1,4 +1,4 @@
-"""The formulas. They take arrays with an entry a class, and serve slices, thresholds and intervals alike."""
+"""The formulas. They take arrays whose last axis is the classes, and serve slices, thresholds and intervals alike."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -29,8 +29,8 @@ class Statistic(NamedTuple):
     terms: Callable[[Counts], tuple[Array, ...]]
     finish: Callable[..., Any]
 
-    def __call__(self, counts: Counts) -> float:
-        return float(self.finish(*map(np.add.reduce, self.terms(counts))))
+    def __call__(self, counts: Counts) -> Any:
+        return self.finish(*[np.add.reduce(terms, -1) for terms in self.terms(counts)])
 
 
 Formula = Callable[[Counts], Ratio]
@@ -44,6 +44,15 @@ def divide(top: Any, bottom: Any, fill: float) -> Any:
         return top / bottom
     undefined = bottom == 0
     return np.where(undefined, fill, top / np.where(undefined, 1, bottom))
+
+
+def margins(true: Array, pred: Array, amounts: Array, size: int) -> Counts:
+    """The counts of `size` classes, from the cells of their confusion table."""
+    tp, fp, fn = table = np.zeros((3, size), amounts.dtype)
+    wrong = true != pred
+    for field, labels, cells in ((tp, true, ~wrong), (fp, pred, wrong), (fn, true, wrong)):
+        np.add.at(field, labels[cells], amounts[cells])
+    return Counts(tp, fp, fn, amounts.sum() - table.sum(axis=0))
 
 
 def precision(counts: Counts) -> Ratio:
@@ -117,7 +126,7 @@ def has_support(counts: Counts) -> Array:
 
 
 def every_class(counts: Counts) -> Array:
-    return np.ones(len(counts.tp))
+    return np.ones(counts.tp.shape)
 
 
 # The textbook forms of these two subtract numbers near n², and lose every digit of a rare class.

@@ -11,33 +11,24 @@ from classtally._reports.html_tables import figure_with_interval, paragraph, sor
 from classtally._reports.outline import (
     MAX_ROWS,
     Summary,
-    Table,
+    TextTable,
     amount,
     comparison_outline,
     headline,
     key_part,
     namer,
     ratio,
+    title_of,
     worst_first,
 )
 
 # More rows than this make a page slow to open and to sort.
 MAX_TABLE_ROWS = 5000
 _RATIOS = ("precision", "recall", "f1")
-_TITLES = {
-    "accuracy": "Accuracy",
-    "macro_f1": "Macro F1",
-    "micro_f1": "Micro F1",
-    "balanced_accuracy": "Balanced accuracy",
-    "mcc": "MCC",
-    "kappa": "Kappa",
-    "hamming_loss": "Hamming loss",
-    "macro_roc_auc": "Macro ROC AUC",
-    "macro_average_precision": "Macro average precision",
-    "log_loss": "Log loss",
-    "brier": "Brier score",
-    "calibration_error": "Calibration error",
-}
+_HEADLINES = (
+    "accuracy macro_f1 micro_f1 balanced_accuracy mcc kappa hamming_loss macro_roc_auc macro_average_precision "
+    "log_loss brier calibration_error"
+).split()
 
 
 def render_html(summary: Summary, figures: dict[str, Any], *, title: str) -> str:
@@ -61,15 +52,15 @@ def render_html(summary: Summary, figures: dict[str, Any], *, title: str) -> str
 
 def render_comparison_html(summary: Summary, models: Sequence[str], *, title: str) -> str:
     """The page for `ComparisonResult.to_dict`. `models` names the two."""
-    blocks = comparison_outline(summary, models)
-    first = next(place for place, block in enumerate(blocks) if isinstance(block, Table))
-    parts = [*(paragraph(block) for block in blocks[:first] if isinstance(block, str)), _warnings(summary)]
+    sections = comparison_outline(summary, models)
+    first = next(place for place, section in enumerate(sections) if isinstance(section, TextTable))
+    parts = [*(paragraph(section) for section in sections[:first] if isinstance(section, str)), _warnings(summary)]
     if not summary["n"]:
         return _page(title, [*parts, "<p>No rows were counted, so there is nothing to compare.</p>"])
-    metrics, *others = (block for block in blocks if isinstance(block, Table))
+    metrics, *others = (section for section in sections if isinstance(section, TextTable))
     if len(summary["classes"]) <= MAX_ROWS:  # the table of all classes then shows its two ends at a glance
         others = [other for other in others if not other.title.startswith("Classes")]
-    remarks = "".join(paragraph(block) for block in blocks[first:] if isinstance(block, str))
+    remarks = "".join(paragraph(section) for section in sections[first:] if isinstance(section, str))
     differences = summary["differences"]
     table = sortable_table(metrics, _difference_marks(list(differences.values())), "A better | B better")
     parts += [
@@ -134,9 +125,8 @@ def _cards(cards: Sequence[tuple[str, str, str]]) -> str:
 
 
 def _title(summary: Summary, metric: str) -> str:
-    if metric == "accuracy" and summary["task"] == "multilabel":
-        return "Subset accuracy"
-    return _TITLES.get(metric) or metric.replace("top", "Top-").replace("_", " ")
+    title = title_of(summary, metric)
+    return title[0].upper() + title[1:]
 
 
 def _scored(scores: Summary, metric: str) -> str:
@@ -147,7 +137,7 @@ def _scored(scores: Summary, metric: str) -> str:
 def _headline_metrics(summary: Summary) -> str:
     # With one label a row, these two repeat the accuracy.
     repeated = ("micro_f1", "hamming_loss") if summary["task"] == "single-label" else ()
-    names = [name for name in _TITLES if name in summary["metrics"] and name not in repeated]
+    names = [name for name in _HEADLINES if name in summary["metrics"] and name not in repeated]
     names += [name for name in summary["metrics"] if name.startswith("top")]
     baseline = summary["majority_baseline"]
     remarks = {} if baseline is None else {"accuracy": f"majority class {ratio(baseline)}"}
@@ -179,7 +169,7 @@ def _classes(summary: Summary) -> str:
         )
         marks.append(interval_mark(row["f1"], bounds))
     header = ["class", "precision", "recall", "F1", "support", "TP", "FP", "FN"]
-    return note + sortable_table(Table("", header, rows), marks, "F1, 0 to 1")
+    return note + sortable_table(TextTable("", header, rows), marks, "F1, 0 to 1")
 
 
 def _averages(summary: Summary) -> str:
@@ -188,7 +178,7 @@ def _averages(summary: Summary) -> str:
         for average in ("macro", "micro", "weighted", "samples")
         if f"{average}_f1" in summary["metrics"]
     ]
-    return sortable_table(Table("", ["average", "precision", "recall", "F1"], rows))
+    return sortable_table(TextTable("", ["average", "precision", "recall", "F1"], rows))
 
 
 def _confusion(summary: Summary, figures: dict[str, Any]) -> str:
@@ -196,7 +186,7 @@ def _confusion(summary: Summary, figures: dict[str, Any]) -> str:
         return ""
     name, unit = namer(summary), "rows" if summary["total_weight"] is None else "weight"
     rows = [[name(cell["true"]), name(cell["predicted"]), amount(cell["count"])] for cell in summary["top_confusions"]]
-    mistakes = sortable_table(Table("", ["true", "predicted", unit], rows, 2))
+    mistakes = sortable_table(TextTable("", ["true", "predicted", unit], rows, 2))
     return (
         f'<div class="beside"><div>{confusion_matrix(figures["confusion"])}</div>'
         f"{f'<div><h3>Top confusions</h3>{mistakes}</div>' if rows else ''}</div>"
@@ -231,7 +221,7 @@ def _slice_table(summary: Summary, groups: Sequence[Summary]) -> str:
     ]
     header = [*columns, "macro F1", _title(summary, "accuracy").lower(), "rows", "classes"]
     marks = [interval_mark(group["metrics"]["macro_f1"], group["intervals"].get("macro_f1")) for group in worst]
-    table = sortable_table(Table("", header, rows, len(columns)), marks, "macro F1, 0 to 1")
+    table = sortable_table(TextTable("", header, rows, len(columns)), marks, "macro F1, 0 to 1")
     return _cut_note(len(groups), "slices") + table
 
 
@@ -246,7 +236,11 @@ def _time(summary: Summary, figures: dict[str, Any]) -> str:
 
 def _difference_card(name: str, difference: Summary) -> tuple[str, str, str]:
     figure = ratio(difference["estimate"], None if difference["low"] is None else difference, "+")
-    return f"{_TITLES[name]}, B - A", figure, f"A {ratio(difference['a'])}, B {ratio(difference['b'])}"
+    return (
+        f"{_title({'task': 'comparison'}, name)}, B - A",
+        figure,
+        f"A {ratio(difference['a'])}, B {ratio(difference['b'])}",
+    )
 
 
 def _difference_marks(differences: Sequence[Summary]) -> list[str]:
@@ -268,5 +262,7 @@ def _compared_classes(summary: Summary) -> str:
         for row in classes
     ]
     marks = _difference_marks([{"estimate": row["change"], "low": None, "high": None} for row in classes])
-    table = sortable_table(Table("", ["class", "support", "f1 A", "f1 B", "B - A"], rows), marks, "A better | B better")
+    table = sortable_table(
+        TextTable("", ["class", "support", "f1 A", "f1 B", "B - A"], rows), marks, "A better | B better"
+    )
     return _cut_note(len(summary["classes"]), "classes") + table

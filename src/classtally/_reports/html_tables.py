@@ -3,7 +3,7 @@
 import html
 from collections.abc import Sequence
 
-from classtally._reports.outline import Summary, Table, outline, visible
+from classtally._reports.outline import Summary, TextTable, outline, visible
 
 # Beyond this, a table scrolls in its box and gets a filter.
 _LONG_TABLE = 25
@@ -24,7 +24,7 @@ def figure_with_interval(cell: str) -> str:
     return text(value) + (f" <small>[{text(bounds)}</small>" if bracket else "")
 
 
-def sortable_table(table: Table, marks: Sequence[str] = (), marks_title: str = "") -> str:
+def sortable_table(table: TextTable, marks: Sequence[str] = (), marks_title: str = "") -> str:
     """`marks` is a last column of small drawings, one a row."""
     kinds = ["text" if column < table.text_columns else "number" for column in range(len(table.header))]
     header = "".join(
@@ -48,13 +48,15 @@ def sortable_table(table: Table, marks: Sequence[str] = (), marks_title: str = "
 
 def render_notebook_html(summary: Summary) -> str:
     """The short report, with no script or style sheet, so that it takes on the notebook's look."""
-    blocks = [*outline(summary), *(f"Warning: {warning}" for warning in summary["warnings"])]
-    body = "\n".join(f"<p>{text(block)}</p>" if isinstance(block, str) else _plain_table(block) for block in blocks)
+    sections = [*outline(summary), *(f"Warning: {warning}" for warning in summary["warnings"])]
+    body = "\n".join(
+        f"<p>{text(section)}</p>" if isinstance(section, str) else _plain_table(section) for section in sections
+    )
     # These classes keep MathJax 2 and 3 from typesetting a label between dollar signs.
     return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
-def _plain_table(table: Table) -> str:
+def _plain_table(table: TextTable) -> str:
     def line(cells: Sequence[str], tag: str) -> str:
         sides = ["left" if column < table.text_columns else "right" for column in range(len(table.header))]
         spelled = (

@@ -3,21 +3,21 @@
 import re
 from collections.abc import Sequence
 
-from classtally._reports.outline import Block, Table, visible
+from classtally._reports.outline import Section, TextTable, visible
 
 # Markup, HTML, maths, mentions and what starts a bare link. An underscore inside a word does nothing.
 _ACTIVE = re.compile(r"[\\`*\[\]<>|&~$@#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\.", re.IGNORECASE)
 
 
-def render_markdown(blocks: Sequence[Block]) -> str:
-    return "\n\n".join(_escaped(block) if isinstance(block, str) else _table(block) for block in blocks)
+def render_markdown(sections: Sequence[Section]) -> str:
+    return "\n\n".join(_escaped(section) if isinstance(section, str) else _table(section) for section in sections)
 
 
 def _escaped(text: str) -> str:
     return _ACTIVE.sub(lambda match: f"\\{match[0]}", visible(text))
 
 
-def _table(table: Table) -> str:
+def _table(table: TextTable) -> str:
     rule = [":--" if column < table.text_columns else "--:" for column in range(len(table.header))]
     header, *rows = (
         [

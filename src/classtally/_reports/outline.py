@@ -4,6 +4,8 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from classtally._metrics.registry import parse
+
 Summary = dict[str, Any]
 
 MAX_ROWS = 60
@@ -12,7 +14,7 @@ _RATIOS = ("precision", "recall", "f1")
 _BIDI_CONTROLS = frozenset("\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """The first `text_columns` columns hold text, and the rest numbers. An empty row is a gap."""
 
     title: str
@@ -21,7 +23,7 @@ class Table(NamedTuple):
     text_columns: int = 1
 
 
-Block = str | Table
+Section = str | TextTable
 
 
 def visible(text: str) -> str:
@@ -65,6 +67,10 @@ def key_part(value: Any) -> str:
     return "(missing)" if value is None else '""' if value == "" else str(value)
 
 
+def title_of(summary: Summary, metric: str) -> str:
+    return parse(metric).for_task(summary["task"] != "multilabel").title
+
+
 def headline(summary: Summary) -> str:
     """How many rows and classes the figures stand on, and every row that they leave out."""
     parts = [plural(summary["n"], "row")] if summary["task"] != "separate" else []
@@ -78,24 +84,24 @@ def headline(summary: Summary) -> str:
     return ", ".join(parts) + (f"; not counted: {', '.join(dropped)}" if dropped else "")
 
 
-def outline(summary: Summary) -> list[Block]:
-    blocks: list[Block] = [headline(summary), _classes(summary), *_overall(summary)]
+def outline(summary: Summary) -> list[Section]:
+    sections: list[Section] = [headline(summary), _classes(summary), *_overall(summary)]
     if summary["top_confusions"]:
         name = namer(summary)
         rows = [[name(c["true"]), name(c["predicted"]), amount(c["count"])] for c in summary["top_confusions"]]
-        blocks.append(Table("Top confusions", ["true", "predicted", "rows"], rows, 2))
+        sections.append(TextTable("Top confusions", ["true", "predicted", "rows"], rows, 2))
     if summary["groups"]:
-        blocks.append(_slices(summary))
+        sections.append(_slices(summary))
     if summary["interval_level"]:
-        blocks.append(f"Brackets are {summary['interval_level']:.0%} intervals, assuming independent rows.")
-    return blocks
+        sections.append(f"Brackets are {summary['interval_level']:.0%} intervals, assuming independent rows.")
+    return sections
 
 
 def worst_first(groups: Sequence[Summary]) -> list[Summary]:
     return sorted(groups, key=lambda group: (group["metrics"]["macro_f1"] is None, group["metrics"]["macro_f1"] or 0))
 
 
-def _classes(summary: Summary) -> Table:
+def _classes(summary: Summary) -> TextTable:
     name, excluded, title = namer(summary), set(summary["excluded"]), ""
     classes = summary["classes"]
     if len(classes) > MAX_ROWS:
@@ -126,34 +132,33 @@ def _classes(summary: Summary) -> Table:
         for average in ("macro", "micro", "weighted", "samples")
         if f"{average}_f1" in metrics
     ]
-    return Table(title, ["class", *_RATIOS, "support", "tp", "fp", "fn"], [*rows, [], *averages] if rows else averages)
+    return TextTable(
+        title, ["class", *_RATIOS, "support", "tp", "fp", "fn"], [*rows, [], *averages] if rows else averages
+    )
 
 
-def _overall(summary: Summary) -> list[Block]:
+def _overall(summary: Summary) -> list[Section]:
     metrics, intervals = summary["metrics"], summary["intervals"]
     if "accuracy" not in metrics:
         return []
 
-    def line(names: dict[str, str]) -> str:
-        return ", ".join(
-            f"{shown} {ratio(metrics[name], intervals.get(name))}" for name, shown in names.items() if name in metrics
-        )
+    def line(*names: str) -> str:
+        shown = (name for name in names if name in metrics)
+        return ", ".join(f"{title_of(summary, name)} {ratio(metrics[name], intervals.get(name))}" for name in shown)
 
     if summary["task"] == "multilabel":
-        lines = [line({"accuracy": "subset accuracy", "hamming_loss": "Hamming loss"})]
+        lines = [line("accuracy", "hamming_loss")]
     else:
-        baseline = f" (majority-class baseline {ratio(summary['majority_baseline'])})"
         lines = [
-            line({"accuracy": "accuracy", "error_rate": "error rate"}) + baseline,
-            line({"balanced_accuracy": "balanced accuracy", "mcc": "MCC", "kappa": "kappa"}),
-            line({name: name.replace("top", "top-").replace("_", " ") for name in metrics if name.startswith("top")}),
+            f"{line('accuracy', 'error_rate')} (majority-class baseline {ratio(summary['majority_baseline'])})",
+            line("balanced_accuracy", "mcc", "kappa"),
+            line(*(name for name in metrics if name.startswith("top"))),
         ]
-    lines.append(line({"macro_roc_auc": "macro ROC AUC", "macro_average_precision": "macro average precision"}))
-    lines.append(line({"log_loss": "log loss", "brier": "Brier score", "calibration_error": "calibration error"}))
+    lines += [line("macro_roc_auc", "macro_average_precision"), line("log_loss", "brier", "calibration_error")]
     return [text for text in lines if text]
 
 
-def _slices(summary: Summary) -> Table:
+def _slices(summary: Summary) -> TextTable:
     groups = worst_first(summary["groups"])
     title = "Slices, worst first" if len(groups) <= MAX_ROWS else f"The {MAX_ROWS} worst of {len(groups):,} slices"
     rows = [
@@ -169,10 +174,10 @@ def _slices(summary: Summary) -> Table:
         for group in groups[:MAX_ROWS]
     ]
     columns = list(groups[0]["key"])
-    return Table(title, [*columns, "rows", "classes", "macro f1", "micro f1", "accuracy"], rows, len(columns))
+    return TextTable(title, [*columns, "rows", "classes", "macro f1", "micro f1", "accuracy"], rows, len(columns))
 
 
-def comparison_outline(summary: Summary, models: Sequence[str]) -> list[Block]:
+def comparison_outline(summary: Summary, models: Sequence[str]) -> list[Section]:
     """`models` names the two."""
 
     def change(difference: Summary) -> list[str]:
@@ -185,19 +190,21 @@ def comparison_outline(summary: Summary, models: Sequence[str]) -> list[Block]:
         ]
 
     header, test, name = ["A", "B", "B - A", "p"], summary["mcnemar"], namer(summary["a"])
-    blocks: list[Block] = [
+    sections: list[Section] = [
         headline(summary["a"]),
         *([f"A is {models[0]}, B is {models[1]}"] if list(models) != ["A", "B"] else []),
-        Table("", ["metric", *header], [[metric, *change(found)] for metric, found in summary["differences"].items()]),
+        TextTable(
+            "", ["metric", *header], [[metric, *change(found)] for metric, found in summary["differences"].items()]
+        ),
     ]
     if test["p_value"] is not None:
-        blocks.append(
+        sections.append(
             f"Only A is right on {plural(test['only_a'], 'row')}, only B on {test['only_b']:,}; "
             f"McNemar's exact p {_p(test)}"
         )
-        blocks.append(f"Brackets are paired {summary['interval_level']:.0%} intervals, assuming independent rows.")
+        sections.append(f"Brackets are paired {summary['interval_level']:.0%} intervals, assuming independent rows.")
     else:
-        blocks.append("Intervals and p-values need rows, and rows without weights.")
+        sections.append("Intervals and p-values need rows, and rows without weights.")
     changed = [row for row in summary["classes"] if row["change"]]
     gained, lost = (
         [row for row in reversed(changed) if row["change"] > 0],
@@ -214,7 +221,7 @@ def comparison_outline(summary: Summary, models: Sequence[str]) -> list[Block]:
             ]
             for row in classes[:10]
         ]
-        blocks += [Table(title, ["class", "support", "f1 A", "f1 B", "B - A"], rows)] if rows else []
+        sections += [TextTable(title, ["class", "support", "f1 A", "f1 B", "B - A"], rows)] if rows else []
     if groups := sorted(summary["groups"], key=lambda group: group["differences"]["macro_f1"]["estimate"] or 0):
         rows = [
             [*map(key_part, group["key"].values()), amount(group["n"]), *change(group["differences"]["macro_f1"])]
@@ -223,8 +230,8 @@ def comparison_outline(summary: Summary, models: Sequence[str]) -> list[Block]:
         title = "Macro F1 by slice, worst change first" + (
             f" ({MAX_ROWS} of {len(groups):,})" if len(groups) > MAX_ROWS else ""
         )
-        blocks.append(Table(title, [*groups[0]["key"], "rows", *header], rows, len(groups[0]["key"])))
-    return blocks
+        sections.append(TextTable(title, [*groups[0]["key"], "rows", *header], rows, len(groups[0]["key"])))
+    return sections
 
 
 def _p(test: Summary) -> str:

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from classtally._errors import InputError
-from classtally._extras import require
-from classtally._labels import quote
 from classtally._reports.outline import plural, ratio, visible
+from classtally._support.errors import InputError, quote
+from classtally._support.extras import require
 
 Figure = dict[str, Any]
 

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 
-from classtally._reports.outline import Block, Summary, Table, outline, visible
+from classtally._reports.outline import Section, Summary, TextTable, outline, visible
 
 _MAX_CELL = 48
 
@@ -12,12 +12,12 @@ def render_text(summary: Summary) -> str:
     return lay_out(outline(summary))
 
 
-def lay_out(blocks: Sequence[Block]) -> str:
+def lay_out(sections: Sequence[Section]) -> str:
     text = ""
-    for previous, block in zip([None, *blocks], blocks, strict=False):
+    for previous, section in zip([None, *sections], sections, strict=False):
         if previous is not None:
-            text += "\n" if isinstance(previous, str) and isinstance(block, str) else "\n\n"
-        text += visible(block) if isinstance(block, str) else _table(block)
+            text += "\n" if isinstance(previous, str) and isinstance(section, str) else "\n\n"
+        text += visible(section) if isinstance(section, str) else _table(section)
     return text
 
 
@@ -38,7 +38,7 @@ def _shortened(text: str) -> str:
     return text if len(text) <= _MAX_CELL else f"{text[: _MAX_CELL // 2 - 1]}...{text[2 - _MAX_CELL // 2 :]}"
 
 
-def _table(table: Table) -> str:
+def _table(table: TextTable) -> str:
     rows = [[_shortened(visible(cell)) for cell in row] for row in (table.header, *table.rows)]
     widths = [max(width(row[column]) for row in rows if row) for column in range(len(table.header))]
 

@@ -7,20 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from classtally._labels import INT64_MAX, INT64_MIN, Label, sort_key
+from classtally._kernels.records import SMALL, UNKNOWN, Lookup
+from classtally._support.labels import INT64_MAX, INT64_MIN, Label, sort_key
 
 Keys = Sequence[Any] | NDArray[np.int64]
 Slots = NDArray[np.int64]
 
 # A discovered axis may spend this many entries on its lookup, enough for a language model's vocabulary.
 _LOOKUP_ALLOWANCE = 2**18
-
-
-class Lookup(NamedTuple):
-    """`slots[key - low] - 1` is an integer key's slot, or -1. The last entry is always unused."""
-
-    low: int
-    slots: NDArray[np.int32]
 
 
 class Order(NamedTuple):
@@ -34,18 +28,21 @@ def as_list(keys: Keys) -> list[Any]:
     return keys.tolist() if isinstance(keys, np.ndarray) else list(keys)
 
 
-def _lookup_for(keys: Slots, slots: Slots, allowance: int) -> Lookup | None:
-    if not len(keys):
-        return None
+def _lookup_for(keys: Slots, slots: Slots, last: Label | None, allowance: int) -> Lookup | None:
+    if isinstance(last, int) and not (0 <= last < len(keys) and keys[last] == last):
+        is_class = (keys != last) | (abs(last) >= SMALL)  # an ignored value often lies far from the classes
+        keys, slots = keys[is_class], slots[is_class]
+    if np.array_equal(keys, slots) and (not len(keys) or keys[-1] == len(keys) - 1):
+        return Lookup(len(keys))
     low, high = int(keys.min()), int(keys.max())
     limit = max(allowance, 4 * len(keys))
-    if high - low >= limit or high > INT64_MAX // 2:
+    if high - low >= limit or max(high, -low) >= SMALL:
         return None
     # Room to spare on both sides, so that most labels discovered later only fill in an entry.
     low -= max(0, min(low, high - low + 1, limit - 1 - (high - low)))
-    table = np.zeros(min(limit, 2 * (high - low + 1)) + 1, np.int32)
-    table[keys - low] = slots + 1
-    return Lookup(low, table)
+    table = np.full(min(limit, 2 * (high - low + 1), SMALL - low), UNKNOWN, np.int32)
+    table[keys - low] = slots
+    return Lookup(len(table), low, table)
 
 
 class Axis:
@@ -59,7 +56,7 @@ class Axis:
         self._declared = declared
         self._last = last  # the ignored label, which is reported after the classes
         self._order: Order | None = None
-        self._lookup: Lookup | None = None
+        self._lookup: Lookup | None = Lookup(0)
         self._looked_up = 0
         self.extend(keys)
 
@@ -87,7 +84,7 @@ class Axis:
             self._slots.pop(key, None)
         del self.keys[size:]
         self.nbytes = nbytes
-        self._order, self._lookup, self._looked_up = None, None, 0
+        self._order, self._lookup, self._looked_up = None, Lookup(0), 0
 
     def order(self) -> Order:
         """Declared keys as declared and discovered ones sorted, with the ignored label last."""
@@ -100,25 +97,28 @@ class Axis:
         return self._order
 
     def lookup(self) -> Lookup | None:
-        """A table for kernels, if the integer keys lie close together. Other keys are not in it."""
+        """How kernels find the slots of the integer keys; None if those lie too far apart."""
         if self._looked_up < len(self):
             keys, slots = self._integers_from(self._looked_up)
             known = self._lookup
-            if known and all(0 <= key - known.low < len(known.slots) - 1 for key in keys.tolist()):
-                known.slots[keys - known.low] = slots + 1
-            elif known or len(self) >= 2 * self._looked_up:  # scattered keys are retried ever more rarely
-                self._lookup = _lookup_for(*self._integers_from(0), _LOOKUP_ALLOWANCE)
-            else:
+            if known and known.slots is None and keys.tolist() == slots.tolist() == [*range(known.size, len(self))]:
+                self._lookup = Lookup(known.size + len(keys))
+            elif known and known.slots is not None and all(0 <= key - known.low < known.size for key in keys.tolist()):
+                known.slots[keys - known.low] = slots
+            elif (known and len(keys)) or (not known and len(self) >= 2 * self._looked_up):  # retried ever more rarely
+                self._lookup = _lookup_for(*self._integers_from(0), self._last, _LOOKUP_ALLOWANCE)
+            elif not known:
                 return None
             self._looked_up = len(self)
         return self._lookup
 
     def _integers_from(self, first: int) -> tuple[Slots, Slots]:
+        if self.kinds == {int} and max(map(abs, self.keys[first:])) < SMALL:
+            return np.array(self.keys[first:]), np.arange(first, len(self))
         found = [
-            (key, slot)
+            (max(-SMALL, min(key, SMALL)), slot)
             for slot, whole in enumerate(self.keys[first:], first)
             if type(key := whole[0] if type(whole) is tuple and len(whole) == 1 else whole) is int
-            and INT64_MIN <= key <= INT64_MAX
         ]
         keys, slots = np.array(found, np.int64).reshape(-1, 2).T
         return keys, slots
@@ -167,11 +167,10 @@ class IntegerAxis:
         return self._order
 
     def lookup(self) -> Lookup | None:
-        """A table for kernels, if the keys lie close together."""
+        if isinstance(self.keys, range):
+            return Lookup(len(self))
         if not self._lookup:
-            keys = np.asarray(self.keys)
-            slots = np.flatnonzero(keys != self._last)  # an ignored value often lies far from the classes
-            self._lookup.append(_lookup_for(keys[slots], slots, 1024))
+            self._lookup.append(_lookup_for(self.keys.clip(-SMALL, SMALL), np.arange(len(self)), self._last, 1024))
         return self._lookup[0]
 
 

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from classtally._errors import InputError
 from classtally._state.sparse import Array
+from classtally._support.errors import InputError
 
 FORMAT_VERSION = 1
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from classtally._errors import InputError
 from classtally._state.sparse import Array, Sparse, Table
+from classtally._support.errors import InputError
 
 Undo = list[Callable[[], object]]
 
@@ -31,7 +31,10 @@ class Dense:
     def view(self, groups: int, labels: int, label_axes: int) -> Array:
         """The part in use; not a copy, for integers."""
         used = (slice(groups), *(slice(labels),) * label_axes)
-        return self.values[used] if self.carry is None else self.values[used] + self.carry[used]
+        if self.carry is None:
+            return self.values[used]
+        with np.errstate(invalid="ignore"):  # a scratch table that overflowed is refused when it is committed
+            return self.values[used] + self.carry[used]
 
     def fitted(self, shape: tuple[int, ...], is_float: bool) -> "Dense":
         """This table, or a copy with more room or with floats."""
@@ -90,6 +93,10 @@ def _add(values: Array, carry: Array | None, amounts: Array) -> tuple[Array, Arr
     with np.errstate(over="ignore", invalid="ignore"):
         corrected = amounts + carry
         total = np.add(values, corrected, order="C")
-    if not np.isfinite(total).all():
-        raise InputError("The weights add up to more than a float64 holds. Scale them down.")
+    require_finite(total)
     return total, np.subtract(corrected, total - values, order="C")
+
+
+def require_finite(sums: Array) -> None:
+    if not np.isfinite(sums).all():
+        raise InputError("The weights add up to more than a float64 holds. Scale them down.")

@@ -10,8 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from classtally._errors import InputError
-from classtally._labels import quote
+from classtally._support.errors import InputError, quote
 
 Bins = Literal["default"] | int | tuple[float, ...] | None
 

@@ -5,20 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from classtally._labels import INT64_MAX, as_label, as_labels
-from classtally._lock import LOCK
 from classtally._state.axis import Keys, as_list
-from classtally._state.layout import Layout
 from classtally._state.settings import Settings, too_large
 from classtally._state.snapshot import Snapshot
 from classtally._state.sparse import Array, Sparse, Table
 from classtally._state.state import State
 from classtally._state.tally import Tally
+from classtally._state.task import TableSpec
+from classtally._support.labels import INT64_MAX, as_label, as_labels
 
 
 def encode(state: State, prefix: str) -> tuple[dict[str, Any], dict[str, Array]]:
     """Equal states give equal output, whatever order their labels and rows came in."""
-    with LOCK:
+    with state.lock:
         snapshot, shards, has_unnamed_rows = Snapshot(state), sorted(state.shards), state.has_unnamed_rows
     entry = {
         "labels": as_list(snapshot.labels) if state.settings.labels is None else None,
@@ -30,8 +29,8 @@ def encode(state: State, prefix: str) -> tuple[dict[str, Any], dict[str, Array]]
         "has_unnamed_rows": has_unnamed_rows,
     }
     arrays: dict[str, Array] = {}
-    for name, layout in snapshot.layouts.items():
-        if layout.sparse:
+    for name, spec in snapshot.specs.items():
+        if spec.sparse:
             arrays[f"{prefix}{name}.cells"], arrays[prefix + name] = snapshot.cells(name)
         else:
             arrays[prefix + name] = snapshot.dense(name)
@@ -53,8 +52,8 @@ def decode(settings: Settings, entry: Mapping[str, Any], arrays: Mapping[str, Ar
         raise ValueError("a label is listed twice")
     weighted = bool(entry["weighted"])
     tables = {
-        name: _read_table(arrays, prefix + name, layout, layout.shape(len(groups), len(labels)), weighted)
-        for name, layout in state.layouts.items()
+        name: _read_table(arrays, prefix + name, spec, spec.shape(len(groups), len(labels)), weighted)
+        for name, spec in state.specs.items()
     }
     if sum(arrays[f"{prefix}totals"].ravel().tolist()) > INT64_MAX:
         raise ValueError("the totals overflow")
@@ -65,13 +64,13 @@ def decode(settings: Settings, entry: Mapping[str, Any], arrays: Mapping[str, Ar
 
 
 def _read_table(
-    arrays: Mapping[str, Array], name: str, layout: Layout, shape: tuple[int, ...], weighted: bool
+    arrays: Mapping[str, Array], name: str, spec: TableSpec, shape: tuple[int, ...], weighted: bool
 ) -> Table:
-    stored, is_float = arrays[name], layout.is_float(weighted)
+    stored, is_float = arrays[name], spec.is_float(weighted)
     amounts = stored.astype(np.float64 if is_float else np.int64)
     if is_float != (stored.dtype.kind == "f") or not 0 <= amounts.min(initial=0) <= amounts.max(initial=0) < np.inf:
         raise ValueError(f"{name} holds impossible counts")
-    if not layout.sparse:
+    if not spec.sparse:
         if amounts.shape != shape:
             raise ValueError(f"{name} has the wrong shape")
         return amounts

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from classtally._errors import InputError
-from classtally._labels import quote, quote_some
 from classtally._state.dense import Undo
 from classtally._state.state import State, remember, transaction
+from classtally._support.errors import InputError, quote, quote_some
+from classtally._support.locks import holding
 
 
 def check_shard(shard: object) -> str | None:
@@ -53,7 +53,7 @@ def merge_state(target: State, source: State, undo: Undo | None) -> None:
 def merge_states(target: State, sources: Sequence[State], duplicates: str) -> None:
     """Add all of `sources` to `target`, or none."""
     check_duplicates(duplicates)
-    with transaction() as undo:
+    with holding([target.lock, *(source.lock for source in sources)]), transaction() as undo:
         # Undoing many sources would mean keeping a table for each, so they are added to a copy.
         staged = target if len(sources) == 1 and sources[0] is not target else target.copy()
         for source in sources:
@@ -61,4 +61,4 @@ def merge_states(target: State, sources: Sequence[State], duplicates: str) -> No
             if not is_duplicate(staged, source, duplicates):
                 merge_state(staged, source, undo if staged is target else None)
         remember(target, undo)
-        vars(target).update(vars(staged))
+        target.become(staged)

@@ -3,17 +3,19 @@
 import numbers
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from classtally._errors import InputError
-from classtally._labels import INT64_MAX, INT64_MIN, Label, as_label, as_labels, find_twin, quote, twin_error
+from classtally._kernels.records import SMALL
 from classtally._state.axis import Axis, IntegerAxis, Keys, as_list, same_keys
 from classtally._state.edges import Bins, check_bins, edges_of
+from classtally._state.task import TableSpec, Task
+from classtally._support.errors import InputError, quote
+from classtally._support.labels import INT64_MAX, INT64_MIN, Label, as_label, as_labels, other_type, type_clash
 
 DEFAULT_MAX_BYTES = 2**31
 
@@ -22,21 +24,24 @@ DEFAULT_MAX_BYTES = 2**31
 class Settings:
     """Everything that decides how rows are counted. Build it with `make_settings`."""
 
+    task: Task
     labels: Keys | None = None
     names: Mapping[Label, str] | None = None
-    multilabel: bool = False
     ignore: Label | None = None
     confusion: bool = False
     threshold: float | tuple[float, ...] = 0.5
     top_k: tuple[int, ...] = ()
     bins: Bins = None
-    paired: bool = False  # rows hold two models' predictions
     max_bytes: int = DEFAULT_MAX_BYTES
+    needs_scores: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "needs_scores", bool(self.top_k) or self.bins is not None)
 
     @cached_property
     def ignored_class(self) -> Label | None:
         """The label that has a slot, since it can be predicted, but is never reported as a class."""
-        return None if self.multilabel else self.ignore
+        return self.ignore if self.task.has_one_label else None
 
     @cached_property
     def axis(self) -> Axis | IntegerAxis | None:
@@ -49,32 +54,44 @@ class Settings:
         return _declared_axis(_compact([*as_list(self.labels), self.ignored_class]), self.ignored_class)
 
     @cached_property
+    def tables(self) -> dict[str, TableSpec]:
+        return {"totals": TableSpec(0, (4,), "rows"), **self.task.tables(self)}
+
+    @cached_property
     def edges(self) -> NDArray[np.float64]:
         return edges_of(self.bins)
 
     @cached_property
-    def needs_scores(self) -> bool:
-        return bool(self.top_k) or self.bins is not None
+    def ks(self) -> NDArray[np.int32]:
+        return np.array([min(k, SMALL) for k in self.top_k], np.int32)
+
+    @cached_property
+    def small_ignored(self) -> NDArray[np.int32]:
+        """The ignored value, if kernels can tell it from others."""
+        return np.array([self.ignore] if isinstance(self.ignore, int) and abs(self.ignore) < SMALL else [], np.int32)
 
     def arguments(self) -> dict[str, Any]:
-        """The settings as JSON values, under the names that `make_settings` takes."""
+        """The settings as JSON values, under the names that they are saved under."""
         labels: Any = self.labels
         if labels is not None:
             labels = len(labels) if isinstance(labels, range) else as_list(labels)
         return {
             "labels": labels,
             "names": None if self.names is None else list(self.names.values()),
-            **{name: getattr(self, name) for name in _PLAIN_SETTINGS},
+            **{name: self._plain(name) for name in _PLAIN_SETTINGS},
         }
+
+    def _plain(self, name: str) -> Any:
+        return name in self.task.saved_as if name in TASK_FLAGS else getattr(self, name)
 
     def require_same(self, other: "Settings", action: str = "merge") -> None:
         """Refuse to merge states that were counted by different rules."""
         if other is self:
             return
         differing = [
-            f"{name}={quote(getattr(self, name))} against {name}={quote(getattr(other, name))}"
+            f"{name}={quote(self._plain(name))} against {name}={quote(other._plain(name))}"
             for name in ("names", *_PLAIN_SETTINGS)
-            if getattr(self, name) != getattr(other, name)
+            if self._plain(name) != other._plain(name)
         ]
         if not _same_labels(self.labels, other.labels):
             mine, theirs = self.arguments()["labels"], other.arguments()["labels"]
@@ -86,20 +103,20 @@ class Settings:
             )
 
 
+TASK_FLAGS = ("multilabel", "paired")
 _PLAIN_SETTINGS = ("multilabel", "ignore", "confusion", "threshold", "top_k", "bins", "paired")
 
 
 def make_settings(
+    task: Task,
     labels: Any = None,
     *,
     names: Any = None,
-    multilabel: Any = False,
     ignore: Any = None,
     confusion: Any = False,
     threshold: Any = 0.5,
     top_k: Any = (),
     bins: Any = None,
-    paired: bool = False,
     max_bytes: Any = DEFAULT_MAX_BYTES,
 ) -> Settings:
     """Check the arguments of a constructor, or those of a saved header."""
@@ -110,18 +127,20 @@ def make_settings(
     if names is not None and declared is not None:
         names = dict(zip(as_list(declared), map(str, names), strict=True))
     settings = Settings(
+        task=task,
         labels=declared,
         names=names,
-        multilabel=_flag(multilabel, "multilabel"),
         ignore=None if ignore is None else as_label(ignore, "ignore"),
-        confusion=_flag(confusion, "confusion"),
+        confusion=check_flag(confusion, "confusion"),
         threshold=_check_threshold(threshold),
         top_k=tuple(sorted({whole_number(k, "top_k") for k in np.atleast_1d(top_k).tolist()})),
         bins=check_bins(bins),
-        paired=paired,
         max_bytes=max_bytes,
     )
-    _check_together(settings)
+    task.check(settings)
+    ignored, axis = settings.ignored_class, settings.axis
+    if ignored is not None and axis is not None and (other := other_type(ignored, axis)) is not None:
+        raise type_clash(ignored, other)
     return settings
 
 
@@ -139,7 +158,7 @@ def too_large(needed: int, max_bytes: int) -> InputError:
     )
 
 
-def _flag(value: Any, name: str) -> bool:
+def check_flag(value: Any, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} is {quote(value)}. Pass True or False.")
     return bool(value)
@@ -164,8 +183,8 @@ def _check_labels(labels: Any, max_bytes: int) -> Keys:
     if len(times) < len(listed):
         raise InputError(f"labels lists {quote(times.most_common(1)[0][0])} more than once. List each once.")
     for label in listed:
-        if isinstance(label, str) and (twin := find_twin(label, times)) is not None:
-            raise twin_error(label, twin)
+        if isinstance(label, str) and (other := other_type(label, times)) is not None:
+            raise type_clash(label, other)
     return _compact(listed)
 
 
@@ -196,22 +215,3 @@ def _check_threshold(threshold: Any) -> float | tuple[float, ...]:
             "with multilabel=True, a list may give one for each label."
         )
     return tuple(map(float, values)) if values.ndim else float(values)
-
-
-def _check_together(settings: Settings) -> None:
-    if settings.multilabel and (settings.confusion or settings.top_k):
-        raise InputError(
-            "confusion and top_k need one label a row, so they don't go with multilabel=True. "
-            "Result.one_vs_rest gives each label's 2×2 table."
-        )
-    if isinstance(settings.threshold, tuple):
-        if not settings.multilabel:
-            raise InputError("threshold lists several values. Pass one, or set multilabel=True.")
-        if settings.labels is not None and len(settings.threshold) != len(settings.labels):
-            raise InputError(
-                f"threshold has {len(settings.threshold)} values for {len(settings.labels)} labels. "
-                "Pass one for each label."
-            )
-    ignored, axis = settings.ignored_class, settings.axis
-    if ignored is not None and axis is not None and (twin := find_twin(ignored, axis)) is not None:
-        raise twin_error(ignored, twin)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from classtally._lock import LOCK
 from classtally._state.sparse import Array, Cells, Table, as_sparse
 from classtally._state.state import State
 from classtally._state.tally import select
@@ -15,8 +14,8 @@ class Snapshot:
     """Taking one only copies the dense tables. Sorting and summing wait until a table is asked for."""
 
     def __init__(self, state: State) -> None:
-        with LOCK:
-            self.settings, self.layouts = state.settings, state.layouts
+        with state.lock:
+            self.settings, self.specs = state.settings, state.specs
             self.group_names, self.weighted, self.columns = state.group_names, state.weighted, state.columns
             self.labels, self._label_slots = state.labels.order()
             self.groups, self._group_slots = state.groups.order()
@@ -44,5 +43,5 @@ class Snapshot:
     def _table(self, name: str) -> Table:
         if name not in self._sorted:
             groups, labels = (self._group_slots, len(self.groups)), (self._label_slots, len(self.labels))
-            self._sorted[name] = select(self._unsorted[name], self.layouts[name], groups, labels)
+            self._sorted[name] = select(self._unsorted[name], self.specs[name], groups, labels)
         return self._sorted[name]

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from classtally._kernels.records import HASH_FIELDS
+
 Array = NDArray[Any]
 
 _MAX_RUNS = 256
@@ -71,6 +73,21 @@ class Sparse:
 
 
 Table = Array | Sparse
+
+
+def new_hash_table(room: int) -> Array:
+    """The form in which kernels add to a sparse table. `_kernels.rows.add_hashed` lays out its entries."""
+    entries = 1 << (2 * room - 1).bit_length()
+    words = np.zeros(HASH_FIELDS * entries + 1, np.int64)
+    words[-1] = entries // 2
+    return words
+
+
+def hashed_cells(words: Array, axes: int, is_float: bool) -> Sparse:
+    entries = words[:-1].reshape(-1, HASH_FIELDS)
+    first, second, amounts, carry = entries[entries[:, 0] != 0].T
+    coords = [*np.divmod(first - 1, 2**32), *np.divmod(second, 2**32)][:axes]
+    return Sparse.of(coords, amounts.view(np.float64) + carry.view(np.float64) if is_float else amounts)
 
 
 def as_sparse(table: Table) -> Sparse:

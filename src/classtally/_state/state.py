@@ -7,33 +7,36 @@ from typing import Any
 
 import numpy as np
 
-from classtally._errors import InputError
-from classtally._labels import INT64_MAX, find_twin, quote, quote_some, twin_error
-from classtally._lock import LOCK
 from classtally._state.axis import Axis, IntegerAxis, Keys, Slots, as_list, key_bytes, same_keys
 from classtally._state.dense import Dense, Undo
-from classtally._state.layout import ROWS, Layout, layouts
 from classtally._state.settings import Settings, too_large
-from classtally._state.sparse import Array, Sparse, Table, as_sparse
+from classtally._state.sparse import Array, Sparse, Table, as_sparse, hashed_cells, new_hash_table
 from classtally._state.tally import UNGROUPED, Tally, pick
+from classtally._state.task import ROWS, TableSpec
+from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some
+from classtally._support.labels import INT64_MAX, other_type, type_clash
+from classtally._support.locks import new_lock
 
 # A confusion table stays dense up to this many cells, so that small batches can be added in place.
 _DENSE_PAIRS = 2**17
-# A scratch state is never copied for a result, so it can afford far more, and then needs no sorting.
-_SCRATCH_PAIRS = 2**22
+_SCRATCH_PAIRS = 2**22  # a scratch state is never copied for a result, so it can afford far more
+_MAX_HASH_ROOM = 2**17
 
 
 @contextmanager
 def transaction() -> Iterator[Undo]:
-    """Hold the lock; if the block fails or is interrupted, run what it put in the list, last first."""
-    with LOCK:
-        undo: Undo = []
-        try:
-            yield undo
-        except BaseException:
-            for step in reversed(undo):
-                step()
-            raise
+    """If the block fails or is interrupted, run what it put in the list."""
+    undo: Undo = []
+    try:
+        yield undo
+    except BaseException:
+        roll_back(undo)
+        raise
+
+
+def roll_back(undo: Undo) -> None:
+    for step in reversed(undo):
+        step()
 
 
 def remember(target: object, undo: Undo) -> None:
@@ -43,12 +46,13 @@ def remember(target: object, undo: Undo) -> None:
 
 
 class State:
-    """Tables on a label axis and a group axis. Read and change it only while holding the lock."""
+    """Tables on a label axis and a group axis. Read and change it only while holding its lock."""
 
-    def __init__(self, settings: Settings, shard: str | None = None, *, scratch: bool = False) -> None:
-        self.settings = settings
-        self._dense_pairs = _SCRATCH_PAIRS if scratch else _DENSE_PAIRS
-        self.layouts = layouts(settings)
+    def __init__(self, settings: Settings, shard: str | None = None, *, scratch_rows: int = 0) -> None:
+        """A scratch state counts about `scratch_rows` rows on their way into another."""
+        self.settings, self.specs, self.lock = settings, settings.tables, new_lock()
+        self.is_scratch = scratch_rows > 0
+        self._dense_pairs = min(max(_DENSE_PAIRS, scratch_rows // 2), _SCRATCH_PAIRS)
         self.labels = Axis(last=settings.ignored_class) if settings.axis is None else settings.axis
         self.groups = Axis(UNGROUPED)
         self.group_names: tuple[str, ...] = ()
@@ -56,23 +60,27 @@ class State:
         self.columns: int | None = None
         self.shards = set() if shard is None else {shard}
         self.has_unnamed_rows = False
-        self.lane: Any = None  # a shortcut bound to the present tables; every absorb drops it
-        self._room = (1, len(self.labels))
-        self._require_budget(self._dense_bytes(self._room, False) + self.labels.nbytes)
-        self.tables = {name: self._new_table(name, layout) for name, layout in self.layouts.items()}
+        self.warnings: frozenset[ClasstallyWarning] = frozenset()  # given already, so kernels needn't stop for them
+        self.hashed: Array | None = None  # what kernels have added to the sparse table
+        self.binding: Any = None  # the present tables, as kernels take them; every absorb drops it
+        self.room = (1, max(1, len(self.labels)))  # kernels add the nothing of a dropped row to the first slot
+        self._require_budget(self._dense_bytes(self.room, False) + self.labels.nbytes)
+        self.tables = {name: self._new_table(name, spec) for name, spec in self.specs.items()}
 
     @property
     def totals(self) -> Array:
-        return self.dense("totals").values
+        return self.tables["totals"].values  # type: ignore[union-attr]
 
     @property
     def rows(self) -> int:
-        return int(self.totals[:, ROWS].sum())
+        totals = self.totals
+        return totals.item(ROWS) if len(totals) == 1 else int(totals[:, ROWS].sum())
 
     @property
     def rows_met(self) -> int:
         """Rows counted or dropped. No integer cell exceeds it, so it alone is watched for overflow."""
-        return int(self.totals.sum())
+        totals = self.totals
+        return sum(totals.tolist()[0]) if len(totals) == 1 else int(totals.sum())
 
     def dense(self, name: str) -> Dense:
         table = self.tables[name]
@@ -82,15 +90,20 @@ class State:
     def contents(self, *, copy: bool) -> dict[str, Table]:
         """The tables without their spare room."""
         groups, labels = len(self.groups.keys), len(self.labels.keys)
-        is_full = self._room == (groups, labels) and not self.weighted and self.settings.bins is None
+        is_full = self.room == (groups, labels) and not self.weighted and self.settings.bins is None
         tables: dict[str, Table] = {}
         for name, table in self.tables.items():
             if isinstance(table, Sparse):
-                tables[name] = table
+                tables[name] = self._with_hashed(table)
             else:
-                used = table.values if is_full else table.view(groups, labels, self.layouts[name].label_axes)
+                used = table.values if is_full else table.view(groups, labels, self.specs[name].label_axes)
                 tables[name] = used.copy() if copy else used
         return tables
+
+    def _with_hashed(self, table: Sparse) -> Sparse:
+        if self.hashed is None:
+            return table
+        return table.plus(hashed_cells(self.hashed, len(table.runs[0].coords), self.weighted))
 
     def view(self) -> Tally:
         """The content, without copying it: valid until the lock is released."""
@@ -103,29 +116,26 @@ class State:
             self.columns,
             self.shards,
             self.has_unnamed_rows,
+            self.warnings,
         )
 
     def copy(self) -> "State":
         copied = State(self.settings)
-        with LOCK:
+        with self.lock:
             copied.add(self.view())
         return copied
 
-    def finished(self) -> "State":
-        """A scratch state as an ordinary one. Until it is added to, its confusion table keeps the smaller form."""
-        pairs = self.tables.get("pairs")
-        if isinstance(pairs, Dense) and 4 * np.count_nonzero(pairs.values) < pairs.values.size:
-            return self.copy()
-        self._dense_pairs = _DENSE_PAIRS
-        return self
+    def become(self, other: "State") -> None:
+        """Take over the content of a state that no one else has seen."""
+        vars(self).update(vars(other), lock=self.lock)
 
     def add(self, tally: Tally) -> None:
         """Add `tally` in a transaction of its own."""
-        with transaction() as undo:
+        with self.lock, transaction() as undo:
             self.absorb(tally, undo)
 
-    def absorb(self, tally: Tally, undo: Undo | None) -> None:
-        """Add `tally`, aligning its labels and groups with this state's.
+    def absorb(self, tally: Tally, undo: Undo | None, hash_room: int = 0) -> None:
+        """Add `tally`, aligning its labels and groups with this state's, and let kernels add `hash_room` new cells.
 
         Without `undo`, a failure leaves the state broken: that is for one that no one else has seen.
         """
@@ -135,9 +145,14 @@ class State:
         group_slots, new_groups = _align(self.groups, tally.groups)
         self._check_new_labels(new_labels)
 
-        self.lane = None
+        self.binding = None
         remember(self, undo)
+        hashed = self.hashed
+        if hashed is not None and (hashed[-1] < hash_room or tally.weighted > self.weighted):
+            self.tables = {n: self._with_hashed(t) if isinstance(t, Sparse) else t for n, t in self.tables.items()}
+            self.hashed, hash_room = None, max(hash_room, min(len(hashed) // 2, _MAX_HASH_ROOM))
         self.weighted |= tally.weighted
+        self.warnings = self.warnings.union(tally.warnings)
         self.columns = self.columns or tally.columns
         self.has_unnamed_rows |= tally.has_unnamed_rows
         if len(tally.groups) > 1:
@@ -151,15 +166,21 @@ class State:
 
         tables = {name: self._fitted(name, table) for name, table in self.tables.items()}
         for name, added in tally.tables.items():
-            maps = [group_slots, *[label_slots] * self.layouts[name].label_axes]
+            maps = [group_slots, *[label_slots] * self.specs[name].label_axes]
             table = tables[name]
             if isinstance(table, Dense):
                 tables[name] = table.plus(added, maps, undo if can_undo else None)
             else:
-                tables[name] = table = table.plus(as_sparse(added).mapped(maps))
+                tables[name] = table.plus(as_sparse(added).mapped(maps))
+        for name, table in tables.items():
+            if isinstance(table, Sparse):
                 if fixed_bytes + table.nbytes > self.settings.max_bytes:
                     tables[name] = table = table.summed()
                     self._require_budget(fixed_bytes + table.nbytes)
+                # Near the budget, only a scratch state gets a hash table, so that every cell is accounted for here.
+                spare = self.settings.max_bytes - fixed_bytes - table.nbytes
+                if hash_room and self.hashed is None and (self.is_scratch or 512 * hash_room < spare):
+                    self.hashed = new_hash_table(hash_room)
         self.tables = tables
 
     def require_compatible(self, tally: Tally) -> None:
@@ -190,8 +211,8 @@ class State:
         arriving = {*labels, self.settings.ignored_class}
         is_mixed = {int, str} <= self.labels.kinds.union(map(type, arriving))
         for label in labels if is_mixed else ():
-            if (twin := find_twin(label, self.labels, arriving)) is not None:
-                raise twin_error(label, twin)
+            if (other := other_type(label, self.labels, arriving)) is not None:
+                raise type_clash(label, other)
 
     def _make_room(self, new_groups: list[Any], new_labels: list[Any]) -> int:
         """Choose the dense tables' size, and return the bytes that they and the axes will take."""
@@ -199,10 +220,10 @@ class State:
         axes = self.labels.nbytes + self.groups.nbytes + key_bytes(new_labels) + key_bytes(new_groups)
         # Growing by half keeps the cost of copying in proportion to the labels added.
         groups, labels = (
-            room if size <= room else max(size, room + room // 2) for size, room in zip(needed, self._room, strict=True)
+            room if size <= room else max(size, room + room // 2) for size, room in zip(needed, self.room, strict=True)
         )
-        for self._room in ((groups, labels), needed):
-            nbytes = axes + self._dense_bytes(self._room, self.weighted)
+        for self.room in ((groups, labels), needed):
+            nbytes = axes + self._dense_bytes(self.room, self.weighted)
             if nbytes <= self.settings.max_bytes:
                 break
         self._require_budget(nbytes)
@@ -210,9 +231,9 @@ class State:
 
     def _dense_bytes(self, room: tuple[int, int], weighted: bool) -> int:
         return sum(
-            math.prod(layout.shape(*room)) * (16 if layout.is_float(weighted) else 8)
-            for layout in self.layouts.values()
-            if not layout.sparse
+            math.prod(spec.shape(*room)) * (16 if spec.is_float(weighted) else 8)
+            for spec in self.specs.values()
+            if not spec.sparse
         )
 
     def _require_budget(self, nbytes: int) -> None:
@@ -220,26 +241,26 @@ class State:
             raise too_large(nbytes, self.settings.max_bytes)
 
     def _is_dense(self, name: str) -> bool:
-        layout = self.layouts[name]
+        spec = self.specs[name]
         if name != "pairs":
-            return not layout.sparse
+            return not spec.sparse
         # A dense table must not be what breaks a tight budget.
-        spare = (self.settings.max_bytes - self._dense_bytes(self._room, self.weighted)) // 32
-        return math.prod(layout.shape(*self._room)) <= min(self._dense_pairs, spare)
+        spare = (self.settings.max_bytes - self._dense_bytes(self.room, self.weighted)) // 32
+        return math.prod(spec.shape(*self.room)) <= min(self._dense_pairs, spare)
 
-    def _new_table(self, name: str, layout: Layout) -> Dense | Sparse:
-        shape = layout.shape(*self._room)
+    def _new_table(self, name: str, spec: TableSpec) -> Dense | Sparse:
+        shape = spec.shape(*self.room)
         if self._is_dense(name):
-            return Dense.zeros(shape, layout.is_float(False))
+            return Dense.zeros(shape, spec.is_float(False))
         return Sparse.of(np.empty((len(shape), 0), np.int64))
 
     def _fitted(self, name: str, table: Dense | Sparse) -> Dense | Sparse:
         if isinstance(table, Sparse):
             return table
-        layout = self.layouts[name]
+        spec = self.specs[name]
         if self._is_dense(name):
-            return table.fitted(layout.shape(*self._room), layout.is_float(self.weighted))
-        return as_sparse(table.view(len(self.groups), len(self.labels), layout.label_axes))
+            return table.fitted(spec.shape(*self.room), spec.is_float(self.weighted))
+        return as_sparse(table.view(len(self.groups), len(self.labels), spec.label_axes))
 
 
 def overflow_error() -> InputError:

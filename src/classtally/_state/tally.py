@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from classtally._labels import GroupKey
 from classtally._state.axis import Keys
-from classtally._state.layout import ROWS, Layout
 from classtally._state.sparse import Sparse, Table
+from classtally._state.task import ROWS, TableSpec
+from classtally._support.errors import ClasstallyWarning
+from classtally._support.labels import GroupKey
 
 UNGROUPED: Sequence[GroupKey] = ((),)
 
@@ -29,18 +30,19 @@ class Tally:
     columns: int | None = None  # the width of the matrices that fix the set of labels
     shards: Set[str] = field(default_factory=frozenset)
     has_unnamed_rows: bool = False  # some rows belong to none of `shards`
+    warnings: Set[ClasstallyWarning] = field(default_factory=frozenset)  # for the user to hear before it is added
 
     @property
     def rows(self) -> int:
         return int(np.asarray(self.tables["totals"])[:, ROWS].sum()) if "totals" in self.tables else 0
 
     def restricted(
-        self, layouts: dict[str, Layout], *, labels: NDArray[np.bool_], groups: NDArray[np.bool_]
+        self, specs: dict[str, TableSpec], *, labels: NDArray[np.bool_], groups: NDArray[np.bool_]
     ) -> "Tally":
         """The tally without the labels and groups whose flag is false."""
         kept_labels, kept_groups = np.flatnonzero(labels), np.flatnonzero(groups)
         tables = {
-            name: select(table, layouts[name], (kept_groups, len(groups)), (kept_labels, len(labels)))
+            name: select(table, specs[name], (kept_groups, len(groups)), (kept_labels, len(labels)))
             for name, table in self.tables.items()
         }
         return replace(
@@ -61,9 +63,9 @@ def pick(keys: Keys, slots: NDArray[np.int64]) -> Keys:
 Selection = tuple[NDArray[np.int64] | None, int]  # the slots to take (None for all), and how many there are
 
 
-def select(table: Table, layout: Layout, groups: Selection, labels: Selection) -> Table:
+def select(table: Table, spec: TableSpec, groups: Selection, labels: Selection) -> Table:
     """A table with the given groups and labels, in the given order."""
-    axes = [groups, *[labels] * layout.label_axes]
+    axes = [groups, *[labels] * spec.label_axes]
     if isinstance(table, Sparse):
         return table.mapped([None if slots is None else _inverse(slots, size) for slots, size in axes])
     for axis, (slots, _) in enumerate(axes):

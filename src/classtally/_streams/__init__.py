@@ -1,1 +1,1 @@
-"""Objects built from several states, or from one read in another way."""
+"""Metrics of the recent rows of a stream."""

@@ -9,18 +9,19 @@ from typing import Any, Self
 import numpy as np
 
 from classtally._accumulator import Accumulator
-from classtally._counting.batch import Batch
-from classtally._errors import InputError
-from classtally._labels import quote
-from classtally._lock import LOCK
-from classtally._metrics.result import Result, result_of
+from classtally._inputs.arrays import widened
+from classtally._inputs.batch import Batch
 from classtally._persistence import Persistent
+from classtally._result import Result, result_of
+from classtally._state.pruning import group_weights, occupied_part
 from classtally._state.settings import Settings
 from classtally._state.sparse import Sparse, Table
-from classtally._state.state import State, remember, transaction
+from classtally._state.state import State
 from classtally._state.tally import Tally
-from classtally._streams.pruning import group_weights, occupied_part, template_state
-from classtally._updates import Updates, locating_twins
+from classtally._streams.template import template_state
+from classtally._support.errors import InputError, quote
+from classtally._support.locks import new_lock
+from classtally._tasks.counting import Warner, add, multiplicity, on_host
 
 # A class is left out of results once it weighs less than a row of this many half-lives' age.
 _FORGOTTEN = 20
@@ -30,7 +31,7 @@ _ERASED = 80
 _RESCALE = 32
 
 
-class Decayed(Updates, Persistent):
+class Decayed(Persistent):
     """Metrics that follow a stream: a row's weight halves with every `half_life` rows that come after it.
 
     The result doesn't depend on the batch size. A class or slice is forgotten once all its rows together
@@ -63,7 +64,9 @@ class Decayed(Updates, Persistent):
         self._settings, self._half_life = settings, float(values["half_life"])
         # Old rows aren't shrunk at each update. New ones are enlarged instead, by the rows since a rescaling.
         self._since = int(values["since"])
-        (self._state,) = states
+        self._task: Any = settings.task
+        self._warner, (self._state,) = Warner(), states
+        self._lock = self._lock or new_lock()
 
     def _parts(self) -> tuple[dict[str, Any], Sequence[State]]:
         return {"half_life": self._half_life, "since": self._since}, [self._state]
@@ -72,9 +75,56 @@ class Decayed(Updates, Persistent):
         if self._half_life != other._half_life:
             raise InputError(f"half_life is {self._half_life:g} against {other._half_life:g}. Make them alike.")
 
+    def update(
+        self,
+        y_true: Any,
+        y_pred: Any,
+        *,
+        sample_weight: Any = None,
+        counts: Any = None,
+        mask: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """As `Accumulator.update`."""
+        return self._add(self._task.prepare_labels(self._settings, y_true, y_pred, sample_weight, counts, mask, groups))
+
+    def update_logits(
+        self,
+        y_true: Any,
+        logits: Any,
+        *,
+        axis: int = -1,
+        sample_weight: Any = None,
+        counts: Any = None,
+        mask: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """As `Accumulator.update_logits`."""
+        return self._add(
+            self._task.prepare_scores(self._settings, y_true, logits, True, axis, sample_weight, counts, mask, groups)
+        )
+
+    def update_proba(
+        self,
+        y_true: Any,
+        probabilities: Any,
+        *,
+        axis: int = -1,
+        sample_weight: Any = None,
+        counts: Any = None,
+        mask: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """As `Accumulator.update_proba`."""
+        return self._add(
+            self._task.prepare_scores(
+                self._settings, y_true, probabilities, False, axis, sample_weight, counts, mask, groups
+            )
+        )
+
     def result(self) -> Result:
         """The metrics with the newest row at its full weight."""
-        with LOCK:
+        with self._lock:
             floor = self._row_weight(_FORGOTTEN)
             tally = occupied_part(self._state, floor, floor)
             # Rows of forgotten slices still belong to `n`.
@@ -111,27 +161,27 @@ class Decayed(Updates, Persistent):
             state.add(replace(tally, tables=tables))
         return state
 
-    def _add(self, batch: Batch) -> None:
-        size = batch.rows.size
-        if not size:
-            return
-        counts = batch.multiplicity(0, size)
-        rows = int(counts.sum())
-        with locating_twins(batch), transaction() as undo:
-            remember(self, undo)
-            self._since += rows
-            if self._since > _RESCALE * self._half_life:
+    def _add(self, batch: Batch) -> Self:
+        batch = on_host(self._settings, batch)
+        times, _ = multiplicity(self._settings, batch)
+        ends, given = np.cumsum(times), batch.options.weights
+        rows = int(ends[-1]) if batch.size else 0
+        with self._lock:
+            state, since = self._state, self._since + rows
+            if since > _RESCALE * self._half_life:
                 floor = self._row_weight(_ERASED)
-                self._state, self._since = self._scaled(occupied_part(self._state, floor), self._since, floor), 0
-            ages = rows - np.cumsum(counts)
-            # The mean over the rows that an entry stands for, since it is multiplied by their count.
-            weights = np.exp2((self._since - ages) / self._half_life)
-            if batch.rows.counts is not None:
-                weights *= self._series(counts) / np.maximum(counts, 1)
-            if batch.rows.weights is not None:
-                weights *= np.where(counts > 0, batch.rows.weights, 0)
-            # A weight that underflows to 0 would take its row out of `n`, and leave it unchecked.
-            weights = np.where(
-                counts > 0, np.maximum(weights, 1e-300), 1 if batch.rows.weights is None else batch.rows.weights
-            )
-            self._state.absorb(self._counted(batch.with_rows(replace(batch.rows, weights=weights))), undo)
+                state, since = self._scaled(occupied_part(state, floor), since, floor), 0
+            weights = np.exp2((ends + (since - rows)) / self._half_life)
+            if batch.options.counts is not None:  # the mean over an entry's rows, since it is multiplied by their count
+                weights *= self._series(times) / np.maximum(times, 1)
+            own = 1 if given is None else widened(given).reshape(-1)
+            with np.errstate(invalid="ignore"):
+                # A weight that underflows to 0 would take its row out of `n`, and leave it unchecked.
+                weights = np.where(times > 0, np.maximum(weights * own, 1e-300), own)
+            rows_met = state.rows_met
+            try:
+                add(state, batch.with_options(weights=weights), 0, batch.size, self._warner)
+            finally:
+                if state.rows_met != rows_met:  # by what the table says, so that an interrupt leaves all or nothing
+                    self._state, self._since = state, since
+        return self

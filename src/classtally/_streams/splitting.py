@@ -1,35 +1,54 @@
-"""Counting a batch in the parts that fall into each step of a window."""
+"""Cutting a batch into the parts that fall into each step of a window."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from classtally._counting.batch import Batch, stretches
-from classtally._inputs.coded import Array
-from classtally._inputs.rows import both
-from classtally._state.tally import Tally
+from classtally._inputs.arrays import Array
+from classtally._inputs.batch import Batch
+
+# The step, or None for rows that are too old to be kept and are only checked; a batch; and the rows of it.
+Part = tuple[int | None, Batch, int, int]
 
 
-def split_by_rows(batch: Batch, positions: range, step_rows: int, oldest: int) -> Iterator[tuple[int, Tally]]:
-    """Steps from `oldest` on, for a batch whose counted rows take these positions in the stream."""
-    first = positions.start
-    for start, stop in stretches(0, batch.rows.size):
-        counts = batch.multiplicity(start, stop)
-        ends = first + np.cumsum(counts)
-        for step in range(max(first // step_rows, oldest), -(-int(ends[-1]) // step_rows)):
-            low, high = step * step_rows, min((step + 1) * step_rows, positions.stop)
-            begin, end = int(np.searchsorted(ends, low, "right")), int(np.searchsorted(ends, high)) + 1
-            part = batch
-            if batch.rows.counts is not None:  # an entry that stands for several rows may straddle an edge
-                shares = np.zeros(batch.rows.size, np.int64)
-                shares[start:stop] = ends.clip(low, high) - (ends - counts).clip(low, high)
-                part = batch.with_rows(replace(batch.rows, counts=shares))
-            yield step, part.count(start + begin, min(start + end, stop))
-        first = int(ends[-1])
+class Rows(NamedTuple):
+    """How many rows each entry of a batch adds to `n`, and to the ignored rows."""
+
+    counted: Array
+    ignored: Array | None
+
+    @property
+    def met(self) -> Array:
+        return self.counted if self.ignored is None else self.counted + self.ignored
 
 
-def split_by_step(batch: Batch, row_steps: Array, wanted: Array) -> Iterator[tuple[int, Tally]]:
-    """The `wanted` steps, for a batch whose rows each have a step of their own."""
-    for step in wanted.tolist():
-        yield step, batch.with_rows(replace(batch.rows, mask=both(batch.rows.mask, row_steps == step))).count()
+def split_by_rows(batch: Batch, rows: Rows | None, first: int, size: int, oldest: int) -> Iterator[Part]:
+    """Steps of `size` rows, for a batch that starts at the position `first`. Without `rows`, every entry is one."""
+    ends = None if rows is None else first + np.cumsum(rows.counted)
+    last, start = first + batch.size if ends is None else int(ends[-1]), 0
+    for step in range(max(first // size, oldest - 1), last // size + 1):
+        low, high = first if step < oldest else step * size, (step + 1) * size
+        part, begin, stop = batch, start, min(high - first, batch.size)
+        if ends is not None and rows is not None:
+            # An entry that isn't counted belongs with the next that is.
+            start = stop = int(np.searchsorted(ends - rows.counted, high))
+            if batch.options.counts is not None:  # an entry that stands for several rows may straddle an edge
+                begin -= begin > 0 and bool(rows.counted[begin - 1]) and int(ends[begin - 1]) > low
+                shares = ends[begin:stop].clip(low, high) - (ends - rows.counted)[begin:stop].clip(low, high)
+                shares += 0 if rows.ignored is None else rows.ignored[begin:stop]
+                counts = np.zeros(batch.size, np.int64)
+                counts[begin:stop] = shares
+                part = batch.with_options(counts=counts)
+        start = stop
+        if begin < stop:
+            yield None if step < oldest else step, part, begin, stop
+
+
+def split_by_step(batch: Batch, rows: Rows, steps: Array, oldest: float) -> Iterator[Part]:
+    """For a batch whose rows each have a step of their own."""
+    is_met = rows.met > 0
+    steps = np.maximum(steps, oldest - 1).astype(np.int64)
+    for step in np.unique(steps[is_met]).tolist():
+        own = np.flatnonzero(mask := is_met & (steps == step))
+        yield None if step < oldest else step, batch.with_options(mask=mask), int(own[0]), int(own[-1]) + 1

@@ -3,39 +3,35 @@
 import math
 import numbers
 import time as clock
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
-from numpy import ndarray
 
 from classtally._accumulator import Accumulator
-from classtally._counting.batch import Batch
-from classtally._counting.lane import INT64
-from classtally._counting.reading import batch_of_labels, batch_of_scores
-from classtally._counting.small import small_integers
-from classtally._errors import InputError
-from classtally._inputs.coded import Array
+from classtally._inputs.arrays import Array
+from classtally._inputs.batch import NO_OPTIONS, Batch
 from classtally._inputs.times import as_seconds
-from classtally._labels import INT64_MAX, quote
-from classtally._lock import LOCK
-from classtally._mergeable import Addable, require_kind
-from classtally._metrics.result import Result, result_of
-from classtally._state.dense import Undo
-from classtally._state.layout import IGNORED
+from classtally._persistence import Persistent, plus, plus_zero
+from classtally._result import Result, result_of
 from classtally._state.merge import check_duplicates, is_duplicate, merge_state
+from classtally._state.pruning import cleared, occupied_part
 from classtally._state.settings import Settings, whole_number
 from classtally._state.state import State, overflow_error, remember, transaction
 from classtally._state.tally import Tally
-from classtally._streams.pruning import cleared, occupied_part, template_state
-from classtally._streams.splitting import split_by_rows, split_by_step
-from classtally._updates import Counting, locating_twins
+from classtally._state.task import IGNORED
+from classtally._streams.splitting import Part, Rows, split_by_rows, split_by_step
+from classtally._streams.template import template_state
+from classtally._support.errors import InputError, quote
+from classtally._support.labels import INT64_MAX
+from classtally._support.locks import holding, new_lock
+from classtally._tasks.counting import Warner, add, count_apart, multiplicity, on_host
 
 _DEFAULT_BUCKETS = 10
 _MIN_LABELS = 128
 
 
-class Window(Counting, Addable):
+class Window(Persistent):
     """The last `rows` rows or `seconds` seconds of a stream.
 
     The window is cut into `buckets` steps, and moves a whole step at a time. It never covers more than its
@@ -88,7 +84,9 @@ class Window(Counting, Addable):
         self._restore(template.settings, values, [template])
 
     def _restore(self, settings: Settings, values: Mapping[str, Any], states: Sequence[State]) -> None:
-        self._settings = settings
+        self._task: Any = settings.task
+        self._settings, self._warner = settings, Warner()
+        self._lock = self._lock or new_lock()
         self._rows, self._seconds, self._buckets = values["rows"], values["seconds"], int(values["buckets"])
         self._step = self._seconds / self._buckets if self._rows is None else -(-self._rows // self._buckets)
         self._late = int(values["late"])
@@ -97,12 +95,17 @@ class Window(Counting, Addable):
         self._newest: Any = values["position"] if self._rows is None else max(self._ring, default=None)
         self._spare: State | None = None
         self._label_allowance = _MIN_LABELS
+        self._forms = {_form_of(state.view()) for state in steps}
 
     def _parts(self) -> tuple[dict[str, Any], Sequence[State]]:
         steps = [step for step, state in self._live().items() if state.rows]
         values = {"rows": self._rows, "seconds": self._seconds, "buckets": self._buckets}
         values |= {"position": self._position, "late": self._late, "steps": steps}
         return values, [self._id_state, *(self._combined([self._ring[step]]) for step in steps)]
+
+    @property
+    def _shards(self) -> set[str]:
+        return self._id_state.shards
 
     def _require_same_values(self, other: Self) -> None:
         mine, theirs = ((w._rows, w._seconds, w._buckets) for w in (self, other))
@@ -132,21 +135,9 @@ class Window(Counting, Addable):
         For a window in seconds, `time` is one time or one a row, as seconds since 1970 or as datetimes
         (UTC unless they say otherwise). Left out, it is now.
         """
-        if sample_weight is None and counts is None and mask is None and groups is None:
-            true, pred = y_true, y_pred
-            if not (type(true) is ndarray is type(pred) and true.dtype is INT64 is pred.dtype):
-                true, pred = small_integers(true), small_integers(pred)
-            if (
-                true is not None
-                and pred is not None
-                and true.strides == pred.strides == (8,)
-                and len(true) == len(pred)
-            ):
-                with LOCK:
-                    if self._add_small(true, pred, time):
-                        return self
-        extras = {"sample_weight": sample_weight, "counts": counts, "mask": mask, "groups": groups}
-        return self._add_at(batch_of_labels(self._settings, y_true, y_pred, extras), time)
+        return self._add(
+            self._task.prepare_labels(self._settings, y_true, y_pred, sample_weight, counts, mask, groups), time
+        )
 
     def update_logits(
         self,
@@ -161,8 +152,10 @@ class Window(Counting, Addable):
         groups: Any = None,
     ) -> Self:
         """As `Accumulator.update_logits`. See `update` for `time`."""
-        extras = {"sample_weight": sample_weight, "counts": counts, "mask": mask, "groups": groups}
-        return self._add_at(batch_of_scores(self._settings, y_true, logits, True, axis, extras), time)
+        return self._add(
+            self._task.prepare_scores(self._settings, y_true, logits, True, axis, sample_weight, counts, mask, groups),
+            time,
+        )
 
     def update_proba(
         self,
@@ -177,8 +170,12 @@ class Window(Counting, Addable):
         groups: Any = None,
     ) -> Self:
         """As `Accumulator.update_proba`. See `update` for `time`."""
-        extras = {"sample_weight": sample_weight, "counts": counts, "mask": mask, "groups": groups}
-        return self._add_at(batch_of_scores(self._settings, y_true, probabilities, False, axis, extras), time)
+        return self._add(
+            self._task.prepare_scores(
+                self._settings, y_true, probabilities, False, axis, sample_weight, counts, mask, groups
+            ),
+            time,
+        )
 
     def result(self, *, now: Any = None) -> Result:
         """The metrics of the rows in the window.
@@ -187,18 +184,19 @@ class Window(Counting, Addable):
         a stream that has gone quiet shows as empty.
         """
         later = None if now is None else int(self._steps_at(now, (1,), "now")[0])
-        with LOCK:
+        with self._lock:
             oldest = -math.inf if later is None else later - self._buckets + 1
             return result_of(self._combined([state for step, state in self._live().items() if step >= oldest]))
 
     def merge(self, *others: Self, duplicates: Literal["error", "skip"] = "error") -> Self:
         """Add windows of the same seconds and settings, step by step. See `Accumulator.merge`."""
-        require_kind(self, others)
+        self._require_kind(others)
         check_duplicates(duplicates)
         if self._seconds is None:
             raise InputError("Windows of rows don't merge, since their rows have no common order. Use seconds=.")
-        with transaction() as undo:
-            self._begin(undo)
+        with holding(window._lock for window in (self, *others)), transaction() as undo:
+            remember(self, undo)
+            self._ring = dict(self._ring)
             for other in [other.copy() if other is self else other for other in others]:
                 self._settings.require_same(other._settings)
                 self._require_same_values(other)
@@ -207,10 +205,16 @@ class Window(Counting, Addable):
                 merge_state(self._id_state, other._id_state, undo)
                 self._late += other._late
                 for step, state in other._live().items():
-                    self._reach(step)
-                    self._absorb(step, occupied_part(state), undo)
+                    self._admit(tally := occupied_part(state))
+                    if step not in self._ring:
+                        self._ring[step] = State(self._settings)
+                    self._ring[step].absorb(tally, undo)
+                if other._newest is not None:
+                    self._newest = other._newest if self._newest is None else max(self._newest, other._newest)
             self._ring = self._live()
         return self
+
+    __add__, __radd__ = plus, plus_zero
 
     def __repr__(self) -> str:
         return f"<Window: {self._rows:,} rows>" if self._rows else f"<Window: {self._seconds:g} seconds>"
@@ -224,7 +228,7 @@ class Window(Counting, Addable):
 
     @property
     def _position(self) -> Any:
-        """The rows counted so far, or the newest step in time. The lane moves it by filling a table."""
+        """The rows counted so far, or the newest step in time."""
         if self._rows is None:
             return self._newest
         return 0 if self._newest is None else self._newest * self._step + self._ring[self._newest].rows
@@ -237,114 +241,118 @@ class Window(Counting, Addable):
         oldest = self._oldest_step(self._position or 0)
         return {step: state for step, state in sorted(self._ring.items()) if step >= oldest}
 
-    def _begin(self, undo: Undo) -> None:
-        remember(self, undo)
-        self._ring, self._spare = dict(self._ring), None
+    def _admit(self, tally: Tally) -> None:
+        """Refuse what doesn't go with every step, or each later reading would fail."""
+        forms = self._forms | {_form_of(tally)}
+        if any(len(set().union(*aspect)) > 1 for aspect in zip(*forms, strict=True)):
+            for state in self._live().values():
+                state.require_compatible(tally)
+        self._warner(tally)
+        self._forms = forms
 
-    def _reach(self, step: int) -> None:
-        self._newest = step if self._newest is None else max(step, self._newest)
-
-    def _absorb(self, step: int, tally: Tally, undo: Undo) -> None:
-        if step not in self._ring:
-            self._ring[step] = self._new_step()
-        for other in self._ring.values():
-            other.require_compatible(tally)  # or every later reading would fail
-        self._ring[step].absorb(tally, undo)
-
-    def _add_small(self, true: Array, pred: Array, time: Any) -> bool:
-        """The lane, for flat int64 arrays that lie in the newest step or run into the next."""
-        if self._rows is None:
-            seconds = clock.time() if time is None else time
-            state = self._ring.get(seconds // self._step) if type(seconds) in (int, float) else None
-            return state is not None and (state.lane or self._lane(state)).add(true, pred)
-        state = self._ring.get(self._newest)
-        if state is None or time is not None:
-            return False
-        lane = state.lane or self._lane(state)
-        room = self._step - lane.rows()
-        if len(true) <= room:
-            return lane.add(true, pred)
-        if len(true) > self._step or self._settings.ignore is not None:
-            return False
-        # The next step is filled first, and joins the ring only if the rest of the batch is taken too.
-        spare, self._spare = self._spare or self._new_step(), None
-        if not (spare.lane or self._lane(spare)).add(true[room:], pred[room:]):
-            return False
-        ring, newest = self._ring, self._newest + 1
-        try:
-            ring[newest] = spare
-            if room and not lane.add(true[:room], pred[:room]):
-                return False
-        finally:  # by what the table says, so that an interrupt leaves all or nothing
-            if lane.rows() == self._step:
-                self._newest = newest
+    def _add(self, batch: Batch, time: Any) -> Self:
+        if not batch.is_plain:
+            batch = on_host(self._settings, batch)
+        with self._lock:
+            if self._rows is None:
+                seconds = clock.time() if time is None else time
+                step = seconds // self._step if type(seconds) in (float, int) else None
+                state = self._ring.get(step) if step is not None and step == self._newest else None
+            elif time is not None:
+                raise InputError("time is given, but this window is measured in rows. Make it with seconds=.")
             else:
-                del ring[newest]
-        # A step that has left is used again: it knows the labels, which a new one would have to discover.
-        left = ring.pop(newest - self._buckets - 1, None)
-        if left is not None and len(left.labels.keys) == len(spare.labels.keys):
-            self._spare = cleared(left)
-        return True
-
-    def _new_step(self) -> State:
-        """An empty state that knows the recent labels, so that small batches can take the lane."""
-        model = self._ring.get(self._newest)
-        if (
-            model is None
-            or self._settings.labels is not None
-            or self._settings.multilabel
-            or self._settings.needs_scores
-        ):
-            return State(self._settings)
-        if len(model.labels) > self._label_allowance:  # or labels that have left would be handed on for ever
-            model = self._combined(list(self._live().values()))
-            self._label_allowance = max(_MIN_LABELS, len(model.labels) * 9 // 8)
-        fresh = State(self._settings)
-        fresh.add(Tally(model.labels.keys, {}))
-        return fresh
-
-    def _add_at(self, batch: Batch, time: Any) -> Self:
-        if time is not None and self._rows is not None:
-            raise InputError("time is given, but this window is measured in rows. Make it with seconds=.")
-        with locating_twins(batch):
-            whole = self._counted(batch)  # outside the lock; it also checks the rows that are too old to be kept
-        with locating_twins(batch), transaction() as undo:
-            self._begin(undo)
-            parts = self._by_time(batch, whole, time) if self._rows is None else self._by_rows(batch, whole)
-            for step, tally in parts:
-                self._absorb(step, tally, undo)
-                self._reach(step)
-            self._ring = self._live()
+                state = self._ring.get(self._newest)
+                if state is not None and (batch.size > self._step - state.rows or batch.options.counts is not None):
+                    state = None
+            if state is not None:  # all of it lies in the newest step
+                add(state, batch, 0, batch.size, self._admit)
+            elif batch.size and self._rows is None:
+                self._add_by_time(batch, seconds)
+            elif batch.size:
+                self._add_by_rows(batch)
         return self
 
-    def _by_rows(self, batch: Batch, whole: Tally) -> Iterator[tuple[int, Tally]]:
-        first = self._position
-        last = first + whole.rows
+    def _add_by_rows(self, batch: Batch) -> None:
+        first, is_whole = (
+            self._position,
+            batch.options is NO_OPTIONS and self._settings.ignore is None and batch.hidden is None,
+        )
+        rows = None if is_whole else Rows(*multiplicity(self._settings, batch))
+        last = first + (batch.size if rows is None else int(rows.counted.sum()))
         if last > INT64_MAX:
             raise overflow_error()
-        if first < last and first // self._step == (last - 1) // self._step:
-            yield first // self._step, whole
-        elif first < last:
-            yield from split_by_rows(batch, range(first, last), self._step, self._oldest_step(last))
+        oldest = self._oldest_step(last)
+        newest = (last - 1) // self._step if last > first else self._newest
+        self._add_parts(batch, split_by_rows(batch, rows, first, self._step, oldest), newest, oldest, 0)
 
-    def _by_time(self, batch: Batch, whole: Tally, time: Any) -> Iterator[tuple[int, Tally]]:
-        if not batch.rows.size:
-            return
-        steps = self._steps_at(clock.time() if time is None else time, batch.rows.shape, "time")
-        steps, counts = np.broadcast_to(steps, batch.rows.size), batch.multiplicity(0, batch.rows.size)
-        steps, all_steps, counts = steps[counts > 0], steps, counts[counts > 0]
-        if not len(steps):
-            return
-        # A row is late against the rows before it, so that the split into batches doesn't matter.
-        newest = np.maximum.accumulate(steps if self._position is None else np.maximum(steps, self._position))
-        self._late += int(counts[steps <= newest - self._buckets].sum())
-        self._reach(int(newest[-1]))
-        if steps.min() == steps.max():
-            yield int(steps[0]), whole
-            return
-        yield from split_by_step(batch, all_steps, np.unique(steps[steps >= self._oldest_step(self._position)]))
+    def _add_by_time(self, batch: Batch, time: Any) -> None:
+        steps = np.broadcast_to(self._steps_at(time, batch.shape or (1,), "time"), batch.size)
+        rows, newest, late = Rows(*multiplicity(self._settings, batch)), self._newest, 0
+        if len(own := steps[rows.counted > 0]):
+            # A row is late against the rows before it, so that the split into batches doesn't matter.
+            reached = np.maximum.accumulate(own if newest is None else np.maximum(own, newest))
+            newest, late = int(reached[-1]), int(rows.counted[rows.counted > 0][own <= reached - self._buckets].sum())
+        oldest = -math.inf if newest is None else self._oldest_step(newest)
+        self._add_parts(batch, split_by_step(batch, rows, steps, oldest), newest, oldest, late)
+
+    def _add_parts(self, batch: Batch, parts: Iterable[Part], newest: Any, oldest: float, late: int) -> None:
+        """Every part but one goes to a state that isn't in the ring yet. Adding that one in place commits them all."""
+        ring, in_place, start, stop = dict(self._ring), None, 0, 0
+        try:
+            for step, part, start, stop in parts:
+                if step is None:
+                    self._warner(count_apart(self._settings, part, start, stop))
+                elif step in ring and in_place is None:
+                    in_place = ring[step], part, start, stop
+                else:
+                    ring[step] = ring[step].copy() if step in ring else self._new_step()
+                    add(ring[step], part, start, stop, self._admit)
+            if not batch.is_plain and stop - start < batch.size:
+                count_apart(self._settings, batch, 0, batch.size)  # the parts' labels must go with each other too
+        except InputError:
+            count_apart(self._settings, batch, 0, batch.size)  # an earlier row's error comes first
+            raise
+        left = [ring.pop(step) for step in [step for step in ring if step < oldest]]
+        is_added, rows_met = in_place is None, in_place and in_place[0].rows_met
+        try:
+            if in_place:
+                add(*in_place, self._admit)
+                is_added = True
+        finally:
+            if is_added or (
+                in_place and in_place[0].rows_met != rows_met
+            ):  # so that an interrupt leaves all or nothing
+                self._ring, self._newest, self._late = ring, newest, self._late + late
+        # A step that has left is used again: it knows the labels, which a new one would have to discover.
+        if (
+            left
+            and newest in ring
+            and len(left[0].labels.keys)
+            == len(ring[newest].labels.keys)
+            <= max(self._label_allowance, len(self._id_state.labels))
+        ):
+            self._spare = cleared(left[0])
+
+    def _new_step(self) -> State:
+        """An empty state that knows the recent labels, so that kernels needn't stop for each again."""
+        spare, self._spare, model = self._spare, None, self._ring.get(self._newest)
+        if spare is not None:
+            return spare
+        fresh = State(self._settings)
+        if model is not None and self._settings.labels is None and not model.columns:
+            if len(model.labels) > self._label_allowance:  # or labels that have left would be handed on for ever
+                model = self._combined(list(self._live().values()))
+                self._label_allowance = max(_MIN_LABELS, len(model.labels) * 9 // 8)
+            fresh.add(Tally(model.labels.keys, {}))
+        return fresh
 
     def _steps_at(self, time: Any, shape: tuple[int, ...], name: str) -> Array:
         if self._seconds is None:
             raise InputError(f"{name} is given, but this window is measured in rows. Make it with seconds=.")
         return (as_seconds(time, name, shape) // self._step).astype(np.int64)
+
+
+def _form_of(tally: Tally) -> tuple[frozenset[Any], ...]:
+    """The types of labels, the columns and the names of groups. Steps that agree in them can't clash."""
+    kinds = set(map(type, tally.labels)) if isinstance(tally.labels, list | tuple) else {int}
+    return frozenset(kinds), frozenset(filter(None, [tally.columns])), frozenset(filter(None, [tally.group_names]))

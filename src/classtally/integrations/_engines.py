@@ -1,15 +1,11 @@
 """What the Dask and Spark adapters share: choosing columns, counting a partition, and placing an error."""
 
-import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeGuard
 
 import classtally as ct
-from classtally._errors import InputError
-
-# How `update` names a bad value: y_true[17], y_pred[2, 5] or groups['region'][17].
-_POSITION = re.compile(r"(y_true|y_pred|sample_weight|groups(?:\[.+?\])??)\[(\d+(?:, \d+)*)\]")
+from classtally._support.errors import BadValueError, InputError
 
 
 def template_of(like: ct.Accumulator | None) -> ct.Accumulator:
@@ -29,17 +25,18 @@ def with_shard_of(like: ct.Accumulator | None, total: ct.Accumulator) -> ct.Accu
     return like.copy().reset().merge(total)
 
 
-def position_in(error: Exception) -> tuple[str, tuple[int, ...]] | None:
-    """The argument of `update` and the index that an error is about, if it names them."""
-    found = _POSITION.search(str(error))
-    return (found[1], tuple(map(int, found[2].split(", ")))) if found else None
+def is_placed(error: Exception) -> TypeGuard[BadValueError]:
+    """Whether an error of `update` is about a value at some position."""
+    return isinstance(error, BadValueError) and error.position is not None
 
 
 def reworded(error: Exception, describe: Callable[[str, tuple[int, ...]], str]) -> str:
-    """An error's message, with its position in a batch replaced by `describe(argument, index)`."""
-    message = str(error).replace(" with mask=", " first")  # accumulate has no mask: the engine filters
-    position = position_in(error)
-    return message if position is None else _POSITION.sub(lambda _: describe(*position), message, count=1)
+    """An error's message, with `describe(argument, position)` in place of its position in a batch."""
+    if not is_placed(error):
+        return str(error)
+    if error.kind == "missing":  # accumulate has no mask: the engine filters
+        error = replace(error, remedy="Fill it in, or drop such rows first")
+    return error.sentence(describe(error.argument, error.position or ()))
 
 
 @dataclass(frozen=True)
@@ -84,7 +81,7 @@ class Columns:
     def explain(self, error: Exception, first_row: int = 0) -> str:
         """The message of an error from `count`, in terms of the table, which began at `first_row`."""
         columns = self._by_argument()
-        if position_in(error) is None:
+        if not is_placed(error):
             return f"with {self.true!r} as y_true and {self.pred!r} as y_pred: {error}"
 
         def describe(argument: str, index: tuple[int, ...]) -> str:

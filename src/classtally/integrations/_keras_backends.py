@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from classtally._errors import InputError
-from classtally._extras import require
+from classtally._support.errors import InputError
+from classtally._support.extras import require
 
 HostFunction = Callable[..., float]
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import classtally as ct
-from classtally._errors import InputError
-from classtally._extras import require
+from classtally._support.errors import InputError
+from classtally._support.extras import require
 
 Outputs = Literal["logits", "probabilities", "labels"]
 
@@ -33,22 +33,13 @@ class Scoring:
         self._template = ct.Accumulator() if acc is None else acc.empty()
         # An empty result already refuses an unknown name, and a metric that these settings don't count.
         self.read(self._template.result())
-        self.is_multilabel = is_multilabel(self._template)
+        self.is_multilabel = self._template.result().to_dict()["task"] == "multilabel"
 
     def empty(self) -> ct.Accumulator:
         return self._template.empty()
 
     def read(self, result: ct.Result) -> dict[str, float]:
         return {name: float(result.metric(name, **self.options)) for name in self.names}
-
-
-def is_multilabel(acc: ct.Accumulator) -> bool:
-    """Only multilabel results have the "samples" average."""
-    try:
-        acc.result().f1("samples")
-    except ct.ClasstallyError:
-        return False
-    return True
 
 
 def check_outputs(outputs: Any) -> Outputs:

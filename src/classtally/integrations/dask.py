@@ -8,8 +8,8 @@ from itertools import product
 from typing import Any
 
 import classtally as ct
-from classtally._errors import InputError
-from classtally._extras import require
+from classtally._support.errors import InputError
+from classtally._support.extras import require
 from classtally.integrations._engines import Columns, reworded, template_of, with_shard_of
 
 __all__ = ["accumulate"]

@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import classtally as ct
-from classtally._errors import InputError
-from classtally._extras import require
+from classtally._support.errors import InputError
+from classtally._support.extras import require
 from classtally.integrations._training import Outputs, Scoring, all_gather, check_outputs, count, require_ranks
 
 __all__ = ["Metric"]

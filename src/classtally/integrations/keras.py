@@ -13,8 +13,9 @@ from typing import Any, Self
 import numpy as np
 
 import classtally as ct
-from classtally._errors import InputError
-from classtally._extras import require
+from classtally._metrics.registry import parse
+from classtally._support.errors import InputError
+from classtally._support.extras import require
 from classtally.integrations._keras_backends import backend_named
 from classtally.integrations._training import Outputs, Scoring, check_outputs, count, has_a_score_a_cell
 
@@ -23,8 +24,6 @@ __all__ = ["Metric"]
 _keras = require("keras", "keras")
 _Metric: Any = _keras.metrics.Metric
 _backend = backend_named(_keras.backend.backend())
-
-_LOWER_IS_BETTER = ("error_rate", "hamming_loss", "log_loss", "brier", "calibration_error")
 
 
 @_keras.saving.register_keras_serializable(package="classtally")
@@ -80,7 +79,9 @@ class Metric(_Metric):  # type: ignore[misc]
         if one_hot and self._scoring.is_multilabel:
             raise InputError("one_hot=True is for one label a row. With multilabel=True, leave it out.")
         self._metric, self._outputs, self._one_hot, self._axis = metric, check_outputs(outputs), bool(one_hot), axis
-        self._direction = "down" if metric in _LOWER_IS_BETTER else "up"  # what callbacks read for mode="auto"
+        self._direction = (
+            "up" if parse(metric).metric.higher_is_better else "down"
+        )  # what callbacks read for mode="auto"
         self._acc = self._scoring.empty()
         self._error: Exception | None = None
 

@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import classtally as ct
-from classtally._errors import InputError
-from classtally._extras import require
+from classtally._support.errors import InputError
+from classtally._support.extras import require
 from classtally.integrations._training import Outputs, Scoring, all_gather, count, require_ranks
 
 __all__ = ["MetricsCallback"]

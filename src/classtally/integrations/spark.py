@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import classtally as ct
-from classtally._errors import InputError
-from classtally._extras import require
-from classtally.integrations._engines import Columns, position_in, template_of, with_shard_of
+from classtally._support.errors import InputError
+from classtally._support.extras import require
+from classtally.integrations._engines import Columns, is_placed, template_of, with_shard_of
 
 __all__ = ["accumulate"]
 
@@ -127,11 +127,9 @@ def _count_partition(template: ct.Accumulator, columns: Columns, batches: Iterab
 
 
 def _file_of(error: Exception, table: Any) -> str:
-    position = position_in(error)
-    if position is None or _FILE_COLUMN not in table.column_names:
+    if not is_placed(error) or not error.position or _FILE_COLUMN not in table.column_names:
         return ""
-    _, (row, *_) = position
-    return table[_FILE_COLUMN][row].as_py()
+    return table[_FILE_COLUMN][error.position[0]].as_py()
 
 
 def _gathered(batches: Iterable[Any]) -> Iterator[Any]:

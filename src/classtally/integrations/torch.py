@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sized
 from typing import Any, TypeVar
 
 import classtally as ct
-from classtally._errors import InputError
-from classtally._extras import require
+from classtally._support.errors import InputError
+from classtally._support.extras import require
 from classtally.integrations._training import all_gather, has_ranks
 
 __all__ = ["EvaluationSampler", "all_reduce"]

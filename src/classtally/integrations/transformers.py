@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 import classtally as ct
-from classtally._errors import InputError
-from classtally._extras import require
+from classtally._support.errors import InputError
+from classtally._support.extras import require
 from classtally.integrations._training import Outputs, Scoring, check_outputs, count, has_a_score_a_cell
 
 __all__ = ["ComputeMetrics"]

@@ -1,0 +1,128 @@
+"""What scores and indicators say, worked out where they lie."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from classtally._device.transfer import can_upload, chunks, is_torch, to_device
+from classtally._inputs import arrays
+from classtally._inputs.batch import Batch
+from classtally._inputs.scores import cuts_of, limits_of
+from classtally._kernels.records import FN, FP, INVALID, TN, TP, UNJUDGED
+from classtally._state.settings import Settings
+
+
+def field_of(is_true: Any, is_predicted: Any) -> Any:
+    """What a row is to one class, as bytes."""
+    said = is_predicted.byte()
+    return (FN + (TP - FN) % 256 * said).where(is_true, TN + (FP - TN) % 256 * said)
+
+
+def has_numbered_columns(settings: Settings) -> bool:
+    return settings.labels is None or isinstance(settings.labels, range)
+
+
+def decide_labels(settings: Settings, batch: Batch) -> list[Any] | None:
+    """The `pred` and `hits` of `Decisions`, in narrow types; None if the host needs the scores themselves."""
+    scores = batch.pred
+    if not batch.width or settings.bins is not None or not arrays.on_device(scores):
+        return None
+    if not is_torch(scores):  # JAX and CuPy have NumPy's methods; they fuse or stream these steps themselves
+        is_enough = hasattr(scores, "argmax") and not settings.top_k
+        return (
+            [predict(settings, batch, scores if batch.class_axis is not None else scores[..., None]), None]
+            if is_enough
+            else None
+        )
+    if settings.top_k and not (has_numbered_columns(settings) and can_upload(batch.true)):
+        return None
+    torch = sys.modules["torch"]
+    pred = scores.new_empty(batch.size, dtype=torch.int8 if batch.width < 128 else torch.int32)
+    hits, true = None, None
+    if settings.top_k:
+        hits = scores.new_empty(batch.size, dtype=torch.int8 if len(settings.top_k) < 128 else torch.int32)
+        true = to_device(batch.true, scores).reshape(batch.shape)
+    for rows, index in chunks(batch, bytes_a_row(settings, batch)):
+        chunk = rows_at(batch, scores, index)
+        pred[rows] = found = predict(settings, batch, chunk)
+        if hits is not None and true is not None:
+            hits[rows] = first_hits(settings, chunk, true[index].reshape(-1).long(), found)
+    return [pred, hits]
+
+
+def decide_cells(settings: Settings, batch: Batch) -> list[Any] | None:
+    """The field of every cell; None if the host needs the scores themselves."""
+    if settings.bins is not None or not (is_torch(batch.pred) and can_upload(batch.true, batch.hidden)):
+        return None
+    fields = batch.pred.new_empty((batch.size, batch.width), dtype=sys.modules["torch"].uint8)
+    true, hidden = to_device(batch.true, batch.pred), to_device(batch.hidden, batch.pred)
+    for rows, index in chunks(batch, bytes_a_row(settings, batch)):
+        fields[rows] = compare(settings, batch, true, hidden, index)
+    return [fields.reshape(-1)]
+
+
+def bytes_a_row(settings: Settings, batch: Batch) -> int:
+    """A bound on the temporaries."""
+    a_cell = (
+        112 if settings.bins is not None else 40 if not settings.task.has_one_label else 24 if settings.top_k else 8
+    )
+    return 160 + a_cell * max(2, batch.width)
+
+
+def rows_at(batch: Batch, matrix: Any, index: tuple[Any, ...]) -> Any:
+    return matrix.detach().reshape(*batch.shape, batch.width)[index].reshape(-1, batch.width)
+
+
+def predict(settings: Settings, batch: Batch, scores: Any) -> Any:
+    """Each row's predicted column, or -1 if it has a bad score."""
+    (low, high), is_tensor = limits_of(batch.is_logits), is_torch(scores)
+    least, most = (
+        (scores.amin(-1), scores.amax(-1)) if is_tensor else (scores.min(-1), scores.max(-1))
+    )  # both pass NaN on
+    found = scores.argmax(-1) if batch.width > 1 else _exceeds(settings, batch, scores)[..., 0]
+    return (found + 1) * ((least >= low) & (most <= high)) - 1
+
+
+def first_hits(settings: Settings, scores: Any, true: Any, pred: Any) -> Any:
+    """The place of the first of `top_k` that each row hits. Of tied columns the lowest comes first."""
+    torch, width = sys.modules["torch"], scores.shape[1]
+    ranks = (true != pred).int()
+    if width > 1:
+        column = true.clamp(0, width - 1)[:, None]
+        own, before = scores.gather(1, column), torch.arange(width, device=scores.device) < column
+        ranks = ((scores > own) | ((scores == own) & before)).sum(1, dtype=torch.int32)
+    return torch.bucketize(ranks, to_device(settings.ks, scores), right=True)
+
+
+def compare(settings: Settings, batch: Batch, true: Any, hidden: Any, index: tuple[Any, ...]) -> Any:
+    """The fields of a chunk of multilabel cells."""
+    true, pred = rows_at(batch, true, index), rows_at(batch, batch.pred, index)
+    if batch.is_logits is None:
+        said, is_valid = pred == 1, (pred == 0) | (pred == 1)
+    else:
+        low, high = limits_of(batch.is_logits)
+        said, is_valid = _exceeds(settings, batch, pred), (pred >= low) & (pred <= high)
+    fields = field_of(true == 1, said).masked_fill_(~(is_valid & ((true == 0) | (true == 1))), INVALID)
+    if isinstance(settings.ignore, int):
+        fields.masked_fill_(equals(true, settings.ignore), UNJUDGED)
+    return fields if hidden is None else fields.masked_fill_(rows_at(batch, hidden, index), UNJUDGED)
+
+
+def equals(values: Any, label: int) -> Any:
+    """Widened first, or torch would wrap or round `label` into a narrow type."""
+    if not -(2**63) <= label < 2**63:
+        return values.new_zeros(values.shape, dtype=sys.modules["torch"].bool)
+    is_narrow_float = values.is_floating_point() and values.element_size() < 8
+    return (values.float() if is_narrow_float else values if values.is_floating_point() else values.long()) == label
+
+
+def _exceeds(settings: Settings, batch: Batch, scores: Any) -> Any:
+    """`scores > threshold`, as exact as on the host, though a device may lack float64."""
+    cuts = cuts_of(settings.threshold, batch.is_logits)
+    if "64" not in str(scores.dtype):
+        rounded = cuts.astype(np.float32)
+        cuts = np.where(rounded > cuts, np.nextafter(rounded, np.float32(-np.inf)), rounded)
+    if is_torch(scores):
+        return scores > to_device(cuts, scores)
+    return scores > (sys.modules["cupy"] if hasattr(scores, "get") else scores.__array_namespace__()).asarray(cuts)

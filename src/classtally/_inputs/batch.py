@@ -1,0 +1,197 @@
+"""The arguments of an update in one record, with their shapes checked. Values are checked as they are counted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from classtally._inputs.arrays import (
+    Array,
+    Shape,
+    as_numbers,
+    flat,
+    library_of,
+    on_device,
+    plain,
+    position_of,
+    require_shape,
+    widened,
+)
+from classtally._inputs.coded import Coded, LazyColumn
+from classtally._inputs.columns import as_column, read_array
+from classtally._kernels.records import Decisions, RowOptions
+from classtally._support.errors import InputError, Position
+from classtally._support.labels import Invalid, judge_all
+
+NO_OPTIONS = RowOptions()
+PLAIN_GROUPS = ("group",)
+
+
+@dataclass(slots=True)
+class Batch:
+    """A column is an array that kernels can read; or unless `is_plain`, anything that a task's `read` turns into one.
+
+    A chunk is a batch whose other columns have been read, as `Coded` or as arrays that end with the chunk.
+    """
+
+    true: Any
+    pred: Any  # labels; or scores or indicators, with the class axis last
+    shape: Shape  # of the rows
+    size: int
+    width: int = 0  # of `pred`'s class axis; 1 for one score a row
+    is_logits: bool | None = None  # None unless `pred` holds scores
+    class_axis: int | None = None  # where the user has it
+    is_plain: bool = True
+    options: RowOptions = NO_OPTIONS  # unless `is_plain`, its `groups` may be a list of columns
+    group_names: tuple[str, ...] = ()
+    other: Any = None  # a second model's labels
+    hidden: Any = None  # multilabel cells that a mask leaves out
+    decided: Decisions | None = None
+    members: Any = None  # the `LabelSets` of a chunk's cells, if rows don't all have the same
+    allows_mixed: bool = False  # in a log, each value is judged alone
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The arguments behind `true`, `pred` and `other`."""
+        if self.other is not None:
+            return "y_true", "pred_a", "pred_b"
+        return "y_true", {None: "y_pred", True: "logits", False: "probabilities"}[self.is_logits]
+
+    def position(self, row: int, column: int | None = None) -> Position:
+        index = list(position_of(row, self.shape))
+        if column is not None and self.class_axis is not None:
+            index = [] if self.shape == () else index
+            index.insert(self.class_axis, column)
+        return tuple(index)
+
+    def chunk(self, start: int, stop: int, cells_a_row: int = 1) -> "Batch":
+        """A copy with the groups of some rows as codes, and with only their decisions."""
+        chunk = replace(self)
+        if isinstance(self.options.groups, list):
+            chunk.options = self.options._replace(groups=read_groups(self.options.groups, start, stop))
+        if self.decided is not None:
+            cells = slice(start * cells_a_row, stop * cells_a_row)
+            chunk.decided = Decisions(*(None if part is None else part.reshape(-1)[cells] for part in self.decided))
+        return chunk
+
+    def with_options(self, **options: Any) -> "Batch":
+        return replace(self, options=self.options._replace(**options))
+
+
+def add_options(batch: Batch, hidden: list[Array], sample_weight: Any, counts: Any, mask: Any, groups: Any) -> Batch:
+    """Give a new batch the keyword arguments of its update. `hidden` rows are masked out."""
+    if sample_weight is not None:
+        sample_weight = _numbers(batch, sample_weight, "sample_weight", hidden)
+    if counts is not None:
+        counts = _numbers(batch, counts, "counts", hidden)
+    if mask is not None:
+        mask = _numbers(batch, mask, "mask", hidden)
+    if groups is not None:
+        groups = _groups(batch, groups, hidden)
+    if hidden:
+        kept = [~masked.reshape(-1) for masked in hidden]
+        mask = reduce(
+            np.logical_and, kept if mask is None else [*kept, as_mask(as_numbers(mask, "mask")[0]).reshape(-1)]
+        )
+    batch.options = tuple.__new__(RowOptions, (mask, sample_weight, counts, groups))  # a third of the usual call's time
+    return batch
+
+
+def _numbers(batch: Batch, value: Any, name: str, hidden: list[Array]) -> Any:
+    array = plain(value)
+    if array is None and on_device(value):
+        array, batch.is_plain = value, False
+    elif array is None:
+        array, masked = as_numbers(value, name)
+        hidden += [] if masked is None else [masked]
+    if array.shape != batch.shape:
+        require_shape(name, array.shape, batch.shape, "the rows have shape")
+    return array
+
+
+def as_mask(values: Array, first: int = 0, shape: Shape | None = None) -> Array:
+    """Booleans from booleans, or from the zeros and ones of an attention mask. `first` is the first one's place."""
+    if values.dtype.kind == "b":
+        return values
+    values = widened(values)
+    if not (valid := (values == 1) | (values == 0)).all():
+        row = int(valid.argmin())
+        invalid = Invalid(values.flat[row].item(), "", "Pass True or 1 to keep a row, and False or 0 to drop it")
+        raise invalid.error("mask", position_of(first + row, shape or values.shape))
+    return np.asarray(values == 1)
+
+
+def _groups(batch: Batch, groups: Any, hidden: list[Array]) -> Any:
+    if (array := plain(groups)) is not None and array.shape == batch.shape:
+        batch.group_names = PLAIN_GROUPS
+        return array
+    if library_of(groups) and hasattr(groups, "columns"):
+        groups = {name: groups[name] for name in getattr(groups, "column_names", groups.columns)}
+    elif isinstance(groups, list) and groups and isinstance(groups[0], tuple) and len(batch.shape) == 1:
+        if any(not isinstance(key, tuple) or len(key) != len(groups[0]) for key in groups):
+            raise InputError("The tuples in groups differ in length. Give every key the same parts.")
+        groups = {f"group{part}": keys for part, keys in enumerate(zip(*groups, strict=True), 1)}
+    named = groups if isinstance(groups, Mapping) else {PLAIN_GROUPS[0]: groups}
+    batch.group_names, columns = tuple(map(str, named)), []
+    for place, keys in enumerate(named.values()):
+        columns.append(as_column(keys, argument := group_argument(batch, place), hidden))
+        require_shape(argument, columns[-1].shape, batch.shape, "the rows have shape")
+    if len(columns) == 1 and isinstance(columns[0], np.ndarray):
+        return columns[0]
+    batch.is_plain &= not columns
+    return columns or None
+
+
+def group_argument(batch: Batch, place: int) -> str:
+    return "groups" if batch.group_names == PLAIN_GROUPS else f"groups[{batch.group_names[place]!r}]"
+
+
+def rows_of(column: Any, first: int, last: int, stop: int) -> Any:
+    """Rows `first:last` of an array or a `Coded` that covers the whole batch, or a chunk that ends at `stop`."""
+    if isinstance(column, Coded):
+        return Coded(rows_of(column.codes, first, last, stop), column.values)
+    origin = max(0, stop - column.size)
+    return flat(column, first - origin, last - origin)
+
+
+def coded_rows(column: Any, first: int, last: int, stop: int) -> Coded:
+    """`rows_of` for labels in any form."""
+    if isinstance(column, LazyColumn):
+        return column.read(first, last)
+    rows = rows_of(column, first, last, stop)
+    return rows if isinstance(rows, Coded) else read_array(rows)
+
+
+def read_labels(column: Any, start: int, stop: int) -> Any:
+    """A chunk's column: an array of integers, or `Coded` with its values judged."""
+    if not isinstance(column, LazyColumn):
+        return column
+    codes, values = coded = column.read(start, stop)
+    if values is not None and len(values) > 2 * len(codes):
+        codes, values = coded.used()
+    return codes if values is None else Coded(codes, judge_all(values))
+
+
+def read_groups(columns: list[Any], first: int, last: int) -> Coded:
+    """The keys of some rows, as tuples. A part that can't be one of a key is `Invalid`."""
+    codes, keys = np.zeros(0, np.int64), list[tuple[Any, ...]]()
+    for column in columns:
+        coded = coded_rows(column, first, last, last)
+        part, values = coded.used() if coded.values is None or len(columns) > 1 else coded
+        parts = [_key_part(value) if isinstance(value, Invalid) else value for value in judge_all(values or ())]
+        if not keys:
+            codes, keys = part, [(value,) for value in parts]
+        else:
+            codes, pairs = Coded(codes.astype(np.int64) * len(parts) + part).used()
+            keys = [(*keys[pair // len(parts)], parts[pair % len(parts)]) for pair in pairs]
+    return Coded(codes, keys)
+
+
+def _key_part(invalid: Invalid) -> Invalid | None:
+    if invalid.kind == "missing":
+        return None  # rows without a key are a slice worth seeing
+    if isinstance(invalid.value, str):
+        return invalid
+    return Invalid(invalid.value, "but group keys are integers or strings", "Round it, or convert it to text")

@@ -1,0 +1,24 @@
+"""Shares of whole rows: top-k accuracy, and the accuracy of multilabel rows."""
+
+from classtally._metrics.formulas import Ratio
+from classtally._metrics.tables import ResultTables
+from classtally._state.task import TP
+from classtally._support.errors import InputError
+
+
+def top_k(tables: ResultTables, k: int) -> Ratio:
+    kept = tables.settings.top_k
+    if k == 1 and tables.has_one_label:
+        return Ratio(tables.classes[..., TP].sum(axis=-1), tables.weight)
+    if k not in kept:
+        raise InputError(f"top{k}_accuracy wasn't counted. Make the accumulator with top_k={(*kept, k)}.")
+    ranks = tables.dense("ranks")
+    return Ratio(ranks[..., : kept.index(k) + 1].sum(axis=-1), ranks.sum(axis=-1))
+
+
+def exact_rows(tables: ResultTables) -> Ratio:
+    return Ratio(tables.sum_cells("samples", lambda _, fp, fn: fp + fn == 0), tables.sum_cells("samples"))
+
+
+def inexact_rows(tables: ResultTables) -> Ratio:
+    return Ratio(tables.sum_cells("samples", lambda _, fp, fn: fp + fn > 0), tables.sum_cells("samples"))

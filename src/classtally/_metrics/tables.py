@@ -1,0 +1,182 @@
+"""The tables behind one result: a snapshot, summed over all its groups or some of them."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from classtally._inputs.arrays import as_numbers, widened
+from classtally._metrics.formulas import Counts
+from classtally._state.axis import as_list
+from classtally._state.settings import Settings, make_settings
+from classtally._state.snapshot import Snapshot
+from classtally._state.sparse import Array, Cells, Sparse
+from classtally._state.state import State
+from classtally._state.task import FN, FP, ROWS, TP, UNJUDGED, TableSpec, Task
+from classtally._support.errors import InputError, quote
+from classtally._support.labels import INT64_MAX, Label
+
+# What subtracting float sums can leave behind, relative to the total.
+_RESIDUE = 1e-14
+_STACK_CELLS = 2**20
+
+
+class ResultTables:
+    """Label axes hold the classes in the reported order. In cells, the ignored label follows them.
+
+    A list of groups is summed. A slice of groups makes a stack, in which every number gains a first axis.
+    """
+
+    is_separate = False
+    has_tn = True
+
+    def __init__(self, snapshot: Snapshot, groups: list[int] | slice | None = None) -> None:
+        self.snapshot, self.groups, self.is_stack = snapshot, groups, type(groups) is slice
+        self.settings: Settings = snapshot.settings
+        self.weighted, self.class_count = snapshot.weighted, snapshot.class_count
+        self.has_one_label = self.settings.task.has_one_label
+        self.classes = self.dense("classes")[..., : self.class_count, :]
+        self.totals = self.dense("totals")
+        self.n: Any = self.totals[:, ROWS] if self.is_stack else self.totals.item(ROWS)
+        self._float_fields: Array | None = None
+
+    @property
+    def whole(self) -> "ResultTables":
+        """For a stack, the sum of all groups."""
+        return ResultTables(self.snapshot) if self.is_stack else self
+
+    def stacks(self) -> Iterator["ResultTables"]:
+        """Every slice in order, in stacks of a size that keeps temporaries small."""
+        count = len(self.snapshot.groups) if self.groups is None else 0
+        size = max(1, _STACK_CELLS // max(1, self.class_count * (1 + len(self.settings.edges))))
+        return (ResultTables(self.snapshot, slice(first, min(first + size, count))) for first in range(1, count, size))
+
+    def or_nan(self, value: Any) -> Any:
+        """With no rows, every metric is NaN."""
+        return np.where(self.n > 0, value, np.nan) if self.is_stack else float(value) if self.n else np.nan
+
+    def dense(self, name: str) -> Array:
+        table = self.snapshot.dense(name)
+        if self.groups is not None:
+            table = table[self.groups]
+        return table if self.is_stack else table[0] if len(table) == 1 else table.sum(axis=0)
+
+    def cells(self, name: str) -> Cells:
+        assert not isinstance(self.groups, slice)
+        return cells_of(self.snapshot, name, self.groups)
+
+    def sum_cells(self, name: str, factor: Callable[..., Array] | None = None) -> Any:
+        """The sum of a sparse table's amounts, each times `factor` of its coordinates."""
+        if not isinstance(self.groups, slice):
+            coords, amounts = self.cells(name)
+            return (amounts if factor is None else amounts * factor(*coords)).sum().item()
+        coords, amounts = self.snapshot.cells(name)
+        own = slice(*np.searchsorted(coords[0], [self.groups.start, self.groups.stop]))
+        amounts = amounts[own] if factor is None else amounts[own] * factor(*coords[1:, own])
+        return np.bincount(coords[0, own] - self.groups.start, amounts, len(self.n))
+
+    @cached_property
+    def labels(self) -> tuple[Label, ...]:
+        return tuple(as_list(self.snapshot.labels[: self.class_count]))
+
+    @cached_property
+    def places(self) -> dict[Label, int]:
+        return {label: place for place, label in enumerate(self.labels)}
+
+    @cached_property
+    def weight(self) -> Any:
+        """The sum of the rows' weights, which without weights is `n`."""
+        if not self.weighted:
+            return self.n
+        if not self.has_one_label:
+            return self.sum_cells("samples")
+        weight = self.classes[..., TP].sum(axis=-1) + self.classes[..., FN].sum(axis=-1)
+        return weight if self.is_stack else float(weight)
+
+    @cached_property
+    def tn(self) -> Array:
+        weight = np.expand_dims(self.weight, -1)
+        tn = weight - self.classes.sum(axis=-1)
+        return np.where(tn > _RESIDUE * weight, tn, 0.0) if self.weighted else np.asarray(tn)
+
+    def counts(self, with_tn: bool) -> Counts:
+        """Floats, so that no formula overflows. Without `with_tn`, the `tn` field is not meaningful."""
+        if self._float_fields is None:
+            by_field = self.classes.transpose(2, 0, 1) if self.is_stack else self.classes.T
+            self._float_fields = by_field.astype(np.float64, order="C")
+        fields = self._float_fields
+        if with_tn and not self.has_tn:
+            raise InputError("This metric needs true negatives. Pass tn to Result.from_counts.")
+        return Counts(fields[TP], fields[FP], fields[FN], self.tn.astype(np.float64) if with_tn else fields[TP])
+
+    def counts_with_ignored(self, with_tn: bool) -> Counts:
+        """`counts`, then the ignored label if it was predicted: it has false positives and nothing else."""
+        if len(self.snapshot.labels) == self.class_count:
+            return self.counts(with_tn)
+        fp = self.dense("classes")[..., -1, FP]
+        return appended(self.counts(with_tn), (0, fp, 0, np.maximum(0, self.weight - fp)))
+
+
+def appended(counts: Counts, last: tuple[Any, ...]) -> Counts:
+    """The counts with one more class."""
+    shape = (*counts.tp.shape[:-1], 1)
+    ends = (np.broadcast_to(np.expand_dims(value, -1), shape) for value in last)
+    return Counts(*(np.concatenate(pair, axis=-1) for pair in zip(counts, ends, strict=True)))
+
+
+def cells_of(snapshot: Snapshot, name: str, groups: list[int] | None) -> Cells:
+    """A sparse table, summed over these groups or over all."""
+    coords, amounts = snapshot.cells(name)
+    if groups is not None:
+        bounds = zip(*np.searchsorted(coords[0], np.array([groups]) + np.array([[0], [1]])), strict=True)
+        chosen = np.concatenate([np.arange(first, last) for first, last in bounds])
+        coords, amounts = coords[:, chosen], amounts[chosen]
+    if len(groups or snapshot.groups) == 1:
+        return Cells(coords[1:], amounts)
+    return Sparse.of(coords[1:], amounts).cells()
+
+
+class _Separate(Task):
+    name = "separate"
+    has_one_label = False
+
+    def tables(self, settings: Settings) -> dict[str, TableSpec]:
+        return {"classes": TableSpec(1, (3,))}
+
+
+class SeparateTables(ResultTables):
+    """Classes that were measured separately. Like a multilabel state's, their totals may differ."""
+
+    is_separate = True
+
+    def __init__(self, tp: Any, fp: Any, fn: Any, tn: Any, labels: Any) -> None:
+        named = {"tp": tp, "fp": fp, "fn": fn} | ({} if tn is None else {"tn": tn})
+        fields = [_checked_counts(value, name) for name, value in named.items()]
+        settings = make_settings(_Separate(), len(fields[0]) if labels is None else labels)
+        assert settings.labels is not None
+        for name, field in zip(named, fields, strict=True):
+            if len(field) != len(settings.labels):
+                raise InputError(
+                    f"{name} has {len(field)} entries for {len(settings.labels)} classes. Pass one a class."
+                )
+        super().__init__(Snapshot(State(settings)))
+        table = np.stack(fields, axis=1)
+        self.weighted, self.has_tn = table.dtype.kind == "f", tn is not None
+        self.classes = table[:, :UNJUDGED]
+        self.tn = table[:, -1] if self.has_tn else np.full(len(table), np.nan)
+        self.weight = max(map(sum, table.tolist()))
+        if self.weight > INT64_MAX:
+            raise InputError("A class's counts add up to more than an int64 holds. Scale them down.")
+        self.n = int(np.ceil(self.weight)) if self.weighted else self.weight
+
+
+def _checked_counts(value: Any, name: str) -> Array:
+    counts = widened(as_numbers(value, name)[0])
+    if counts.ndim != 1 or not counts.size:
+        raise InputError(f"{name} has shape {counts.shape}. Pass one count a class.")
+    valid = (counts >= 0) & (counts.astype(np.float64) < 2.0**63)
+    if not valid.all():
+        place = int(valid.argmin())
+        raise InputError(f"{name}[{place}] is {quote(counts[place].item())}. Pass a finite count, 0 or more.")
+    return counts.astype(np.int64 if (counts % 1 == 0).all() else np.float64)

@@ -1,0 +1,363 @@
+"""What plots and pages draw, as plain data. Classes appear under the names that readers see."""
+
+import datetime
+import math
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from classtally._metrics import curves, intervals
+from classtally._metrics.choice import Options, averaged, choose
+from classtally._metrics.evaluate import evaluate, per_class
+from classtally._metrics.registry import METRICS, parse
+from classtally._metrics.tables import ResultTables
+from classtally._reports.outline import key_part, plural
+from classtally._reports.summary import named_slices, number, require_pairs
+from classtally._state.sparse import Array
+from classtally._state.task import FN, FP
+from classtally._support.errors import InputError, quote, quote_some
+from classtally._support.labels import Label, as_labels
+
+Figure = dict[str, Any]
+
+LEVEL = 0.95
+# As many as stay readable, unless the user names the classes.
+MAX_MATRIX_CLASSES = 20
+MAX_PLOT_ROWS = 25
+MAX_CURVES = 10
+_CURVE_PIXELS = 400
+_ARGUMENTS = {
+    "confusion": ("labels", "normalize"),
+    "classes": ("labels",),
+    "slices": ("labels", "metric"),
+    "time": ("labels", "metric"),
+    "roc": ("labels",),
+    "pr": ("labels",),
+    "reliability": ("labels",),
+}
+# Narrower than `fromisoformat`, which would take an id such as "20260101" for a date.
+_ISO_TIME = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d.*)?)?")
+
+
+def plot_data(tables: ResultTables, kind: Any, labels: Any, metric: Any, normalize: Any) -> Figure:
+    """The figure for `Result.plot`. Every refusal happens here, before anything is drawn."""
+    if not isinstance(kind, str) or kind not in _ARGUMENTS:
+        raise InputError(f"kind is {quote(kind)}. Pass one of {', '.join(map(repr, _ARGUMENTS))}.")
+    for argument, value in (("metric", metric), ("normalize", normalize)):
+        if value is not None and argument not in _ARGUMENTS[kind]:
+            kinds = " or ".join(repr(other) for other, taken in _ARGUMENTS.items() if argument in taken)
+            raise InputError(f"A {kind!r} plot takes no {argument}. Leave it out, or plot {kinds}.")
+    if not tables.n:
+        raise InputError("There are no rows to plot. Update the accumulator first.")
+    chosen = None if labels is None else as_labels(labels, "labels")
+    if chosen == []:
+        raise InputError("labels is empty. Name at least one class, or leave it out.")
+    if kind in ("slices", "time"):
+        name = "macro_f1" if metric is None else metric
+        return (_slice_figure if kind == "slices" else _time_figure)(tables, name, _metric_options(name, chosen))
+    places = None if chosen is None else _places(tables, chosen)
+    if kind == "confusion":
+        return _confusion(tables, places, normalize)
+    if kind == "classes":
+        return _classes(tables, places)
+    figure = _reliability(tables, places) if kind == "reliability" else _curves(tables, kind, places, Options())
+    if not any(line["x"] for line in figure["lines"]):
+        raise InputError(f"A {kind!r} curve needs rows of its class and rows of others. Count more rows first.")
+    return figure
+
+
+def page_data(tables: ResultTables, exclude: Any = None) -> dict[str, Any]:
+    """What the HTML page draws beyond the summary. A figure that the state can't give is left out."""
+    if not tables.n or tables.is_separate:
+        return {}
+    options = Options(exclude=None if exclude is None else as_labels(exclude, "exclude") or None)
+    page: dict[str, Any] = {}
+    if tables.settings.confusion:
+        page["confusion"] = _confusion(tables, None, "true")
+    if tables.settings.confusion and (slices := named_slices(tables)):
+        page["slice_caveat"] = _caveat((part for _, part in slices), "macro_f1", options)
+    if _time_column(tables) is not None:
+        page["time"] = [_time_figure(tables, name, options) for name in ("macro_f1", "accuracy")]
+        if len(tables.snapshot.group_names) > 1:
+            page["slices"] = [_slice_summary(key, part, options) for key, part in _slices(tables)]
+    if tables.settings.bins is not None:
+        drawn = [*(_curves(tables, kind, None, options) for kind in ("roc", "pr")), _reliability(tables, None)]
+        page["curves"] = [figure for figure in drawn if figure["lines"]]
+    return page
+
+
+def _metric_options(name: Any, labels: list[Label] | None) -> Options:
+    """A metric without an average, such as "recall", is that of the one class in `labels`."""
+    if not isinstance(name, str):
+        raise InputError(f"metric is {quote(name)}. Pass one name, such as 'macro_f1'.")
+    parsed = parse(name)
+    if not parsed.takes_average or parsed.average is not None:
+        return Options(labels)
+    if labels is None or len(labels) != 1:
+        raise InputError(f"{name} needs either an average, as in 'macro_{name}', or labels= with one class.")
+    return Options(label=labels[0])
+
+
+def _places(tables: ResultTables, labels: list[Label]) -> list[int]:
+    for label in labels:
+        if label not in tables.places:
+            raise InputError(f"labels names {quote(label)}. Pass some of the labels {quote_some(tables.labels)}.")
+    places = choose(tables, Options(labels)).places
+    assert places is not None
+    return places.tolist()
+
+
+def _name(tables: ResultTables, label: Label) -> str:
+    return (tables.settings.names or {}).get(label) or key_part(label)
+
+
+def _names(tables: ResultTables, places: list[int]) -> list[str]:
+    return [_name(tables, tables.labels[place]) for place in places]
+
+
+def _estimate(tables: ResultTables, name: str, options: Options) -> dict[str, float | None]:
+    """A metric's value, with its interval if the state can give one."""
+    value, low, high = evaluate(tables, name, options), math.nan, math.nan
+    if intervals.has_interval(tables, name, options):
+        value, low, high = intervals.interval(tables, name, LEVEL, options)
+    if math.isnan(value):
+        low = high = math.nan
+    return {"value": number(value), "low": number(low), "high": number(high)}
+
+
+def _confusion(tables: ResultTables, places: list[int] | None, normalize: Any) -> Figure:
+    """Predictions of classes that aren't shown share a last column, so a row still adds up to its support."""
+    if normalize is not None and (not isinstance(normalize, str) or normalize not in ("true", "predicted", "all")):
+        raise InputError(
+            f"normalize is {quote(normalize)}. Pass 'true' for shares of each row, 'predicted' for shares of "
+            "each column, 'all', or None for counts."
+        )
+    require_pairs(tables)
+    (true, pred), amounts = tables.cells("pairs")
+    size, note = len(tables.classes), ""
+    if places is None and size > MAX_MATRIX_CLASSES:
+        places = _most_confused(true, pred, amounts, size)
+        note = f"The {len(places)} most confused of {size:,} classes"
+    places = list(range(size)) if places is None else places
+    shown = len(places)
+    position = np.full(size + 1, shown)
+    position[places] = np.arange(shown)
+    table = np.zeros((shown + 1, shown + 1), amounts.dtype)
+    np.add.at(table, (position[true], position[pred]), amounts)
+    width = shown + bool(table[:shown, shown].any())
+    totals: dict[Any, Array] = {
+        "true": table.sum(axis=1, keepdims=True)[:shown],
+        "predicted": table.sum(axis=0)[:width],
+    }
+    counts, names = table[:shown, :width], _names(tables, places)
+    total = totals.get(normalize, np.asarray(table.sum()))
+    return {
+        "rows": names,
+        "columns": [*names, "(other)"][:width],
+        "counts": counts.tolist(),
+        "shares": (counts / np.where(total > 0, total, 1)).tolist(),
+        "normalize": normalize,
+        "weighted": tables.weighted,
+        "note": note,
+    }
+
+
+def _most_confused(true: Array, pred: Array, amounts: Array, size: int) -> list[int]:
+    """Both classes of each of the largest mistakes, side by side; then, if there is room, the largest classes."""
+    chosen: dict[int, None] = {}
+    for cell in np.lexsort((-amounts, true == pred)):
+        wider = chosen | dict.fromkeys(int(place) for place in (true[cell], pred[cell]) if place < size)
+        if len(wider) > MAX_MATRIX_CLASSES:
+            break
+        chosen = wider
+    return list(chosen)
+
+
+def _classes(tables: ResultTables, places: list[int] | None) -> Figure:
+    note = ""
+    if places is None:
+        seen = averaged(tables, Options())
+        if len(seen) > MAX_PLOT_ROWS:
+            f1, mistakes = per_class(tables, METRICS["f1"], None, Options()), tables.classes[:, [FP, FN]].sum(axis=1)
+            note = f"The {MAX_PLOT_ROWS} worst of {len(seen):,} classes, by F1"
+            seen = seen[np.lexsort((-mistakes[seen], f1[seen]))[:MAX_PLOT_ROWS]]
+        places = seen.tolist()
+    series = {
+        name: [_estimate(tables, name, Options(label=tables.labels[place])) for place in places]
+        for name in ("precision", "recall", "f1")
+    }
+    return {"rows": _names(tables, places), "axis": "class", "series": series, "level": LEVEL, "note": note}
+
+
+def _keyed_groups(tables: ResultTables) -> list[tuple[int, tuple[Any, ...]]]:
+    return [(place, key) for place, key in enumerate(tables.snapshot.groups) if key and tables.groups is None]
+
+
+def _as_time(key: Any) -> datetime.datetime | None:
+    """In UTC, which is also what a time without a zone is taken for."""
+    if not isinstance(key, str) or not (spelling := _ISO_TIME.fullmatch(key)):
+        return None
+    try:
+        time = datetime.datetime.fromisoformat(key if spelling[1] else f"{key}-01")
+        return time.astimezone(datetime.UTC) if time.tzinfo else time.replace(tzinfo=datetime.UTC)
+    except (ValueError, OverflowError):
+        return None
+
+
+def _time_column(tables: ResultTables) -> int | None:
+    """The last group column in which every key that isn't missing is a time."""
+    keys = [key for _, key in _keyed_groups(tables)]
+    for column in reversed(range(len(tables.snapshot.group_names))):
+        parts = {key[column] for key in keys} - {None}
+        if parts and all(map(_as_time, parts)):
+            return column
+    return None
+
+
+def _slices(tables: ResultTables) -> list[tuple[dict[str, Any], ResultTables]]:
+    """The slices, each summed over time unless time is all that they differ in."""
+    names = tables.snapshot.group_names
+    summed = _time_column(tables) if len(names) > 1 else None
+    places = defaultdict(list)
+    for place, key in _keyed_groups(tables):
+        places[tuple((names[column], part) for column, part in enumerate(key) if column != summed)].append(place)
+    return [(dict(key), ResultTables(tables.snapshot, groups)) for key, groups in places.items()]
+
+
+def _slice_summary(key: dict[str, Any], part: ResultTables, options: Options) -> dict[str, Any]:
+    """Shaped like an entry of a summary's groups."""
+    found = {name: _estimate(part, name, options) for name in ("macro_f1", "accuracy")}
+    return {
+        "key": key,
+        "n": part.n,
+        "classes_averaged": len(averaged(part, options)),
+        "metrics": {name: estimate["value"] for name, estimate in found.items()},
+        "intervals": {name: estimate for name, estimate in found.items() if estimate["low"] is not None},
+    }
+
+
+def _caveat(parts: Iterable[ResultTables], name: str, options: Options) -> str:
+    """A slice can have too few rows for its interval even when the whole has plenty."""
+    for part in parts:
+        if intervals.has_interval(part, name, options) and intervals.thin_classes(part, name, options)[0]:
+            return f"Intervals may be too narrow where a class has under {intervals.FEW_ROWS} rows"
+    return ""
+
+
+def _metric_title(tables: ResultTables, name: str, options: Options) -> str:
+    return name if options.label is None else f"{name} of {_name(tables, options.label)}"
+
+
+def _slice_figure(tables: ResultTables, name: str, options: Options) -> Figure:
+    if not (slices := _slices(tables)):
+        raise InputError("There are no slices to plot. Pass groups= when updating, and plot the whole result.")
+    sign = 1 if parse(name).metric.higher_is_better else -1
+
+    def goodness(entry: tuple[Any, ResultTables]) -> float:
+        value = evaluate(entry[1], name, options)
+        return math.inf if math.isnan(value) else sign * value
+
+    worst = sorted(slices, key=goodness)[:MAX_PLOT_ROWS]
+    return {
+        "rows": [", ".join(map(key_part, key.values())) for key, _ in worst],
+        "sizes": [part.n for _, part in worst],
+        "axis": ", ".join(worst[0][0]),
+        "series": {_metric_title(tables, name, options): [_estimate(part, name, options) for _, part in worst]},
+        "overall": number(evaluate(tables, name, options)),
+        "level": LEVEL,
+        "caveat": _caveat((part for _, part in worst), name, options),
+        "note": f"The {len(worst)} worst of {len(slices):,} slices" if len(worst) < len(slices) else "",
+    }
+
+
+def _time_figure(tables: ResultTables, name: str, options: Options) -> Figure:
+    """`runs` are stretches of periods. A line breaks between them, where there are no rows or no value."""
+    if (column := _time_column(tables)) is None:
+        raise InputError(
+            "There are no times to plot. Pass groups= with a column of ISO 8601 strings, such as "
+            "'2026-01-01T13:00:00Z' (or --time), and plot the whole result."
+        )
+    periods = defaultdict(list)
+    for place, key in _keyed_groups(tables):
+        if (time := _as_time(key[column])) is not None:
+            periods[time].append(place)
+    times = sorted(periods)
+    steps = [0.0, *np.diff([time.timestamp() for time in times]).tolist()]
+    longest_step = 1.5 * statistics.median_low(steps[1:] or steps)  # months differ in length
+    runs: list[list[dict[str, Any]]] = [[]]
+    untimed = tables.n
+    for time, step in zip(times, steps, strict=True):
+        part = ResultTables(tables.snapshot, periods[time])
+        point = {"time": time, "n": part.n, **_estimate(part, name, options)}
+        untimed -= part.n
+        if step > longest_step or point["value"] is None:
+            runs.append([])
+        if point["value"] is not None:
+            runs[-1].append(point)
+    return {
+        "metric": _metric_title(tables, name, options),
+        "axis": tables.snapshot.group_names[column],
+        "runs": [run for run in runs if run],
+        "overall": number(evaluate(tables, name, options)),
+        "level": LEVEL,
+        "caveat": _caveat((ResultTables(tables.snapshot, places) for places in periods.values()), name, options),
+        "note": f"Not shown: {plural(untimed, 'row')} without a time" if untimed else "",
+    }
+
+
+def _curves(tables: ResultTables, kind: str, places: list[int] | None, options: Options) -> Figure:
+    area, short = ("roc_auc", "AUC") if kind == "roc" else ("average_precision", "AP")
+    areas, note = curves.averaged(tables, METRICS[area].formula, None, Options()), ""
+    if places is None:
+        places = [place for place in averaged(tables, options).tolist() if not math.isnan(areas[place])]
+        if tables.has_one_label and len(tables.labels) == 2:
+            places = places[-1:]
+        elif len(places) > MAX_CURVES:
+            note = f"The {MAX_CURVES} worst of {len(places):,} classes, by {short}"
+            places = sorted(places, key=areas.__getitem__)[:MAX_CURVES]
+    lines = []
+    for place, name in zip(places, _names(tables, places), strict=True):
+        curve = curves.curve(tables, kind, tables.labels[place], 10)
+        x, y = curve.x, curve.y
+        if kind == "pr":
+            # Steps, as in average precision: a straight line between two points would overstate the area.
+            reached = int((curve.tp + curve.fp > 0).sum())
+            x, y = np.repeat(x, 2)[1 : 2 * reached + 1], np.repeat(y, 2)[: 2 * reached]
+        lines.append({"name": name, "score": number(float(areas[place])), **_thinned(x, y)})
+    titles = ("ROC", "False positive rate", "True positive rate")
+    titles = titles if kind == "roc" else ("Precision and recall", "Recall", "Precision")
+    return _curve_figure(kind, titles, short, lines, note)
+
+
+def _thinned(x: Array, y: Array) -> dict[str, list[float]]:
+    """Of the points that follow each other within one pixel, the first and the last."""
+    points = np.stack([x, y])[:, ~np.isnan(x + y)]
+    moves = np.diff(np.floor(points * _CURVE_PIXELS), prepend=-1, append=-1).any(axis=0)
+    kept = points[:, moves[:-1] | moves[1:]] if points.size else points
+    return {"x": kept[0].tolist(), "y": kept[1].tolist()}
+
+
+def _reliability(tables: ResultTables, places: list[int] | None) -> Figure:
+    subjects: list[tuple[Label | None, str]]
+    if places is not None:
+        subjects = [(tables.labels[place], _name(tables, tables.labels[place])) for place in places]
+    elif not tables.has_one_label:
+        subjects = [(None, "all labels")]
+    elif len(tables.snapshot.labels) > 2:
+        subjects = [(None, "predicted class")]
+    else:
+        subjects = [(tables.labels[-1], _name(tables, tables.labels[-1]))]
+    lines = []
+    for label, name in subjects:
+        curve, error = curves.curve(tables, "reliability", label, 10), curves.calibration_error(tables, label, 10)
+        lines.append({"name": name, "score": number(error), "x": curve.x.tolist(), "y": curve.y.tolist()})
+    return _curve_figure("reliability", ("Reliability", "Mean probability", "Observed frequency"), "error", lines, "")
+
+
+def _curve_figure(kind: str, titles: tuple[str, str, str], score: str, lines: list[Figure], note: str) -> Figure:
+    title, x, y = titles
+    return {"kind": kind, "title": title, "x": x, "y": y, "score": score, "lines": lines, "note": note}

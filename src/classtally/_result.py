@@ -1,0 +1,452 @@
+"""`Result`: the public face of the metrics. The work is done in `_metrics` and `_reports`."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal, NamedTuple, Protocol, TypedDict, Unpack, cast, overload
+
+import numpy as np
+
+from classtally._metrics import curves, intervals
+from classtally._metrics.choice import Options, averaged, choose_one
+from classtally._metrics.curves import Curve
+from classtally._metrics.evaluate import best_threshold, check_average, evaluate, per_class
+from classtally._metrics.intervals import Interval
+from classtally._metrics.registry import METRICS, f_score
+from classtally._metrics.tables import ResultTables, SeparateTables
+from classtally._reports import figures, summary
+from classtally._reports.html_tables import render_notebook_html
+from classtally._reports.plots import draw
+from classtally._reports.text import render_text
+from classtally._reports.warnings import few_rows_warnings
+from classtally._state.settings import whole_number
+from classtally._state.snapshot import Snapshot
+from classtally._state.sparse import Array
+from classtally._state.state import State
+from classtally._state.task import FN, FP, TP
+from classtally._support.errors import InputError, UnknownKeyError, quote, quote_some, warn
+from classtally._support.extras import require
+from classtally._support.labels import Label
+
+Mean = Literal["macro", "micro", "weighted", "binary", "samples"]
+Average = Mean | None
+_PLAIN = Options()
+
+
+class _ClassOptions(TypedDict, total=False):
+    labels: Any
+    exclude: Any
+    pos_label: Any
+    zero_division: float
+
+
+class TwoByTwo(NamedTuple):
+    """Integers, or floats under weights."""
+
+    tp: float
+    fp: float
+    fn: float
+    tn: float
+
+
+class Confusion(NamedTuple):
+    true: Label
+    predicted: Label
+    count: float  # type: ignore[assignment]
+
+
+class _PerClassMethod(Protocol):
+    """So that an editor knows a float from an array."""
+
+    @overload
+    def __call__(self, average: None, **options: Unpack[_ClassOptions]) -> Array: ...
+    @overload
+    def __call__(self, average: Mean, **options: Unpack[_ClassOptions]) -> float: ...
+
+
+def _per_class_method(name: str, doc: str) -> _PerClassMethod:
+    def method(
+        self: "Result",
+        average: Average,
+        *,
+        labels: Any = None,
+        exclude: Any = None,
+        pos_label: Any = 1,
+        zero_division: float = 0.0,
+    ) -> Any:
+        options = Options(labels, exclude, pos_label, zero_division)
+        return per_class(self._tables, METRICS[name], check_average(average), options)
+
+    method.__name__, method.__qualname__, method.__doc__ = name, f"Result.{name}", doc
+    return cast(_PerClassMethod, method)
+
+
+class Result:
+    """The metrics of the rows that an accumulator held at one moment. It never changes.
+
+    Get one from `Accumulator.result` or `Result.from_counts`. With no rows, every metric is NaN.
+
+    Examples
+    --------
+    >>> import classtally as ct
+    >>> r = ct.Accumulator().update(["a", "a", "b"], ["a", "b", "b"]).result()
+    >>> r.labels, r.tp.tolist(), r.recall("macro")
+    (('a', 'b'), [1, 1], 0.75)
+    """
+
+    __slots__ = ("_tables",)
+    _tables: ResultTables
+
+    def __init__(self) -> None:
+        raise TypeError("Get a Result from Accumulator.result() or Result.from_counts().")
+
+    @staticmethod
+    def from_counts(tp: Any, fp: Any, fn: Any, tn: Any = None, *, labels: Any = None) -> "Result":
+        """The result for classes that were measured separately, so that their totals may differ.
+
+        `n` is the largest class total. Metrics of whole rows, such as accuracy, are not available.
+
+        Examples
+        --------
+        >>> import classtally as ct
+        >>> ct.Result.from_counts(tp=[10, 20], fp=[5, 5], fn=[0, 0]).precision("micro")
+        0.75
+        """
+        return wrap(SeparateTables(tp, fp, fn, tn, labels))
+
+    @property
+    def n(self) -> int:
+        """The number of rows counted, whatever their weights."""
+        return self._tables.n
+
+    @property
+    def labels(self) -> tuple[Label, ...]:
+        """The classes: as declared, or else sorted, integers first. Arrays follow this order."""
+        return self._tables.labels
+
+    @property
+    def tp(self) -> Array:
+        return _frozen(self._tables.classes[:, TP])
+
+    @property
+    def fp(self) -> Array:
+        return _frozen(self._tables.classes[:, FP])
+
+    @property
+    def fn(self) -> Array:
+        return _frozen(self._tables.classes[:, FN])
+
+    @property
+    def tn(self) -> Array:
+        return _frozen(self._tables.tn)
+
+    @property
+    def support(self) -> Array:
+        """How many rows truly are of each class."""
+        return _frozen(self.tp + self.fn)
+
+    @property
+    def groups(self) -> Mapping[Any, "Result"]:
+        """A result for each key given as `groups`; with several columns, keys are tuples."""
+        return Groups(self._tables, lambda place: wrap(ResultTables(self._tables.snapshot, [place])))
+
+    precision = _per_class_method(
+        "precision",
+        """TP / (TP + FP): a float, or an array if `average` is None.
+
+        Parameters
+        ----------
+        average
+            "macro" is the mean over the classes seen in truth or prediction, "weighted" weighs them by
+            support, and "micro" pools their counts. "binary" is the value of `pos_label`. "samples" is
+            the mean over the rows of multilabel data.
+        labels
+            The classes to cover, seen or not, in the order wanted.
+        exclude
+            Classes to leave out. Their rows still count against the others.
+        pos_label
+            The positive class for "binary".
+        zero_division
+            The value of 0/0: 0, 1 or NaN. Classes with NaN leave a mean.
+
+        Examples
+        --------
+        >>> import classtally as ct
+        >>> ct.Accumulator().update([0, 0, 1, 2], [1, 2, 1, 2]).result().precision("micro", exclude=[0])
+        0.5
+        """,
+    )
+    recall = _per_class_method("recall", "TP / (TP + FN). The arguments are those of `precision`.")
+    f1 = _per_class_method("f1", "2 TP / (2 TP + FP + FN). The arguments are those of `precision`.")
+    jaccard = _per_class_method("jaccard", "TP / (TP + FP + FN), or intersection over union. See `precision`.")
+    specificity = _per_class_method("specificity", "TN / (TN + FP). The arguments are those of `precision`.")
+    npv = _per_class_method("npv", "TN / (TN + FN), the negative predictive value. See `precision`.")
+
+    def fbeta(
+        self,
+        beta: float,
+        average: Average,
+        *,
+        labels: Any = None,
+        exclude: Any = None,
+        pos_label: Any = 1,
+        zero_division: float = 0.0,
+    ) -> Any:
+        """(1 + β²) TP / ((1 + β²) TP + β² FN + FP), so β > 1 favours recall. See `precision`."""
+        options = Options(labels, exclude, pos_label, zero_division)
+        return per_class(self._tables, f_score(beta), check_average(average), options)
+
+    def accuracy(self) -> float:
+        """The share of rows that are right. A multilabel row is right if all its labels are."""
+        return evaluate(self._tables, "accuracy", _PLAIN)
+
+    def error_rate(self) -> float:
+        """The share of rows that are wrong."""
+        return evaluate(self._tables, "error_rate", _PLAIN)
+
+    def balanced_accuracy(self) -> float:
+        """The mean recall of the classes that have rows."""
+        return evaluate(self._tables, "balanced_accuracy", _PLAIN)
+
+    def mcc(self) -> float:
+        """Matthews' correlation coefficient; 0 if the truth or the prediction is constant."""
+        return evaluate(self._tables, "mcc", _PLAIN)
+
+    def kappa(self) -> float:
+        """Cohen's kappa; NaN if truth and prediction are the same constant."""
+        return evaluate(self._tables, "kappa", _PLAIN)
+
+    def hamming_loss(self) -> float:
+        """The share of multilabel cells that are wrong. With one label a row, the error rate."""
+        return evaluate(self._tables, "hamming_loss", _PLAIN)
+
+    def metric(
+        self,
+        name: str,
+        *,
+        label: Any = None,
+        labels: Any = None,
+        exclude: Any = None,
+        pos_label: Any = 1,
+        zero_division: float = 0.0,
+    ) -> float:
+        """A metric by name, such as "accuracy", "micro_recall", "weighted_f2" or "top5_accuracy".
+
+        A name without an average, such as "recall", is for the one class `label`. The other keywords are
+        those of `precision`; metrics of whole rows, such as accuracy, pass over them.
+
+        Examples
+        --------
+        >>> import classtally as ct
+        >>> r = ct.Accumulator().update(["a", "a", "b"], ["a", "b", "b"]).result()
+        >>> r.metric("macro_precision"), r.metric("recall", label="a")
+        (0.75, 0.5)
+        """
+        return evaluate(self._tables, name, Options(labels, exclude, pos_label, zero_division, label))
+
+    def interval(
+        self,
+        name: str,
+        level: float = 0.95,
+        *,
+        label: Any = None,
+        labels: Any = None,
+        exclude: Any = None,
+        pos_label: Any = 1,
+        zero_division: float = 0.0,
+    ) -> Interval:
+        """A confidence interval for a count-based `metric`, with fields `estimate`, `low` and `high`.
+
+        It assumes independent rows. Averages over classes need `confusion=True`, and draw a warning if a
+        class has fewer than 20 rows.
+
+        Examples
+        --------
+        >>> import classtally as ct
+        >>> r = ct.Accumulator.from_confusion([[45, 5], [10, 40]]).result()
+        >>> [round(value, 2) for value in r.interval("macro_f1")]
+        [0.85, 0.77, 0.91]
+        """
+        options = Options(labels, exclude, pos_label, zero_division, label)
+        found = intervals.interval(self._tables, name, level, options)
+        for warning in few_rows_warnings(self._tables, name, options):
+            warn(warning)
+        return found
+
+    def one_vs_rest(self, label: Any) -> TwoByTwo:
+        """One class's 2×2 table, with fields `tp`, `fp`, `fn` and `tn`."""
+        places = choose_one(self._tables, label, "label").places
+        assert places is not None
+        return self._pooled(places) if places[0] >= 0 else TwoByTwo(0, 0, 0, self._tables.weight)
+
+    def pooled(self) -> TwoByTwo:
+        """The sum of the 2×2 tables of the classes that an average covers."""
+        return self._pooled(averaged(self._tables, _PLAIN))
+
+    def _pooled(self, places: Array) -> TwoByTwo:
+        # Python's integers, as true negatives summed over classes can pass int64.
+        return TwoByTwo(*(sum(field[places].tolist()) for field in (self.tp, self.fp, self.fn, self.tn)))
+
+    def confusion(self) -> Array:
+        """The matrix with a row for each true label and a column for each predicted one.
+
+        It needs `confusion=True`. Predictions of the ignored label have no column.
+        """
+        tables, size = self._tables, len(self._tables.classes)
+        summary.require_pairs(tables)
+        if 8 * size * size > tables.settings.max_bytes:
+            raise InputError(f"A matrix of {size:,} classes would pass max_bytes. Use top_confusions instead.")
+        (true, pred), amounts = tables.cells("pairs")
+        matrix, shown = np.zeros((size, size), amounts.dtype), pred < size
+        matrix[true[shown], pred[shown]] = amounts[shown]
+        return matrix
+
+    def top_confusions(self, limit: int = 10) -> list[Confusion]:
+        """The most frequent mistakes, with fields `true`, `predicted` and `count`."""
+        return [Confusion(*cell) for cell in summary.top_confusions(self._tables, whole_number(limit, "limit"))]
+
+    def roc_auc(self, average: Average, *, labels: Any = None, exclude: Any = None, pos_label: Any = 1) -> Any:
+        """The area under each class's ROC curve against the rest. It needs `bins`; see `precision`.
+
+        Examples
+        --------
+        >>> import classtally as ct
+        >>> ct.Accumulator(bins=True).update_proba([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).result().roc_auc("binary")
+        0.75
+        """
+        return curves.averaged(
+            self._tables, curves.roc_auc, check_average(average), Options(labels, exclude, pos_label)
+        )
+
+    def roc_auc_bounds(
+        self, average: Average, *, labels: Any = None, exclude: Any = None, pos_label: Any = 1
+    ) -> Interval:
+        """`roc_auc` as `estimate`, with the `low` and `high` that any order within the bins could give."""
+        options = Options(labels, exclude, pos_label)
+        areas = (functools.partial(curves.roc_auc, tie_credit=credit) for credit in (0.5, 0.0, 1.0))
+        return Interval(*(curves.averaged(self._tables, area, check_average(average), options) for area in areas))
+
+    def average_precision(
+        self, average: Average, *, labels: Any = None, exclude: Any = None, pos_label: Any = 1
+    ) -> Any:
+        """The area under each class's precision-recall curve, by steps. See `roc_auc`."""
+        options = Options(labels, exclude, pos_label)
+        return curves.averaged(self._tables, curves.average_precision, check_average(average), options)
+
+    def curve(self, kind: Literal["roc", "pr", "reliability"], label: Any = None, *, bins: int = 10) -> Curve:
+        """A curve of `label` against the rest, with fields `x`, `y`, `thresholds`, `tp`, `fp`, `fn`, `tn`.
+
+        "roc" is recall against the false positive rate, and "pr" precision against recall, at every edge.
+        "reliability" is the observed frequency against the mean probability, in `bins` equal ranges.
+
+        `label` may be left out for the second of two classes. With more classes, reliability is then that
+        of each row's highest probability.
+        """
+        return curves.curve(self._tables, kind, label, bins)
+
+    def best_threshold(self, metric: str = "f1", label: Any = None) -> float:
+        """The edge at which `metric` is highest for `label` against the rest. See `curve`."""
+        return best_threshold(self._tables, metric, label)
+
+    def calibration_error(self, label: Any = None, *, bins: int = 10) -> float:
+        """The mean gap between probability and frequency along the reliability `curve`."""
+        return curves.calibration_error(self._tables, label, bins)
+
+    def log_loss(self) -> float:
+        """The mean negative log-probability of the truth. It needs `bins`, but is not binned."""
+        return evaluate(self._tables, "log_loss", _PLAIN)
+
+    def brier(self) -> float:
+        """The mean squared error of the probabilities. It needs `bins`, but is not binned."""
+        return evaluate(self._tables, "brier", _PLAIN)
+
+    def to_dict(self, *, exclude: Any = None, intervals: bool = False) -> dict[str, Any]:
+        """Everything in a report, as JSON values. The keys never depend on the data, and NaN is None."""
+        return summary.summarize(self._tables, exclude, 0.95 if intervals else None)
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a row for each class, indexed by label."""
+        columns = ["label", "tp", "fp", "fn", "tn", "support", "precision", "recall", "f1"]
+        return (
+            require("pandas", "pandas").DataFrame(summary.class_rows(self._tables), columns=columns).set_index("label")
+        )
+
+    def plot(
+        self,
+        kind: Literal["confusion", "classes", "slices", "time", "roc", "pr", "reliability"],
+        *,
+        ax: Any = None,
+        labels: Any = None,
+        metric: str | None = None,
+        normalize: Literal["true", "predicted", "all"] | None = None,
+    ) -> Any:
+        """Draw on the matplotlib axes `ax`, or in a new figure, and return the axes.
+
+        Parameters
+        ----------
+        kind
+            "confusion" needs `confusion=True`, "slices" needs `groups`, and "time" a group column of ISO 8601
+            strings. "roc", "pr" and "reliability" need `bins`. "classes" is precision, recall and F1.
+        labels
+            The classes to draw; by default all, or the worst of many. For "slices" and "time", the classes
+            that the metric covers.
+        metric
+            For "slices" and "time": a name that `metric` takes, by default "macro_f1".
+        normalize
+            For "confusion": show shares of each "true" class, each "predicted" class, or "all" rows.
+
+        Examples
+        --------
+        >>> import classtally as ct
+        >>> r = ct.Accumulator.from_confusion([[8, 2], [1, 9]], ["ham", "spam"]).result()
+        >>> r.plot("confusion", normalize="true").get_ylabel()
+        'True label'
+        """
+        return draw(kind, figures.plot_data(self._tables, kind, labels, metric, normalize), ax)
+
+    def _repr_html_(self) -> str:
+        return render_notebook_html(self.to_dict())
+
+    def __str__(self) -> str:
+        return render_text(self.to_dict())
+
+    def __repr__(self) -> str:
+        return f"<Result: {self.n:,} rows, {len(self._tables.classes):,} classes>"
+
+
+class Groups(Mapping[Any, Any]):
+    """Slices by key, each made when it is asked for."""
+
+    def __init__(self, tables: ResultTables, make: Callable[[int], Any]) -> None:
+        self._make = make
+        self._places = tables.snapshot.group_places if tables.groups is None else {}
+
+    def __getitem__(self, key: Any) -> Any:
+        if key not in self._places:
+            known = f"The keys are {quote_some(self)}" if self else "Pass groups= when updating"
+            raise UnknownKeyError(f"No slice has the key {quote(key)}. {known}.")
+        return self._make(self._places[key])
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+def wrap(tables: ResultTables) -> Result:
+    result = object.__new__(Result)
+    result._tables = tables
+    return result
+
+
+def result_of(state: State) -> Result:
+    return wrap(ResultTables(Snapshot(state)))
+
+
+def _frozen(array: Array) -> Array:
+    copied = array.copy()
+    copied.flags.writeable = False
+    return copied

@@ -1,0 +1,1 @@
+"""Errors, labels, files and locks: what every other package may use."""

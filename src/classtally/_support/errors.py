@@ -1,0 +1,120 @@
+"""Errors and warnings. Users catch `ClasstallyError`, or the built-in class that each one also derives from.
+
+Code that must know what happened reads their fields. The sentence is made last.
+"""
+
+import sys
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+Position = tuple[int, ...]
+
+
+class ClasstallyError(Exception):
+    """Base class of every error that classtally raises.
+
+    Examples
+    --------
+    >>> import classtally as ct
+    >>> try:
+    ...     ct.Accumulator(2).update([0, 1], [0])
+    ... except ct.ClasstallyError as error:
+    ...     print(error)
+    y_pred has shape (1,), but y_true has shape (2,). Pass one value for each row.
+    """
+
+
+class InputError(ClasstallyError, ValueError):
+    """A value, setting or file content that can't be used."""
+
+
+@dataclass(eq=False)
+class BadValueError(InputError):
+    """One value of an argument. `position` indexes the argument as it was passed."""
+
+    argument: str
+    position: Position | None
+    value: Any
+    kind: str
+    reason: str
+    remedy: str = ""
+    is_member: bool = False  # the value is in a collection at that position
+
+    def sentence(self, place: str) -> str:
+        subject = f"{'A label in ' * self.is_member}{place} is {quote(self.value)}"
+        return " ".join(f"{part}." for part in (", ".join(filter(None, [subject, self.reason])), self.remedy) if part)
+
+    def __str__(self) -> str:
+        position = "" if self.position is None else list(self.position)
+        return self.sentence(f"{self.argument}{position}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(vars(self)[name] for name in self.__dataclass_fields__)
+
+
+class LabelTypeClashError(BadValueError):
+    """An integer label and a string label with the same spelling."""
+
+    def sentence(self, place: str) -> str:
+        return f"{place}{': ' * bool(place)}The label {quote(self.value)} {self.reason}. {self.remedy}."
+
+
+class UnknownKeyError(InputError, KeyError):
+    """A slice that a result doesn't have."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would put the message in quotes
+
+
+class FileError(ClasstallyError, OSError):
+    """A file that can't be read or written."""
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """A path with nothing at it."""
+
+
+class MissingExtraError(ClasstallyError, ImportError):
+    """An optional dependency that isn't installed."""
+
+
+class ClasstallyWarning(UserWarning):
+    """A result that may not mean what the user takes it for. Two of one kind and text are equal."""
+
+    def __init__(self, kind: str, text: str) -> None:
+        super().__init__(kind, text)
+        self.kind, self.text = kind, text
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ClasstallyWarning) and self.args == other.args
+
+    def __hash__(self) -> int:
+        return hash(self.args)
+
+
+def warn(warning: ClasstallyWarning) -> None:
+    """Warn at the user's own line."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("classtally."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(warning, stacklevel=level)
+
+
+def quote(value: object) -> str:
+    """A short spelling of `value` that is safe in a message."""
+    if isinstance(value, int) and value.bit_length() > 13_000:  # Python refuses to spell it
+        return f"an integer of {value.bit_length()} bits"
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def quote_some(values: Iterable[object], limit: int = 8) -> str:
+    """The first few of `values`, quoted."""
+    listed = list(values)
+    more = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
+    return ", ".join(map(quote, listed[:limit])) + more

@@ -1,0 +1,176 @@
+"""A state as kernels take it: its tables, and the lookups from a chunk's codes to their slots."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from classtally._inputs.batch import Batch, coded_rows, read_groups
+from classtally._inputs.coded import Coded
+from classtally._kernels.records import (
+    BLOCK,
+    BUFFER_COPIES,
+    IGNORED_ROW,
+    SMALL,
+    UNKNOWN,
+    Accumulators,
+    Lookup,
+    Lookups,
+    Target,
+)
+from classtally._state.axis import Axis, IntegerAxis
+from classtally._state.dense import Dense
+from classtally._state.settings import Settings
+from classtally._state.sparse import Sparse
+from classtally._state.state import State
+from classtally._support.errors import ClasstallyWarning
+from classtally._support.labels import INT64_MAX, judge_all
+
+PADDING = -100
+PADDING_WARNING = ClasstallyWarning(
+    "padding", "y_true holds -100, which is being counted as a class. If it marks padding, pass ignore=-100."
+)
+NOTHING = Lookup(0)  # makes a kernel stop at the first row that counts
+
+_SAFE_AMOUNT = 1e280  # no number of these can carry a finite sum over into infinity
+_BUFFERED_PAIRS = 2**12  # they stay in a core's first cache
+_BUFFERED_CELLS = 2**15  # these in its second
+_TABLES = [name for name, kind in Target.__annotations__.items() if kind is Accumulators]
+_FULL = np.zeros(1, np.int64)  # a hash table with no room
+
+
+def bind(state: State) -> "Binding":
+    state.binding = Binding(state)
+    return state.binding
+
+
+class Binding:
+    """Valid until the state's tables or axes change. It holds no reference to the state, which holds it."""
+
+    __slots__ = ("_buffered", "lookups", "target")
+
+    def __init__(self, state: State) -> None:
+        tables: dict[str, Any] = {name: _accumulators(state, table) for name, table in state.tables.items()}
+        sparse = next((tables[name] for name, spec in state.specs.items() if spec.sparse), None)
+        self.lookups: dict[tuple[Any, ...], Lookups] = {}  # for plain batches, by their width and group names
+        self._buffered: Target | None = None
+        self.target = Target(
+            labels=state.room[1],
+            weighted=state.weighted,
+            largest_amount=sys.float_info.max if state.is_scratch else _SAFE_AMOUNT,  # a scratch is checked afterwards
+            rows_left=np.array([INT64_MAX - state.rows_met]),
+            totals=state.totals,
+            rank_count=len(state.settings.top_k) + 1,
+            bin_count=len(state.settings.edges),
+            buffer=None,
+            buffers_pairs=False,
+            **{name: sparse if name == "sparse" else tables.get(name) for name in _TABLES},  # type: ignore[arg-type]
+        )
+
+    def buffered(self, chunk: Batch, rows: int) -> Target:
+        """The target with a buffer, if the chunk's rows are all alike and many enough to pay for emptying it."""
+        target, options = self.target, chunk.options
+        plane = len(target.totals) * target.labels
+        as_pairs = target.sparse is not None or plane * target.labels <= _BUFFERED_PAIRS
+        cells = plane * (target.labels if as_pairs else 3)
+        is_hashed = target.sparse is not None and target.sparse.hashed is not None
+        if target.weighted or is_hashed or options.weights is not None or options.counts is not None:
+            return target
+        if not 0 < cells <= min(_BUFFERED_CELLS, rows // 8):
+            return target
+        if self._buffered is None:
+            buffer = np.zeros(BUFFER_COPIES * (cells + BLOCK), np.int32)
+            self._buffered = target._replace(buffer=buffer, buffers_pairs=as_pairs)
+        return self._buffered
+
+    def look_up(self, state: State, chunk: Batch, pred: Any, first: int, stop: int) -> tuple[Any, ...]:
+        """The lookups for a chunk of one label a row, and its true, predicted and other codes and row options."""
+        settings, axis, width = state.settings, state.labels, max(2, chunk.width) if chunk.width else 0
+        columns = width if settings.labels is None else 0  # undeclared, a true label must be a column's number
+        special = {} if settings.ignore is None else {settings.ignore: IGNORED_ROW}
+        if settings.labels is None and PADDING in axis and PADDING_WARNING not in state.warnings:
+            special.setdefault(PADDING, UNKNOWN)
+        true, true_lookup = _codes(chunk.true, axis, special, first, stop, columns)
+        special = {} if settings.ignore is None else {settings.ignore: int(axis.locate([settings.ignore])[0])}
+        other, other_lookup, slots = None, NOTHING, None
+        if not width:
+            pred, pred_lookup = _codes(pred, axis, special, first, stop)
+        elif settings.bins is not None:
+            pred_lookup, slots = column_slots(state, width, state.columns == width)
+        elif settings.labels is not None:
+            pred_lookup = Lookup(width)
+        else:
+            special = {label: slot for label, slot in special.items() if label in range(width)}
+            pred, pred_lookup = _codes(pred, axis, special, first, stop, width)
+        if chunk.other is not None:
+            other, other_lookup = _codes(chunk.other, axis, special, first, stop)
+        options, group_lookup = group_codes(state, chunk, first, stop)
+        lookups = Lookups(true_lookup, pred_lookup, other_lookup, group_lookup, slots)
+        if chunk.is_plain and true is chunk.true and options is chunk.options:
+            self.lookups[chunk.width, chunk.group_names] = lookups
+        return lookups, true, pred, other, options
+
+
+def _accumulators(state: State, table: Dense | Sparse) -> Accumulators:
+    if isinstance(table, Sparse):
+        return Accumulators(hashed=_FULL if state.hashed is None else state.hashed)
+    return Accumulators(table.values) if table.carry is None else Accumulators(None, table.values, table.carry)
+
+
+def column_slots(state: State, width: int, is_ready: bool) -> tuple[Lookup, Any]:
+    """The lookup for a matrix's columns, and its slots. Column `j` is the `j`-th declared label, or else `j`."""
+    if not is_ready:
+        return NOTHING, np.zeros(width, np.int32)
+    if state.settings.labels is not None:
+        return Lookup(width), np.arange(width, dtype=np.int32)
+    slots = state.labels.locate(range(width)).astype(np.int32)
+    return Lookup(width, 0, slots), slots
+
+
+def group_codes(state: State, chunk: Batch, first: int, stop: int) -> tuple[Any, Lookup]:
+    """A chunk's row options with its groups as codes, and their lookup."""
+    options, groups = chunk.options, chunk.options.groups
+    if groups is None:
+        return options, NOTHING
+    is_named_alike = chunk.group_names == state.group_names
+    if not isinstance(groups, Coded):
+        if (lookup := state.groups.lookup()) is not None:
+            return options, lookup if is_named_alike else NOTHING
+        groups = read_groups([groups], first, stop)
+    slots = state.groups.locate(groups.values or ()).astype(np.int32)
+    return options._replace(groups=groups.codes), Lookup(len(slots), 0, slots) if is_named_alike else NOTHING
+
+
+def true_columns(settings: Settings, chunk: Batch, start: int, stop: int) -> tuple[Any, Lookup]:
+    """The truth's codes, and the lookup from them to the columns of the scores."""
+    if (settings.labels is None or isinstance(settings.labels, range)) and type(chunk.true) is np.ndarray:
+        return chunk.true, _EVERY_COLUMN
+    return _codes(chunk.true, settings.axis or IntegerAxis(range(max(2, chunk.width))), {}, start, stop)
+
+
+_EVERY_COLUMN = Lookup(SMALL)
+
+
+def _codes(
+    column: Any, axis: Axis | IntegerAxis, special: dict[Any, int], first: int, stop: int, columns: int = 0
+) -> tuple[Any, Lookup]:
+    """`special` overrides the axis. With `columns`, only the labels from 0 up to that have slots."""
+    pairs = [(key, slot) for key, slot in special.items() if isinstance(key, int)]
+    if not isinstance(column, Coded):
+        lookup = axis.lookup()
+        if lookup is not None and all(abs(key) < SMALL for key, _ in pairs):
+            size, low, slots, _ = lookup
+            if columns and slots is None:
+                size = min(size, columns)
+            elif columns:
+                slots = slots[max(0, -low) : max(0, columns - low)]
+                size, low = len(slots), max(0, low)
+            return column, Lookup(size, low, slots, np.array(pairs, np.int32) if pairs else None)
+        codes, values = coded_rows(column, first, stop, stop).used()
+        column = Coded(codes, judge_all(values))
+    slots = axis.locate(column.values).astype(np.int32)
+    if columns:
+        slots[[value not in range(columns) if isinstance(value, int) else True for value in column.values]] = UNKNOWN
+    for key, slot in special.items():
+        slots[[value == key for value in column.values]] = slot
+    return column.codes, Lookup(len(slots), 0, slots)

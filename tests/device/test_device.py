@@ -1,0 +1,208 @@
+"""The steps for tensors on an accelerator. They run on CPU tensors taken for such, and on a GPU where there is one."""
+
+import weakref
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import classtally as ct
+from classtally._device import counting, transfer
+from classtally._inputs import arrays
+from tests.support import counted_by_hand, refused, table
+from tests.tasks.test_every_mix import KINDS, MIXES, assert_tables, random_case
+
+torch = pytest.importorskip("torch")
+TorchDispatchMode = pytest.importorskip("torch.utils._python_dispatch").TorchDispatchMode
+
+RNG = np.random.default_rng(0)
+ROWS = 60_000
+LABELS, BITS = RNG.integers(0, 5, ROWS), RNG.integers(-1, 2, (ROWS, 40))
+LOGITS, WIDE = RNG.integers(-3, 3, (ROWS, 5)).astype("f4"), RNG.random((ROWS, 40), "f4")
+EXTRAS = {"sample_weight": RNG.random(ROWS).round(1), "mask": RNG.random(ROWS) < 0.9}
+CALLS = {
+    "labels": ({"labels": 5, "confusion": True, "ignore": 4}, "update", LABELS, LABELS[::-1].copy()),
+    "logits": ({"labels": 5}, "update_logits", LABELS, LOGITS),
+    "binary": ({"threshold": 0.3}, "update_proba", LABELS % 2, WIDE[:, 0].round(1)),
+    "top-k": ({"top_k": 2}, "update_logits", LABELS, WIDE),
+    "bins": ({"bins": 7}, "update_logits", LABELS, WIDE),
+    "binary bins": ({"bins": 7}, "update_proba", LABELS % 2, WIDE[:, 0].copy()),
+    "multilabel": ({"multilabel": True, "ignore": -1}, "update", BITS, WIDE > 0.5),
+    "multilabel bins": ({"multilabel": True, "ignore": -1, "bins": 7}, "update_proba", BITS, WIDE),
+}
+HOLDERS = {
+    "accumulator": lambda like: like,
+    "window": lambda like: ct.Window(like, rows=ROWS),
+    "decayed": lambda like: ct.Decayed(like, half_life=100),
+}
+
+
+class Remote(torch.Tensor):
+    """A CPU tensor that is taken for one on a device, as is whatever is computed from it."""
+
+    is_cpu = False
+
+    def to(self, *arguments, **options):
+        return self.as_subclass(torch.Tensor) if arguments == ("cpu",) else super().to(*arguments, **options)
+
+
+@pytest.fixture(params=["cpu", *["cuda"] * torch.cuda.is_available()], scope="module")
+def move(request):
+    def move(value):
+        if not isinstance(value, np.ndarray) or (value.dtype.kind not in "bif" and value.dtype != np.uint8):
+            return value
+        tensor = torch.as_tensor(value.copy("K"), device=request.param)
+        return tensor.as_subclass(Remote) if request.param == "cpu" else tensor
+
+    return move
+
+
+@pytest.fixture
+def fetches(monkeypatch):
+    """The number of values in each fetch."""
+    sizes, original = [], transfer.fetch
+    monkeypatch.setattr(
+        transfer, "fetch", lambda tensors: sizes.append(sum(t.numel() for t in tensors)) or original(tensors)
+    )
+    return sizes
+
+
+@pytest.mark.parametrize("counts_there", [False, True])
+@settings(max_examples=120)
+@given(kind=st.sampled_from(KINDS), seed=st.integers(0, 2**32), mix=st.sampled_from(MIXES))
+def test_every_mix_gives_the_plain_answer_in_one_fetch(move, counts_there, kind, seed, mix):
+    options, method, arguments, keywords, expected = random_case(
+        kind, seed, mix - {"groups", "counts"} if counts_there else mix
+    )
+    state, fetched = (ct.Comparison if kind == "paired" else ct.Accumulator)(**options), []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(transfer, "_MIN_CHUNK_BYTES", 2**15)
+        patch.setattr(transfer, "fetch", lambda tensors, fetch=transfer.fetch: fetched.append(1) or fetch(tensors))
+        if counts_there:
+            patch.setattr(counting, "_is_worth_it", lambda *_: True)
+        getattr(state, method)(*map(move, arguments), **{name: move(value) for name, value in keywords.items()})
+    assert_tables(state, expected)
+    assert len(fetched) <= 1
+
+
+@pytest.mark.parametrize("extras", [{}, EXTRAS], ids=["plain", "weighted and masked"])
+@pytest.mark.parametrize("call", CALLS)
+def test_a_large_batch_sends_its_counts(move, fetches, call, extras):
+    options, method, true, pred = CALLS[call]
+    keywords = {name: move(value) for name, value in extras.items()}
+    found = getattr(ct.Accumulator(**options), method)(move(true), move(pred), **keywords).result().to_dict()
+    expected = getattr(ct.Accumulator(**options), method)(true, pred, **extras).result().to_dict()
+    assert found["metrics"] == pytest.approx(expected["metrics"], rel=1e-12)
+    (size,) = fetches
+    assert size < (5 * ROWS if "multilabel" in call else 1500)
+
+
+class Fetched(Exception):
+    pass
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+@pytest.mark.parametrize("rows", [64, ROWS])
+@pytest.mark.parametrize(
+    "extras", [{}, EXTRAS, {"groups": LABELS, "counts": LABELS}], ids=["plain", "weighted", "sliced"]
+)
+@pytest.mark.parametrize("call", CALLS)
+def test_nothing_waits_before_the_fetch(monkeypatch, call, extras, rows, holder):
+    """A tensor on torch's meta device has no values, so whatever would wait for one raises."""
+
+    def fetch(_):
+        raise Fetched
+
+    def on_meta(value):
+        return torch.as_tensor(value[:rows], device="meta")
+
+    options, method, true, pred = CALLS[call]
+    monkeypatch.setattr(transfer, "fetch", fetch)
+    update = getattr(HOLDERS[holder](ct.Accumulator(**options)), method)
+    with pytest.raises(Fetched):
+        update(on_meta(true), on_meta(pred), **{name: on_meta(value) for name, value in extras.items()})
+
+
+def test_a_fetch_waits_for_its_last_copy_alone(monkeypatch):
+    waits, original = [], Remote.to
+    monkeypatch.setattr(
+        Remote, "to", lambda t, *a, non_blocking: waits.append((t.numel(), not non_blocking)) or original(t, *a)
+    )
+    fetched = transfer.fetch([torch.arange(size).as_subclass(Remote) for size in (3, 9, 0)])
+    assert waits == [(0, False), (3, False), (9, True)]
+    assert [len(array) for array in fetched] == [3, 9, 0]
+
+
+class PeakMemory(TorchDispatchMode):
+    """The most bytes that the tensors made under it held at once."""
+
+    def __init__(self):
+        super().__init__()
+        self.held, self.peak = {}, 0
+
+    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        result = function(*arguments, **keywords or {})
+        given = {value.untyped_storage().data_ptr() for value in arguments if torch.is_tensor(value)}
+        for tensor in result if isinstance(result, tuple) else [result]:
+            if torch.is_tensor(tensor) and (address := tensor.untyped_storage().data_ptr()) not in given:
+                self.held[address] = tensor.untyped_storage().nbytes()
+                weakref.finalize(tensor.untyped_storage(), self.held.pop, address, None)
+        self.peak = max(self.peak, sum(self.held.values()))
+        return result
+
+
+@pytest.mark.parametrize("holder", ["accumulator", "window"])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize("call", [name for name, (_, method, *_) in CALLS.items() if method != "update"])
+def test_temporaries_stay_under_twice_the_scores(monkeypatch, call, dtype, holder):
+    options, method, true, pred = CALLS[call]
+    true, scores = torch.as_tensor(true).as_subclass(Remote), torch.as_tensor(pred).to(dtype).as_subclass(Remote)
+    weights = torch.ones(ROWS).as_subclass(Remote)
+    monkeypatch.setattr(transfer, "_MIN_CHUNK_BYTES", 0)
+    with PeakMemory() as memory:
+        getattr(HOLDERS[holder](ct.Accumulator(**options)), method)(true, scores, mask=weights)
+    assert memory.peak <= 2 * scores.numel() * scores.element_size()
+    assert memory.peak > 0 or (holder == "window" and "bins" in options)  # whose scores are fetched as they are
+
+
+def test_when_labels_are_fewer_than_counts_they_cross(move, fetches):
+    true, logits = RNG.integers(0, 3000, 16), RNG.normal(size=(16, 3000)).astype("f4")
+    assert table(ct.Accumulator().update_logits(move(true), move(logits)).result()) == counted_by_hand(
+        true, logits.argmax(1)
+    )
+    assert fetches == [32]
+
+
+def test_other_libraries_take_the_argmax_on_their_device(monkeypatch):
+    jax = pytest.importorskip("jax")
+    sizes, original = [], transfer.fetch
+    for module in ("arrays", "columns", "scores"):
+        monkeypatch.setattr(f"classtally._inputs.{module}.on_device", lambda value: isinstance(value, jax.Array))
+    monkeypatch.setattr(transfer, "fetch", lambda tensors: sizes.extend(t.size for t in tensors) or original(tensors))
+    for true, scores in ((LABELS, LOGITS), (LABELS % 2, LOGITS[:, 0])):
+        found = ct.Accumulator().update_logits(true, jax.numpy.array(scores))
+        assert found.to_bytes() == ct.Accumulator().update_logits(true, scores).to_bytes()
+    assert sizes == [ROWS, ROWS]
+    assert arrays.on_device(jax.numpy.zeros(1))
+
+
+@pytest.mark.parametrize("rows", [30, ROWS])
+def test_errors_name_the_original_position(move, rows):
+    accumulator, labels, logits, cells = (
+        ct.Accumulator(5),
+        LABELS[:rows].copy(),
+        LOGITS[:rows].copy(),
+        BITS[:rows].clip(0, 1),
+    )
+    labels[21], logits[17, 3], cells[19, 2] = 9, np.nan, 7
+    with refused(accumulator, r"y_true\[21\] is 9"):
+        accumulator.update(move(labels), move(LABELS[:rows]))
+    with refused(accumulator, r"logits\[17, 3\] is nan"):
+        accumulator.update_logits(move(LABELS[:rows]), move(logits))
+    with refused(accumulator, r"sample_weight\[0\] is -1"):
+        accumulator.update(move(LABELS[:rows]), move(LABELS[:rows]), sample_weight=move(-np.ones(rows)))
+    with refused(accumulator, r"logits has shape"):
+        accumulator.update_logits(move(LABELS[1:rows]), move(logits))
+    with refused(accumulator := ct.Accumulator(multilabel=True), r"y_true\[19, 2\] is 7"):
+        accumulator.update_proba(move(cells), move(WIDE[:rows]))
