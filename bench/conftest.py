@@ -42,9 +42,10 @@ def race(benchmark):
 
     `faster` is the least speed-up wanted over every peer, or a mapping from peer to speed-up; below 1 it is
     an allowance. `goal` is the same for stretch goals. `scale` multiplies a peer's time, to extrapolate.
+    With `fastest_only`, only the fastest peer is shown.
     """
 
-    def run(work, ours, peers, faster=None, rows=None, rounds=7, calls=1, goal=None, scale=1):
+    def run(work, ours, peers, faster=None, rows=None, rounds=7, calls=1, goal=None, scale=1, fastest_only=False):
         contenders = {name: _repeated(peer, calls) for name, peer in peers.items()}
         best = dict.fromkeys(peers, float("inf"))
 
@@ -62,7 +63,7 @@ def race(benchmark):
         def shown(seconds):
             return f"{_figure(seconds / rows * 1e9)} ns/row" if rows else _duration(seconds)
 
-        for name, theirs in best.items():
+        for name, theirs in [min(best.items(), key=lambda entry: entry[1])] if fastest_only else best.items():
             wanted = []
             for kind, bound in (("", faster), ("goal ", goal)):
                 if (bound := bound.get(name) if isinstance(bound, dict) else bound) is not None:
