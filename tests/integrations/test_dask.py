@@ -121,7 +121,8 @@ def test_failed_read_and_failed_merge_are_retried_without_counting_twice(client,
         ct.Accumulator.working_merge, ct.Accumulator.merge = ct.Accumulator.merge, merge
 
     def mend_merge():
-        del ct.Accumulator.working_merge, ct.Accumulator.merge
+        ct.Accumulator.merge = ct.Accumulator.working_merge
+        del ct.Accumulator.working_merge
 
     client.run(break_merge)
     try:
