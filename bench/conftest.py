@@ -6,6 +6,7 @@ round of each is compared. A missed target is marked in the table and fails noth
 
 import os
 import platform
+import shutil
 import time
 from importlib import metadata
 
@@ -37,7 +38,7 @@ def _repeated(function, calls):
 
 
 @pytest.fixture
-def race(benchmark):
+def race():
     """Compare `ours` with each of `peers`.
 
     `faster` is the least speed-up wanted over every peer, or a mapping from peer to speed-up; below 1 it is
@@ -46,19 +47,15 @@ def race(benchmark):
     """
 
     def run(work, ours, peers, faster=None, rows=None, rounds=7, calls=1, goal=None, scale=1, fastest_only=False):
-        contenders = {name: _repeated(peer, calls) for name, peer in peers.items()}
-        best = dict.fromkeys(peers, float("inf"))
-
-        def time_peers():
-            for name, peer in contenders.items():
-                start = time.perf_counter()
-                peer()
-                best[name] = min(best[name], (time.perf_counter() - start) / calls * scale)
-
+        contenders = {name: _repeated(each, calls) for name, each in (peers | {None: ours}).items()}
+        best = dict.fromkeys(contenders, float("inf"))
         ours()  # compiles
-        benchmark.pedantic(_repeated(ours, calls), setup=time_peers, rounds=rounds)
-        benchmark.extra_info.update(best)
-        own = benchmark.stats["min"] / calls
+        for _ in range(rounds):
+            for name, contender in contenders.items():
+                start = time.perf_counter()
+                contender()
+                best[name] = min(best[name], (time.perf_counter() - start) / calls * (scale if name else 1))
+        own = best.pop(None)
 
         def shown(seconds):
             return f"{_figure(seconds / rows * 1e9)} ns/row" if rows else _duration(seconds)
@@ -86,8 +83,10 @@ def measure():
     return record
 
 
-def pytest_configure(config):
-    config.option.benchmark_quiet = True
+@pytest.fixture
+def folder(tmp_path):
+    yield tmp_path
+    shutil.rmtree(tmp_path)  # gigabytes
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -1,82 +1,95 @@
-"""Logs of an id and two string columns, beside the same group-by in Polars and DuckDB."""
+"""Logs, beside the same group-by in the faster of Polars and DuckDB."""
 
-import shutil
+import gzip
+import shlex
 import subprocess
 import sys
-import time
 
 import duckdb
-import polars as pl
-import pyarrow.parquet as pq
 import pytest
 
 import classtally as ct
-from bench.workloads import string_table
+from bench.log_files import (
+    COMMAND,
+    ROWS,
+    peak_memory,
+    peer_scripts,
+    plain_log,
+    process,
+    service_table,
+    warm_peers,
+    write,
+    write_shapes,
+)
 
-ROWS = 10_000_000
-SCANS = {"parquet": pl.scan_parquet, "csv": pl.scan_csv, "jsonl": pl.scan_ndjson}
-TARGETS = {"parquet": 2, "csv": {"DuckDB": 1.5, "Polars": 1 / 1.5}, "jsonl": {"Polars": 1 / 1.2}}
-GOALS = {"parquet": 5, "csv": {"Polars": 1}, "jsonl": None}
-# A small process in between, since a child's peak memory starts from its parent's.
-PEAK = """
-import resource, subprocess, sys
-subprocess.run([sys.executable, "-m", "classtally", "score", sys.argv[1]], stdout=subprocess.DEVNULL, check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
-"""
-
-
-def write(path, classes, repeats=1):
-    table = string_table(ROWS, classes)
-    if path.suffix == ".parquet":
-        with pq.ParquetWriter(path, table.schema) as writer:
-            for _ in range(repeats):
-                writer.write_table(table)
-        return
-    with path.open("wb") as file:
-        for repeat in range(repeats):
-            if path.suffix == ".csv":
-                pl.from_arrow(table).write_csv(file, include_header=not repeat)
-            else:
-                pl.from_arrow(table).write_ndjson(file)
+SERVICE_ROWS = 3_000_000
 
 
-@pytest.fixture
-def folder(tmp_path):
-    yield tmp_path
-    shutil.rmtree(tmp_path)  # gigabytes
+def from_start_to_exit(race, work, path, faster):
+    peers = {name: process(sys.executable, "-c", script) for name, script in peer_scripts(path).items()}
+    race(f"{work}, start to exit", process(*COMMAND, "score", path), peers, faster, goal=1, fastest_only=True)
 
 
-@pytest.mark.parametrize("classes", [20, 1000])
-@pytest.mark.parametrize("kind", SCANS)
-def test_speed(race, measure, folder, kind, classes):
-    write(path := folder / f"log.{kind}", classes)
-    race(
-        f"10M rows of {kind}, K = {classes:,}",
-        lambda: ct.score_files(path),
-        {
-            "Polars": lambda: SCANS[kind](path).group_by("y_true", "y_pred").len().collect(),
-            "DuckDB": lambda: duckdb.sql(
-                f"SELECT y_true, y_pred, count(*) FROM '{path}' GROUP BY ALL"
-            ).to_arrow_table(),
-        },
-        TARGETS[kind],
-        goal=GOALS[kind],
-        rows=ROWS,
-        rounds=5,
-    )
-    start = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "classtally", "score", path], stdout=subprocess.DEVNULL, check=True)
-    measure(f"the whole command, {kind}, K = {classes:,}", time.perf_counter() - start, "s")
+@pytest.mark.parametrize("writer", ["pyarrow", "Polars", "DuckDB", "Spark"])
+def test_parquet(race, folder, writer):
+    path = plain_log(folder / "log.parquet", writer)
+    work = f"10M rows of Parquet {'in 200 zstd files' if writer == 'Spark' else f'from {writer}'}"
+    race(f"{work}, warm", lambda: ct.score_files(path), warm_peers(path), 2, fastest_only=True)
+    from_start_to_exit(race, work, path, 0.9)
+
+
+@pytest.mark.parametrize(("kind", "name"), [("csv", "CSV"), ("jsonl", "JSON Lines")])
+def test_text(race, folder, kind, name):
+    path, work = plain_log(folder / f"log.{kind}"), f"10M rows of {name}"
+    race(f"{work}, warm", lambda: ct.score_files(path), warm_peers(path), 2, goal=4, rounds=5, fastest_only=True)
+    from_start_to_exit(race, work, path, 1.2)
+
+
+def test_a_tiny_file(race, folder):
+    from_start_to_exit(race, "100 rows of CSV", plain_log(folder / "log.csv", rows=100), 0.8)
+
+
+@pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet"])
+def test_a_service_log(race, folder, kind):
+    path = (write_shapes if kind == "jsonl" else write)(folder / f"log.{kind}", service_table(SERVICE_ROWS))
+    for by in ([], ["region"]):
+        work = f"a service's log of {kind}, 3M wide rows, 300 long labels{', by region' * bool(by)}"
+        race(work, lambda by=by: ct.score_files(path, by=by), warm_peers(path, *by), 1.2, rounds=3, fastest_only=True)
+
+
+def test_scores_and_times(race, folder):
+    path = write(folder / "log.csv", service_table(SERVICE_ROWS))
+    runs = {
+        "--score": ({"true": "spam", "score": "score"}, "spam, floor(1000 * score)"),
+        "--time": ({"time": "time", "every": "1h"}, "y_true, y_pred, date_trunc('hour', time)"),
+    }
+    for flag, (options, keys) in runs.items():
+        query = f"SELECT {keys}, count(*) FROM '{path}' GROUP BY ALL"
+        peer = {"DuckDB": lambda query=query: duckdb.sql(query).to_arrow_table()}
+        race(f"a service's CSV with {flag}", lambda options=options: ct.score_files(path, **options), peer, 1, rounds=3)
+
+
+def test_gzip_and_a_pipe(race, folder):
+    path, packed = plain_log(folder / "log.csv"), folder / "packed.csv.gz"
+    packed.write_bytes(gzip.compress(path.read_bytes(), 6))
+    query = "SELECT y_true, y_pred, count(*) FROM read_csv('{}') GROUP BY ALL"
+    peer = {"DuckDB": lambda: duckdb.sql(query.format(packed)).to_arrow_table()}
+    race("10M rows of CSV in gzip, warm", lambda: ct.score_files(packed), peer, 1, rounds=3)
+
+    def piped(*line):
+        return process("sh", "-c", f"cat {shlex.quote(str(path))} | {shlex.join(line)}")
+
+    peer = {"DuckDB": piped(sys.executable, "-c", f"import duckdb; duckdb.sql({query.format('/dev/stdin')!r}).show()")}
+    race("10M rows of CSV from a pipe, start to exit", piped(*COMMAND, "score", "-"), peer, 1, rounds=3)
 
 
 @pytest.mark.parametrize(("kind", "piped"), [("parquet", False), ("csv", False), ("csv", True), ("jsonl", False)])
 def test_memory(measure, folder, kind, piped):
     peaks = []
     for repeats in (1, 10):
-        write(path := folder / f"log.{kind}", 1000, repeats)
+        path = plain_log(folder / f"log.{kind}", "pyarrow" if kind == "parquet" else "Polars", ROWS, 1000, repeats)
         with subprocess.Popen(["cat", path if piped else "/dev/null"], stdout=subprocess.PIPE) as feed:
-            command = [sys.executable, "-c", PEAK, "-" if piped else path]
-            peaks.append(int(subprocess.run(command, stdin=feed.stdout, capture_output=True, check=True).stdout))
+            peaks.append(peak_memory("score", "-" if piped else path, stdin=feed.stdout))
     work = f"peak memory, {kind}{' from a pipe' * piped}, K = 1,000"
-    measure(f"{work}, 100M rows", peaks[1] / 1e6, "MB", 500)
+    measure(f"{work}, 100M rows", peaks[1] / 1e6, "MB", 300)
     measure(f"{work}, 100M rows over 10M", peaks[1] / peaks[0], "times", 1.15)

@@ -3,6 +3,7 @@
 import base64
 import binascii
 import os
+import sys
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -21,7 +22,7 @@ from classtally._tasks import task_for
 
 Mergeable = TypeVar("Mergeable", bound="Persistent")
 
-_KINDS: dict[str, type["Persistent"]] = {}
+_CLASSES = {"accumulator": "Accumulator", "comparison": "Comparison", "decayed": "Decayed", "window": "Window"}
 _CONTAINER_BYTES = 2**16  # what a file may take beyond the state in it
 
 
@@ -32,10 +33,6 @@ class Persistent(ABC):
     _settings: Settings
     _lock: Lock = None  # under which the object changes
     _shard: str | None = None
-
-    def __init_subclass__(cls) -> None:
-        if "_KIND" in vars(cls):
-            _KINDS.setdefault(cls._KIND, cls)
 
     @classmethod
     def _holding(cls, state: State, shard: str | None = None) -> Self:
@@ -181,7 +178,7 @@ def _read(data: bytes, name: str, max_bytes: int) -> Persistent:
             states = [decode(settings, entry, arrays, f"{number}/") for number, entry in enumerate(header["states"])]
         except ClasstallyError as error:
             raise InputError(f"{name}: {error}") from None
-        restored = object.__new__(_KINDS[header["kind"]])
+        restored = object.__new__(getattr(sys.modules["classtally"], _CLASSES[header["kind"]]))
         restored._restore(settings, header["values"], states)
     except ClasstallyError:
         raise

@@ -5,9 +5,11 @@ import gzip
 import io
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
+import time
 
 import pandas as pd
 import pytest
@@ -196,16 +198,19 @@ def test_a_closed_pipe_is_no_error():
         assert (child.stderr.read(), child.wait(60)) == (b"", 0)
 
 
-def test_progress_shows_on_a_terminal():
+def test_progress_shows_on_a_terminal_once_the_run_takes_a_while():
     terminal, childs_end = pytest.importorskip("pty").openpty()
-    subprocess.run(
-        [*SCORE, DIGITS], stdout=subprocess.DEVNULL, stderr=childs_end, env=os.environ | {"TERM": "xterm"}, check=True
-    )
-    shown = os.read(terminal, 2**16).decode()
+    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": childs_end}
+    with subprocess.Popen([*SCORE, "-"], env=os.environ | {"TERM": "xterm"}, **streams) as child:
+        child.stdin.write(b"true,pred\n")
+        shown, deadline = b"", time.monotonic() + 30
+        while b"B/s" not in shown and time.monotonic() < deadline:
+            child.stdin.write(b"a,b\n" * 1000)
+            child.stdin.flush()
+            shown += os.read(terminal, 2**16) if select.select([terminal], [], [], 0.05)[0] else b""
     os.close(terminal)
     os.close(childs_end)
-    assert "kB" in shown
-    assert ":--" in shown or "0:00" in shown
+    assert b"B/s" in shown
 
 
 def test_a_missing_extra_gives_the_install_command():

@@ -1,6 +1,6 @@
 import pytest
 
-from classtally._logs import chunks
+from classtally._logs.sources import chunks
 
 
 @pytest.fixture

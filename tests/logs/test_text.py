@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import classtally as ct
-from classtally._logs import chunks
+from classtally._logs.sources import chunks
 from tests.support import counted_by_hand, table
 
 CLEAN = "id,label,pred\n1,cat,cat\n2,7,cat\n3,7,7\n"

@@ -4,7 +4,7 @@ import argparse
 from typing import Any, NoReturn
 
 from classtally import __version__
-from classtally._logs.plan import UNITS
+from classtally._logs.times import UNITS
 from classtally._support.errors import InputError
 
 FORMATS = {".txt": "text", ".json": "json", ".csv": "csv", ".md": "markdown", ".html": "html"}
@@ -62,7 +62,7 @@ def _add_reading(parser: Any, pred_help: str) -> Any:
     )
     columns = parser.add_argument_group("columns", "Names match in any case. A nested field is a.b.")
     columns.add_argument("--true", metavar="COL", help="the true labels (default: a usual name, such as y_true)")
-    columns.add_argument("--pred", action="append", default=[], dest="preds", metavar="COL", help=pred_help)
+    columns.add_argument("--pred", action="append", default=[], metavar="COL", help=pred_help)
     columns.add_argument("--weight", metavar="COL", help="a weight for each row")
     columns.add_argument("--count", metavar="COL", help="how many identical rows each row stands for")
     columns.add_argument("--true-file", metavar="FILE", help="one true label a line, or .npy, in place of a log")
@@ -70,7 +70,6 @@ def _add_reading(parser: Any, pred_help: str) -> Any:
         "--pred-file",
         action="append",
         default=[],
-        dest="pred_files",
         metavar="FILE",
         help="likewise, in place of --pred",
     )

@@ -6,18 +6,15 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from classtally._cli import output
-from classtally._cli.arguments import make_parser
-from classtally._cli.commands import count_logs, job_of, merge_files
-from classtally._cli.gates import failures, known_label, read_gate
-from classtally._support.errors import ClasstallyError, InputError
+from classtally._cli.terminal import say
+from classtally._support.errors import ClasstallyError
 
-GATE_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
-_MAX_FAILURES = 20
+BAD_INPUT, INTERRUPTED = 2, 130
 
 
 def run() -> NoReturn:
     """The console script."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on the cores that reading needs
     status = main(sys.argv[1:])
     if "distributed" in sys.modules and status != INTERRUPTED:
         sys.exit(status)  # Dask cleans up at exit
@@ -30,49 +27,12 @@ def run() -> NoReturn:
 
 def main(argv: Sequence[str]) -> int:
     try:
-        return _run_command(argv)
+        from classtally._cli.course import run_command  # here, so that a Ctrl-C during imports is caught too
+
+        return run_command(argv)
     except ClasstallyError as error:
-        output.say(f"error: {error}")
+        say(f"error: {error}")
         return BAD_INPUT
     except KeyboardInterrupt:
-        output.say("interrupted")
+        say("interrupted")
         return INTERRUPTED
-
-
-def _run_command(argv: Sequence[str]) -> int:
-    parser = make_parser()
-    arguments, rest = parser.parse_known_args(argv)
-    if unknown := [word for word in rest if word.startswith("-") and word != "-"]:
-        parser.error(f"unknown option {unknown[0]}")
-    arguments.paths += rest  # files may stand between the options too
-    job = job_of(arguments)
-    overall, each = (
-        [read_gate(text, job.label) for text in texts] for texts in (arguments.require, arguments.require_each)
-    )
-    exclude = [job.label(text, "--exclude") for text in arguments.exclude]
-    output.check_destinations(arguments)
-    if arguments.command != "merge":
-        if each and not (job.by or job.time):
-            raise InputError("--require-each needs slices. Pass --by or --time.")
-        if job.weight and (getattr(arguments, "intervals", False) or any(gate.field for gate in overall + each)):
-            raise InputError("Weights give no intervals. If they count identical rows, pass them as --count.")
-
-    counted = merge_files(arguments) if arguments.command == "merge" else count_logs(arguments, job)
-    if arguments.save:
-        counted.state.save(arguments.save)  # first, so that no later error costs the counting
-    result = counted.state.result()
-    exclude = [known_label(result, text, label) for text, label in zip(arguments.exclude, exclude, strict=True)]
-
-    summary = output.summarize(result, arguments, exclude)
-    notes = [*counted.warnings, *summary["warnings"]]
-    failed = failures(result, overall, each, exclude, notes.append)
-    summary["warnings"] = list(dict.fromkeys(notes))
-    kind = output.format_of(arguments)
-    output.deliver(output.render(kind, summary, result, counted), kind, arguments.output)
-    for warning in summary["warnings"]:
-        output.say(f"warning: {warning}")
-    for line in failed[:_MAX_FAILURES]:
-        output.say(line)
-    if len(failed) > _MAX_FAILURES:
-        output.say(f"and {len(failed) - _MAX_FAILURES:,} more gates fail.")
-    return GATE_FAILED if failed else 0

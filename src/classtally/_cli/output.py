@@ -13,7 +13,7 @@ from classtally._cli.commands import Counted
 from classtally._reports.figures import page_data
 from classtally._reports.html import render_comparison_html, render_html
 from classtally._reports.markdown import render_markdown
-from classtally._reports.outline import Summary, comparison_outline, outline, visible
+from classtally._reports.outline import Summary, comparison_outline, outline
 from classtally._reports.spreadsheet import render_csv
 from classtally._reports.text import lay_out
 from classtally._result import Result
@@ -24,7 +24,7 @@ from classtally._support.labels import Label
 
 def check_destinations(arguments: Namespace) -> None:
     """Refuse before an hour of reading what would fail, or destroy a log, after it."""
-    logs = [] if arguments.command == "merge" else [*arguments.paths, arguments.true_file, *arguments.pred_files]
+    logs = [] if arguments.command == "merge" else [*arguments.paths, arguments.true_file, *arguments.pred_file]
     taken = {os.path.realpath(path) for path in filter(None, logs)}
     for flag, path in (("--save", arguments.save), ("--output", arguments.output)):
         if path is None or (flag, path) == ("--output", "-"):
@@ -81,7 +81,3 @@ def deliver(report: str, kind: str, path: str | None) -> None:
             sys.stdout.buffer.flush()
     except BrokenPipeError:
         pass  # the reader has seen enough, as `head` does; the gates still decide the status
-
-
-def say(message: str) -> None:
-    print(f"classtally: {visible(message)}", file=sys.stderr)

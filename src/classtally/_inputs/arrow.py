@@ -1,4 +1,4 @@
-"""Label columns from Arrow arrays, read from their buffers."""
+"""Label columns from Arrow arrays, read from their buffers. pyarrow's own conversions would import pandas."""
 
 import sys
 from typing import Any
@@ -7,40 +7,65 @@ import numpy as np
 
 from classtally._inputs.arrays import Array
 from classtally._inputs.coded import Coded, LazyColumn, factorize_bytes, factorize_fixed_width, factorize_objects
+from classtally._inputs.vocabulary import split_bytes
+
+TEXT_TYPES = ("string", "large_string", "binary", "large_binary")
+_NUMBERS = {f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+_NUMBERS |= {"halffloat": "float16", "float": "float32", "double": "float64"}
 
 
 def arrow_column(array: Any) -> Array | LazyColumn:
     """Wrap an `Array` or a `ChunkedArray`."""
     whole = array.chunk(0) if getattr(array, "num_chunks", 0) == 1 else array
     if not hasattr(whole, "chunks") and _holds_integers(whole):
-        return whole.to_numpy()
+        return numbers_of(whole)
     return LazyColumn((len(array),), lambda start, stop: read_arrow(array.slice(start, stop - start)))
+
+
+def in_one_piece(array: Any) -> Any:
+    if not hasattr(array, "chunks"):
+        return array
+    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
 
 
 def read_arrow(array: Any) -> Coded:
     """Codes for an array; nulls get the value None."""
-    pa = sys.modules["pyarrow"]
-    if hasattr(array, "chunks"):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-    kind = array.type
-    if pa.types.is_dictionary(kind):
+    array = in_one_piece(array)
+    if hasattr(array, "dictionary"):
         return _read_dictionary(array)
     if _holds_integers(array):
-        return Coded(array.to_numpy())
-    if pa.types.is_string_view(kind):
-        return read_arrow(array.cast(pa.large_string()))
-    if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()) and len(array):
-        codes, first_rows = factorize_bytes(*_string_buffers(array))
-        values = array.take(first_rows)
-        if array.null_count:
-            # A null has the bytes of the empty string, so it may be what stands for one.
-            values = pa.Array.from_buffers(kind, len(array), [None, *array.buffers()[1:]], 0, array.offset)
-            values = values.take(first_rows)
-        return _with_nulls(array, codes, _to_list(values))
-    if pa.types.is_primitive(kind) and not pa.types.is_temporal(kind):
-        filled = array.fill_null(pa.scalar(0).cast(kind)) if array.null_count else array
-        return _with_nulls(array, *factorize_fixed_width(filled.to_numpy(zero_copy_only=False)))
+        return Coded(numbers_of(array))
+    kind = str(array.type)
+    if kind == "string_view":
+        return read_arrow(array.cast("large_string"))
+    if kind in TEXT_TYPES and len(array):
+        codes, vocabulary = factorize_bytes(*string_buffers(array))
+        return _with_nulls(array, codes, _decoded(vocabulary.since(0), kind))
+    if kind == "bool":
+        return _with_nulls(array, _bits(array, 1).view(np.uint8), [False, True])
+    if kind in _NUMBERS:
+        numbers = numbers_of(array)
+        return _with_nulls(array, *factorize_fixed_width(np.where(_bits(array, 0), numbers, numbers.dtype.type(0))))
     return factorize_objects(array.to_pylist())
+
+
+def numbers_of(array: Any, dtype: Any = None) -> Array:
+    """The values of an array of numbers. A null may hold any."""
+    dtype = np.dtype(dtype or _NUMBERS[str(array.type)])
+    return np.frombuffer(
+        array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize if len(array) else 0
+    )
+
+
+def nulls_of(array: Any) -> Array | None:
+    return ~_bits(array, 0) if array.null_count else None
+
+
+def _bits(array: Any, buffer: int) -> Array:
+    if (bits := array.buffers()[buffer]) is None:
+        return np.full(len(array), not array.null_count)
+    data = np.frombuffer(bits, np.uint8)[array.offset // 8 : (array.offset + len(array) + 7) // 8]
+    return np.unpackbits(data, bitorder="little")[array.offset % 8 :][: len(array)].view(bool)
 
 
 def _holds_integers(array: Any) -> bool:
@@ -48,33 +73,33 @@ def _holds_integers(array: Any) -> bool:
     return bool(pa.types.is_integer(array.type) and array.type != pa.uint64() and not array.null_count)
 
 
-def _string_buffers(array: Any) -> tuple[Array, Array]:
+def string_buffers(array: Any) -> tuple[Array, Array]:
     _, offsets, data = array.buffers()
     width = np.dtype(np.int64 if str(array.type).startswith("large") else np.int32)
     offsets = np.frombuffer(offsets, width, len(array) + 1, array.offset * width.itemsize)
     return np.frombuffer(data or b"", np.uint8), np.require(offsets, requirements="A")
 
 
-def _to_list(array: Any) -> list[Any]:
-    if array.null_count == 0 and str(array.type).endswith("string"):
-        return list(array.to_numpy(zero_copy_only=False))  # far quicker than one scalar object a value
-    return list(array.to_pylist())
+def _decoded(values: list[bytes], kind: str) -> list[Any]:
+    try:
+        return list(map(bytes.decode, values)) if kind.endswith("string") else values
+    except UnicodeDecodeError:  # as bytes, each is judged alone
+        return values
 
 
 def _with_nulls(array: Any, codes: Array, values: list[Any]) -> Coded:
-    if not array.null_count:
+    if (nulls := nulls_of(array)) is None:
         return Coded(codes, values)
-    return Coded(np.where(array.is_null().to_numpy(zero_copy_only=False), len(values), codes), [*values, None])
+    return Coded(np.where(nulls, np.int32(len(values)), codes), [*values, None])
 
 
 def _read_dictionary(array: Any) -> Coded:
-    if not len(array.dictionary):
+    indices, dictionary = array.indices, array.dictionary
+    if not len(dictionary):
         return Coded(np.zeros(len(array), np.int32), [None])
-    indices = array.indices.fill_null(0) if array.indices.null_count else array.indices
-    codes, dictionary = indices.to_numpy(), array.dictionary
-    if str(dictionary.type) == "string_view":
-        dictionary = dictionary.cast("large_string")
-    if len(dictionary) > len(codes):
-        codes, used = Coded(codes).used()
-        dictionary = dictionary.take(np.array(used, np.int64))
-    return _with_nulls(array.indices, codes, _to_list(dictionary))
+    codes, kind = numbers_of(indices), str(dictionary.type)
+    if len(dictionary) > max(len(codes), 1024):
+        return read_arrow((dictionary.cast("large_string") if kind == "string_view" else dictionary).take(indices))
+    is_text = kind in TEXT_TYPES and not dictionary.null_count
+    values = _decoded(split_bytes(*string_buffers(dictionary)), kind) if is_text else dictionary.to_pylist()
+    return _with_nulls(indices, codes, values)

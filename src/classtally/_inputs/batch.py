@@ -19,7 +19,7 @@ from classtally._inputs.arrays import (
     require_shape,
     widened,
 )
-from classtally._inputs.coded import Coded, LazyColumn
+from classtally._inputs.coded import Coded, Judged, LazyColumn
 from classtally._inputs.columns import as_column, read_array
 from classtally._kernels.records import Decisions, RowOptions
 from classtally._support.errors import InputError, Position
@@ -169,6 +169,8 @@ def read_labels(column: Any, start: int, stop: int) -> Any:
     if not isinstance(column, LazyColumn):
         return column
     codes, values = coded = column.read(start, stop)
+    if isinstance(values, Judged):
+        return coded
     if values is not None and len(values) > 2 * len(codes):
         codes, values = coded.used()
     return codes if values is None else Coded(codes, judge_all(values))

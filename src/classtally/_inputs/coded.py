@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from classtally import _kernels
 from classtally._inputs.arrays import Array, Shape
-from classtally._kernels.records import STRING_FIELDS
+from classtally._inputs.vocabulary import Vocabulary
 from classtally._support.errors import InputError
 from classtally._support.labels import Invalid, Label, judge_all
+
+
+class Judged(list[Any]):
+    """Labels, or `Invalid`. The list may grow but never changes, so what is worked out from it can be kept."""
 
 
 class Coded(NamedTuple):
@@ -65,23 +68,17 @@ def broken_codes() -> InputError:
     return InputError("A categorical column has a code with no category. Rebuild the column.")
 
 
-def factorize_bytes(data: Array, offsets: Array) -> tuple[Array, Array]:
-    """Codes for the strings `data[offsets[i]:offsets[i + 1]]`, and the first row that holds each code."""
-    rows = len(offsets) - 1
-    narrow, wide = (offsets, None) if offsets.dtype == np.int32 else (None, offsets)
-    codes, first_rows = np.empty(rows, np.int32), np.empty(rows, np.int32)
-    size = STRING_FIELDS << min(11, rows.bit_length() + 3)
-    while (distinct := _kernels.number_strings(data, narrow, wide, np.zeros(size, np.int64), codes, first_rows)) < 0:
-        size *= 8
-    return codes, first_rows[:distinct]
+def factorize_bytes(data: Array, offsets: Array) -> tuple[Array, Vocabulary]:
+    """Codes for the strings `data[offsets[i]:offsets[i + 1]]`."""
+    vocabulary = Vocabulary(min(len(offsets), 256))
+    return vocabulary.number(data, offsets[:-1], offsets[1:]), vocabulary
 
 
 def factorize_fixed_width(array: Array) -> tuple[Array, list[Any]]:
     """Codes and values for numbers or fixed-width strings, compared by their bytes."""
     array = np.ascontiguousarray(array)
-    offsets = np.arange(len(array) + 1) * array.itemsize
-    codes, first_rows = factorize_bytes(array.view(np.uint8), offsets)
-    return codes, array[first_rows].tolist()
+    codes, vocabulary = factorize_bytes(array.view(np.uint8), np.arange(len(array) + 1) * array.itemsize)
+    return codes, np.frombuffer(vocabulary.strings.text, array.dtype, len(vocabulary)).tolist()
 
 
 def factorize_objects(objects: Sequence[Any]) -> Coded:
@@ -106,8 +103,8 @@ def factorize_strings(strings: Sequence[Any]) -> Coded | None:
     if len(ends) != len(strings) - 1:  # one holds the separator
         return None
     # The last string has no separator, so it gets a code of its own, for a value that may be listed already.
-    codes, first_rows = factorize_bytes(data, np.concatenate([[0], ends, [len(data)]]))
-    return Coded(codes, [strings[row] for row in first_rows.tolist()])
+    codes, vocabulary = factorize_bytes(data, np.concatenate([[0], ends, [len(data)]]))
+    return Coded(codes, [text.decode().removesuffix("\0") for text in vocabulary.since(0)])
 
 
 def unify(columns: Sequence[Coded]) -> tuple[list[Array], list[Label | Invalid]]:

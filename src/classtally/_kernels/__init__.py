@@ -16,9 +16,15 @@ _MODULES = {
     "count_cells": "multilabel",
     "count_labels": "single_label",
     "count_scores": "single_label",
+    "count_line_ends": "text",
+    "double_quotes": "text",
+    "gather_fields": "text",
+    "is_utf8": "text",
     "number_strings": "hashing",
-    "open_quote": "text",
+    "open_quote": "delimited",
     "pass_threshold": "thresholds",
+    "scan_delimited": "delimited",
+    "scan_json": "json_lines",
     "view_tensor": "tensors",
 }
 
@@ -26,14 +32,20 @@ if TYPE_CHECKING:
     from classtally._kernels.argmax import argmax_16 as argmax_16
     from classtally._kernels.argmax import argmax_32 as argmax_32
     from classtally._kernels.argmax import argmax_64 as argmax_64
+    from classtally._kernels.delimited import open_quote as open_quote
+    from classtally._kernels.delimited import scan_delimited as scan_delimited
     from classtally._kernels.hashing import number_strings as number_strings
+    from classtally._kernels.json_lines import scan_json as scan_json
     from classtally._kernels.multilabel import count_cells as count_cells
     from classtally._kernels.probabilities import bin_scores as bin_scores
     from classtally._kernels.single_label import count_buffered as count_buffered
     from classtally._kernels.single_label import count_labels as count_labels
     from classtally._kernels.single_label import count_scores as count_scores
     from classtally._kernels.tensors import view_tensor as view_tensor
-    from classtally._kernels.text import open_quote as open_quote
+    from classtally._kernels.text import count_line_ends as count_line_ends
+    from classtally._kernels.text import double_quotes as double_quotes
+    from classtally._kernels.text import gather_fields as gather_fields
+    from classtally._kernels.text import is_utf8 as is_utf8
     from classtally._kernels.thresholds import compare_cells as compare_cells
     from classtally._kernels.thresholds import pass_threshold as pass_threshold
 else:

@@ -1,11 +1,11 @@
-"""Numbering the distinct byte strings of a column."""
+"""Numbering distinct byte strings, through an open-addressing table."""
 
 from typing import Any
 
 from numba import types
 
-from classtally._kernels.objects import I64, helper, i64, instruction, item_address, u64
-from classtally._kernels.records import STRING_FIELDS, Bytes, Int32s, Int64s
+from classtally._kernels.objects import I64, helper, i64, inlined, instruction, item_address, part, u64
+from classtally._kernels.records import STRING_FIELDS, Bytes, Int32s, Int64s, Strings
 
 _HEAD, _TAIL, _SIZE, _CODE = range(STRING_FIELDS)  # the size is the length + 1, or 0 if the entry is vacant
 _ODD_1, _ODD_2 = u64(0x9E3779B97F4A7C15), u64(0xD6E8FEB86659FD93)
@@ -22,7 +22,7 @@ def word(_: Any, data: Any, position: Any) -> Any:
     return types.int64(data, types.int64), emit
 
 
-@helper
+@inlined
 def _ends(data: Any, start: int, length: int) -> tuple[int, int]:
     """The first and last eight bytes, which with the length identify a string of up to 16."""
     short = min(length, 8)  # no branch on the length, which would be mispredicted
@@ -30,71 +30,114 @@ def _ends(data: Any, start: int, length: int) -> tuple[int, int]:
     return word(data, start) & mask, word(data, start + length - short) & mask
 
 
-@helper
+@inlined
 def _home(table: Any, head: int, tail: int) -> int:
     """The first entry to try. More mixing would cost more than the collisions that it saves."""
     return i64(((u64(head) * _ODD_1 + u64(tail) * _ODD_2) >> u64(32)) * u64(len(table)) >> u64(32)) & -STRING_FIELDS
 
 
-@helper
+@inlined
 def _differs(table: Any, entry: int, head: int, tail: int, length: int) -> int:
     return (table[entry + _HEAD] ^ head) | (table[entry + _TAIL] ^ tail) | (table[entry + _SIZE] ^ (length + 1))
 
 
+@inlined
+def _entry_of_short(table: Any, head: int, tail: int, length: int) -> int:
+    entry = _home(table, head, tail)
+    while _differs(table, entry, head, tail, length) and table[entry + _SIZE]:
+        entry = (entry + STRING_FIELDS) & (len(table) - 1)
+    return entry
+
+
 @helper
-def _number_short(data: Any, offsets: Any, table: Any, codes: Any, first: int) -> int:
-    """Number rows up to the first string that is long or new. Alone in a loop, they take half the time."""
-    for row in range(first, len(codes)):
-        start, length = offsets[row], offsets[row + 1] - offsets[row]
-        if u64(length) > u64(16) or start + 8 > len(data):
-            return row
+def _entry_of_long(table: Any, text: Any, offsets: Any, data: Any, start: int, length: int) -> int:
+    head, tail = word(data, start), word(data, start + length - 8)
+    mixed, middle = u64(head), 8
+    while middle + 8 < length:
+        mixed, middle = (mixed ^ (mixed >> u64(32))) * _ODD_1 + u64(word(data, start + middle)), middle + 8
+    entry = _home(table, i64(mixed), tail)
+    while table[entry + _SIZE]:
+        if not _differs(table, entry, head, tail, length):
+            other, middle = offsets[table[entry + _CODE]], 8
+            while middle + 8 < length and word(data, start + middle) == word(text, other + middle):
+                middle += 8
+            if middle + 8 >= length:
+                break
+        entry = (entry + STRING_FIELDS) & (len(table) - 1)
+    return entry
+
+
+@helper
+def entries_of(strings: Strings) -> Any:
+    return part(strings.table, 0, len(strings.table) - 1)
+
+
+@inlined
+def code_of(table: Any, text: Any, offsets: Any, data: Any, start: int, length: int) -> int:
+    """The code of a known string, or -1. `data` goes on for eight bytes from `start`."""
+    if length > 16:
+        entry = _entry_of_long(table, text, offsets, data, start, length)
+    else:
         head, tail = _ends(data, start, length)
-        entry = _home(table, head, tail)
-        while _differs(table, entry, head, tail, length):
-            if not table[entry + _SIZE]:
-                return row
-            entry = (entry + STRING_FIELDS) & (len(table) - 1)
-        codes[row] = table[entry + _CODE]
+        entry = _entry_of_short(table, head, tail, length)
+    return table[entry + _CODE] if table[entry + _SIZE] else -1
+
+
+@helper
+def _number_known(strings: Strings, data: Any, starts: Any, ends: Any, codes: Any, first: int) -> int:
+    """Number rows up to the first that is new. Alone in a loop, they take half the time."""
+    table, text, offsets = entries_of(strings), strings.text, strings.offsets
+    for row in range(first, len(codes)):
+        start, length = starts[row], ends[row] - starts[row]
+        code = code_of(table, text, offsets, data, start, length) if start + 8 <= len(data) else -1
+        if code < 0:
+            return row
+        codes[row] = code
     return len(codes)
 
 
 @helper
-def _number(data: Any, offsets: Any, table: Any, codes: Any, first_rows: Any) -> int:
-    distinct = row = 0
-    while row < len(codes):
-        start, length, head, tail = offsets[row], offsets[row + 1] - offsets[row], 0, 0
+def _number(strings: Strings, data: Any, starts: Any, ends: Any, codes: Any, row: int) -> int:
+    table, text, offsets, words = entries_of(strings), strings.text, strings.offsets, strings.table
+    while True:
+        row = _number_known(strings, data, starts, ends, codes, row)
+        if row == len(codes):
+            break
+        start, length, head, tail = starts[row], ends[row] - starts[row], 0, 0
         if start + 8 <= len(data):
             head, tail = _ends(data, start, length)
         else:  # a whole word would reach past the buffer
             for i in range(length):
                 head = tail = head | i64(data[start + i]) << 8 * i
-        mixed, middle = u64(head), 8
-        while middle + 8 < length:
-            mixed, middle = (mixed ^ (mixed >> u64(32))) * _ODD_1 + u64(word(data, start + middle)), middle + 8
-        entry = _home(table, i64(mixed), tail)
-        while table[entry + _SIZE]:
-            if not _differs(table, entry, head, tail, length):
-                other, middle = offsets[first_rows[table[entry + _CODE]]], 8
-                while middle + 8 < length and word(data, start + middle) == word(data, other + middle):
-                    middle += 8
-                if middle + 8 >= length:
-                    break
-            entry = (entry + STRING_FIELDS) & (len(table) - 1)
+        if length > 16:
+            entry = _entry_of_long(table, text, offsets, data, start, length)
+        else:
+            entry = _entry_of_short(table, head, tail, length)
         if not table[entry + _SIZE]:
-            if 8 * STRING_FIELDS * distinct >= len(table):
-                return -1
+            code = words[len(table)]
+            if code + 1 == len(offsets) or offsets[code] + length > len(text):
+                break
+            for i in range(length):
+                text[offsets[code] + i] = data[start + i]
             table[entry + _HEAD], table[entry + _TAIL] = head, tail
-            table[entry + _SIZE], table[entry + _CODE] = length + 1, distinct
-            first_rows[distinct], distinct = row, distinct + 1
+            table[entry + _SIZE], table[entry + _CODE] = length + 1, code
+            offsets[code + 1], words[len(table)] = offsets[code] + length, code + 1
         codes[row] = table[entry + _CODE]
-        row = _number_short(data, offsets, table, codes, row + 1)
-    return distinct
+        row += 1
+    return row
 
 
 def number_strings(
-    data: Bytes, offsets: Int32s, wide_offsets: Int64s, table: Int64s, codes: Int32s, first_rows: Int32s
+    strings: Strings,
+    data: Bytes,
+    starts: Int32s,
+    ends: Int32s,
+    wide_starts: Int64s,
+    wide_ends: Int64s,
+    codes: Int32s,
+    first: int,
 ) -> int:
-    """Fill `codes` through an open-addressing table. Returns their number, or -1 if the table got an eighth full."""
-    if len(offsets):
-        return _number(data, offsets, table, codes, first_rows)
-    return _number(data, wide_offsets, table, codes, first_rows)
+    """Fill `codes` from the row `first` on, adding new strings. Returns the row for which there was no room."""
+    if len(starts):
+        return _number(strings, data, starts, ends, codes, first)
+    return _number(strings, data, wide_starts, wide_ends, codes, first)

@@ -69,12 +69,17 @@ class _HelperCompiler(Compiler):  # type: ignore[misc]
         return super().define_pipelines()
 
 
-def helper(function: Function) -> Function:
+def helper(function: Function, *, inline: bool = False) -> Function:
     """Make a function that kernels can call."""
-    dispatcher = numba.njit(pipeline_class=_HelperCompiler, **OPTIONS)(function)
+    dispatcher = numba.njit(pipeline_class=_HelperCompiler, forceinline=inline, **OPTIONS)(function)
     typed = dispatcher.get_call_template  # it would compile again for each constant that it is called with
     dispatcher.get_call_template = lambda arguments, keywords: typed(tuple(map(types.unliteral, arguments)), keywords)
     return cast(Function, dispatcher)
+
+
+def inlined(function: Function) -> Function:
+    """A helper for a step of a few nanoseconds, to which a call would add as many."""
+    return helper(function, inline=True)
 
 
 def instruction(define: Callable[..., tuple[Any, Callable[..., Any]]]) -> Any:

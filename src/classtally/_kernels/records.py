@@ -26,6 +26,8 @@ HASH_FIELDS = 4  # an entry of a hash table: two words of coordinates, the amoun
 BLOCK = 512  # kernels read, check and add this many rows at a time
 BUFFER_COPIES = 4
 STRING_FIELDS = 4  # an entry of a table of strings
+TEXT_PADDING = 128  # spare bytes after a chunk of text, so that no vector reaches beyond its buffer
+NO_BYTE = 0xFF  # in place of a quote. No valid UTF-8 holds it.
 
 # The guide to a histogram's edges is indexed by the exponent and first eight bits of the distance to 0 or 1.
 GUIDE_SHIFT = 44
@@ -96,3 +98,21 @@ class Target(NamedTuple):
     bin_count: int
     buffer: Int32s  # for a large batch, in which frequent cells are worth counting close to the core first
     buffers_pairs: int  # or else TP, FP and FN
+
+
+class Strings(NamedTuple):
+    """Distinct byte strings. The one with the code `i` is `text[offsets[i]:offsets[i + 1]]`."""
+
+    table: Int64s  # open addressing. Its last word is the number of strings.
+    text: Bytes
+    offsets: Int64s
+
+
+class Paths(NamedTuple):
+    """The ways to the wanted fields of a JSON line, as a tree of numbered nodes. -1 is a value that leads to none."""
+
+    keys: Strings  # each key that has been met, as it is written
+    children: Int32s  # keys × nodes: where that key leads from that node
+    items: Int32s  # triples of a node, an index into a list, and where that leads
+    wanted: int  # the nodes below this number are wanted
+    nodes: int  # the last is the whole line

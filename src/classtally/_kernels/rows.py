@@ -39,16 +39,18 @@ def read_slots(column: Column, lookup: Lookup, start: int, count: int, stop: int
     """Read a block's codes as slots. Returns whether all have one."""
     read(column, start, count, stop, slots)
     size, low, table, special = u32(lookup.size), lookup.low, lookup.slots, lookup.special
-    if not len(table):
-        highest = u32(0)
-        for i in range(count):
-            highest = max(highest, u32(slots[i]))  # unsigned, so one comparison also rejects negative codes
-        is_plain = highest < size
-        for pair in range(0, len(special), 2):
-            is_plain &= u32(special[pair]) >= size
-        if is_plain:
-            return True
-    codes, signs = stack(i32, BLOCK), i32(0)
+    highest, signs = u32(0), i32(0)
+    for i in range(count):
+        highest = max(highest, u32(slots[i]))  # unsigned, so one comparison also rejects negative codes
+    is_plain = highest < size and not low
+    for pair in range(0, len(special), 2):
+        is_plain &= u32(special[pair]) >= size
+    if is_plain:
+        for i in range(count if len(table) else 0):
+            slots[i] = slot = table[u32(slots[i])]
+            signs = i32(signs | slot)
+        return bool(signs >= 0)
+    codes = stack(i32, BLOCK)
     for i in range(count):
         codes[i], place = slots[i], u32(slots[i] - low)
         slots[i] = i32(place) if place < size else i32(UNKNOWN)

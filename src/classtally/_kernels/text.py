@@ -1,40 +1,76 @@
-"""Finding where a log may be cut into chunks. Splitting them into fields is pyarrow's work."""
+"""Plain passes over a chunk of text, which has `TEXT_PADDING` spare bytes after its end."""
 
-from classtally._kernels.objects import u64
-from classtally._kernels.records import Bytes
+from classtally._kernels.objects import helper, i64, u8
+from classtally._kernels.records import Bytes, Int32s, Int64s
+from classtally._kernels.vectors import between_64, bit_count, copy_32
 
-_QUOTE, _SPACE, _LF, _CR = 34, 32, 10, 13
+QUOTE, BACKSLASH, SPACE, TAB, LF, CR = b'"\\ \t\n\r'
 
 
-def open_quote(data: Bytes, start: int, separator: int) -> int:
-    """Twice the place of the first quote that opens a field and isn't properly closed, or -2.
+@helper
+def equal(data: Bytes, start: int, byte: int) -> int:
+    """A bit for each of the 64 bytes from `start` on, set where it is this one."""
+    return between_64(data, start, byte, byte)
 
-    1 is added if more data might yet close it, and not for a quote that runs over a line's end
-    and stops in the middle of a field, having swallowed the rows between.
-    """
-    position, size = start, len(data)
-    while position < size:
-        opened = position
+
+@helper
+def below(count: int) -> int:
+    """The lowest `count` bits, or all of them."""
+    return -1 if count >= 64 else (1 << count) - 1
+
+
+def count_line_ends(data: Bytes, stop: int, counts: Int64s) -> int:
+    """Count the line feeds and the carriage returns. Returns whether every byte is ASCII."""
+    feeds = returns = beyond_ascii = 0
+    for start in range(0, stop, 64):
+        used = below(stop - start)
+        feeds += bit_count(equal(data, start, LF) & used)
+        returns += bit_count(equal(data, start, CR) & used)
+        beyond_ascii |= between_64(data, start, 0x80, 0xFF) & used
+    counts[0], counts[1] = feeds, returns
+    return i64(not beyond_ascii)
+
+
+def is_utf8(data: Bytes, stop: int) -> int:
+    """Whether text that ends in an ASCII byte is surely valid. Each lead byte says what must follow it."""
+    faults = carried = 0
+    for start in range(0, stop, 64):
+        used = below(stop - start)
+        two, three, four = (
+            between_64(data, start, 0xC2, 0xF4) & used,
+            between_64(data, start, 0xE0, 0xF4) & used,
+            between_64(data, start, 0xF0, 0xF4) & used,
+        )
+        following = between_64(data, start, 0x80, 0xBF)
+        wrong = following ^ (two << 1 | three << 2 | four << 3 | carried)
+        wrong |= between_64(data, start, 0x80, 0xFF) & ~(following | two)
+        # Characters spelled too long, surrogates, and numbers beyond Unicode show in the second byte.
+        low, lowest = between_64(data, start + 1, 0x80, 0x9F), between_64(data, start + 1, 0x80, 0x8F)
+        wrong |= equal(data, start, 0xE0) & low | equal(data, start, 0xED) & ~low
+        wrong |= equal(data, start, 0xF0) & lowest | equal(data, start, 0xF4) & ~lowest
+        faults, carried = faults | wrong & used, two >> 63 & 1 | three >> 62 & 3 | four >> 61 & 7
+    return i64(not faults)
+
+
+def double_quotes(data: Bytes, start: int, stop: int) -> int:
+    """Rewrite each quote that a backslash escapes as two quotes, which is how other writers spell it."""
+    position = start
+    while position < stop:
+        if data[position] == BACKSLASH:
+            data[position] = u8(QUOTE if data[position + 1] == QUOTE else BACKSLASH)
+            position += 1
         position += 1
-        if data[u64(opened)] != _QUOTE:
-            continue
-        before = data[u64(opened - 1)] if opened > start else _LF
-        if before != separator and before != _LF and before != _CR:
-            continue  # inside a field, a quote is a character like any other
-        spans_lines = False
-        while True:
-            if position == size:
-                return 2 * opened + 1
-            byte = data[u64(position)]
-            position += 1
-            spans_lines |= (byte == _LF) | (byte == _CR)
-            if byte == _QUOTE:
-                if position == size or data[u64(position)] != _QUOTE:
-                    break
-                position += 1
-        while position < size and data[u64(position)] == _SPACE:
-            position += 1
-        after = data[u64(position)] if position < size else _LF
-        if spans_lines and after != separator and after != _LF and after != _CR:
-            return 2 * opened
-    return -2
+    return 0
+
+
+def gather_fields(data: Bytes, starts: Int32s, ends: Int32s, quote: int, text: Bytes, offsets: Int32s) -> int:
+    """Lay fields side by side, without the quotes around them, for a library to parse. Returns their size."""
+    size = offsets[0] = 0
+    for row in range(len(starts)):
+        start, end = starts[row], ends[row]
+        is_quoted = (end - start > 1) & (data[start] == quote) & (data[max(end - 1, 0)] == quote)
+        start, length = start + is_quoted, end - start - 2 * is_quoted
+        for step in range(0, length, 32):
+            copy_32(data, start + step, text, size + step)
+        size = offsets[row + 1] = size + length
+    return size

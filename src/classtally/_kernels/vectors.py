@@ -5,9 +5,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from classtally._kernels.objects import I32, I64, POINTER, call, instruction, item_address
-
-MASK_BITS = 64
+from classtally._kernels.objects import I8, I32, I64, POINTER, call, instruction, item_address
 
 
 def spread(builder: Any, value: Any, lanes: int) -> Any:
@@ -21,15 +19,50 @@ def load(context: Any, builder: Any, buffer: Any, start: Any, lanes: int) -> Any
     return builder.load(builder.bitcast(address, kind.as_pointer()), align=1)
 
 
+def _bits_between(lanes: int) -> Any:
+    @instruction
+    def between(_: Any, data: Any, start: Any, low: Any, high: Any) -> Any:
+        """A bit for each of `lanes` bytes from `data[start]` on, set where `low <= byte <= high`."""
+
+        def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            low, high = (builder.trunc(value, I8) for value in arguments[2:])
+            above = builder.sub(load(context, builder, arguments[0], arguments[1], lanes), spread(builder, low, lanes))
+            found = builder.icmp_unsigned("<=", above, spread(builder, builder.sub(high, low), lanes))
+            return builder.zext(builder.bitcast(found, ir.IntType(lanes)), I64)
+
+        return types.int64(data, types.int64, types.int64, types.int64), emit
+
+    return between
+
+
+between_32, between_64 = _bits_between(32), _bits_between(64)
+
+
 @instruction
-def unequal(_: Any, first: Any, second: Any, start: Any) -> Any:
-    """A bit for each of the `MASK_BITS` items from `start` on, set where two buffers differ."""
+def copy_32(_: Any, source: Any, start: Any, target: Any, place: Any) -> Any:
+    """`target[place : place + 32] = source[start : start + 32]`."""
 
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        vectors = (load(context, builder, buffer, arguments[2], MASK_BITS) for buffer in arguments[:2])
-        return builder.bitcast(builder.icmp_unsigned("!=", *vectors), I64)
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        vector = load(context, builder, arguments[0], arguments[1], 32)
+        address = item_address(context, builder, arguments[2], arguments[3], I64(32))
+        builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=1)
 
-    return types.int64(first, second, types.int64), emit
+    return types.void(source, types.int64, target, types.int64), emit
+
+
+@instruction
+def bit_count(_: Any, mask: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
+
+
+@instruction
+def bit_length(_: Any, mask: Any) -> Any:
+    """The place after the highest set bit, or 0."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return builder.sub(I64(64), builder.ctlz(arguments[0], ir.IntType(1)(0)))
+
+    return types.int64(types.int64), emit
 
 
 @instruction

@@ -3,15 +3,18 @@
 import logging
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import Any
 
 from classtally._kernels.threads import thread_limit
-from classtally._logs.finding import Input
-from classtally._logs.formats import parts_of
-from classtally._logs.opening import Advance
-from classtally._logs.plan import Plan
-from classtally._logs.running import Notes, count_files
+from classtally._logs.columns import ColumnChoice
+from classtally._logs.notes import Notes
+from classtally._logs.options import LogOptions
+from classtally._logs.readers import file_tasks, parts_of
+from classtally._logs.reading import Reading
+from classtally._logs.run import count_tasks
+from classtally._logs.sources.find import LogFile
 from classtally._state.container import pack, unpack
 from classtally._state.encoding import decode, encode
 from classtally._state.state import State
@@ -23,17 +26,22 @@ Partial = tuple[bytes, Notes]
 _FAN_IN = 8
 
 
-def count_on_cluster(address: str, sources: Sequence[Input], plan: Plan, advance: Advance) -> tuple[State, Notes]:
+def count_on_cluster(address: str, sources: Sequence[LogFile], reading: Reading) -> State:
     distributed = require("distributed", "dask")
     if piped := [source.name for source in sources if source.size is None]:
         raise InputError(f"Workers can't read {piped[0]}, which is a pipe. Save it to a file, or leave out --dask.")
     parts = [part._replace(path=os.path.abspath(part.path)) for source in sources for part in parts_of(source)]
+    options, first = replace(reading.options, paths=()), Reading(reading.options)
+    with closing(file_tasks(sources, first)) as tasks:
+        next(tasks, None)  # settles the columns that are guessed
+    reading.columns = first.columns
     with _client(distributed, address) as client:
-        level = counted = [client.submit(_count, part, plan, pure=False) for part in parts]
+        level = counted = [client.submit(_count, part, options, first.columns, pure=False) for part in parts]
         sizes = {future.key: part.size or 0 for future, part in zip(counted, parts, strict=True)}
         while len(level) > 1:
             level = [
-                client.submit(_merge, plan, *level[first : first + _FAN_IN]) for first in range(0, len(level), _FAN_IN)
+                client.submit(_merge, options, *level[first : first + _FAN_IN])
+                for first in range(0, len(level), _FAN_IN)
             ]
         # Once nothing here refers to a part's state, its worker can drop it after the merge.
         finished = distributed.as_completed(counted, loop=client.loop)
@@ -42,11 +50,12 @@ def count_on_cluster(address: str, sources: Sequence[Input], plan: Plan, advance
             for future in finished:
                 if future.status == "error":
                     future.result()
-                advance(sizes[future.key])
+                reading.advance(sizes[future.key])
             data, notes = level[0].result()
         except distributed.KilledWorker as error:
             raise FileError(f"Dask workers kept dying ({error}). Check their memory and their logs.") from None
-    return _unpacked(data, plan), notes
+    reading.notes.add(notes)
+    return _unpacked(data, options)
 
 
 @contextmanager
@@ -72,22 +81,25 @@ def _client(distributed: Any, address: str) -> Iterator[Any]:
         yield client
 
 
-def _count(part: Input, plan: Plan) -> Partial:
-    state, notes = count_files([part], plan, lambda _: None, threads=1)  # the cluster has its own threads
-    return _packed(state), notes
+def _count(part: LogFile, options: LogOptions, columns: ColumnChoice) -> Partial:
+    reading = Reading(options)
+    reading.columns = columns
+    state = count_tasks(file_tasks([part], reading), reading, threads=1)  # the cluster has its own threads
+    return _packed(state), reading.notes
 
 
-def _merge(plan: Plan, *partials: Partial) -> Partial:
+def _merge(options: LogOptions, *partials: Partial) -> Partial:
     # Into a new state: a retried task must find its inputs as they were.
-    total = State(plan.settings)
-    for data, _ in partials:
-        total.add(_unpacked(data, plan).view())
-    return _packed(total), sum((notes for _, notes in partials), Notes())
+    total, all_notes = State(options.settings), Notes()
+    for data, notes in partials:
+        total.add(_unpacked(data, options).view())
+        all_notes.add(notes)
+    return _packed(total), all_notes
 
 
 def _packed(state: State) -> bytes:
     return pack(*encode(state, ""))
 
 
-def _unpacked(data: bytes, plan: Plan) -> State:
-    return decode(plan.settings, *unpack(data, "A worker's state"), "")
+def _unpacked(data: bytes, options: LogOptions) -> State:
+    return decode(options.settings, *unpack(data, "A worker's state"), "")

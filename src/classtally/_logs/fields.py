@@ -1,168 +1,184 @@
-"""One column of a block, judged for its role. A bad value is flagged, so that it can be skipped or named."""
+"""One column of some records, judged for its role. A bad value is flagged, so that it can be skipped or named."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from classtally._inputs.arrays import Array
-from classtally._inputs.arrow import read_arrow
-from classtally._inputs.coded import Coded, factorize_objects
+from classtally._inputs.coded import Coded, Judged, factorize_objects
 from classtally._inputs.indicators import LabelSets
-from classtally._logs.plan import Constant, Plan, Role
-from classtally._logs.spelling import BLANK, is_blank, number
-from classtally._logs.times import bucket_keys, seconds_of, whole_seconds
-from classtally._support.labels import INT64_MAX, Invalid, Label
+from classtally._logs import numbers
+from classtally._logs.columns import USUAL_NAMES, Role, plain_name
+from classtally._logs.reading import Reading
+from classtally._logs.records import Column, Records
+from classtally._logs.spelling import is_blank
+from classtally._logs.times import all_seconds, bucket_keys, seconds_of
+from classtally._support.errors import quote
+from classtally._support.labels import Invalid, Label
 
 _REMEMBERED = 2**16
-_LIMITS = {
-    "weight": (np.inf, "a weight, 0 or more"),
-    "score": (1, "a probability from 0 to 1"),
-    "count": (INT64_MAX, "a whole number, 0 or more"),
-}
+
+
+class Verdicts:
+    """What each distinct value of a column means. While the column brings the same list, only its new end is judged."""
+
+    def __init__(self, judge: Callable[[Any], Any], names: Sequence[str]) -> None:
+        self._judge, self._remembered = judge, lru_cache(_REMEMBERED, typed=True)(judge)
+        self._names = {name: number for number, name in enumerate(dict.fromkeys(names), 1)}
+        self._begin(())
+
+    def _begin(self, raw: Sequence[Any]) -> None:
+        self.raw, self.values = raw, Judged()
+        self.bad: list[int] = []
+        self.blank: list[int] = []
+        self.names: dict[int, int] = {}  # the values that could stand in a header, each with a number for that name
+
+    def extend(self, raw: Sequence[Any]) -> None:
+        if raw is not self.raw:
+            self._begin(raw)
+        if (first := len(self.values)) == len(raw):
+            return
+        new = raw[first:]
+        try:
+            judged = list(map(self._remembered, new))
+        except TypeError:  # a list can't be remembered
+            judged = list(map(self._judge, new))
+        self.values += judged
+        if not set(map(type, judged)) <= {int, float, str}:
+            self.bad += [code for code, value in enumerate(judged, first) if isinstance(value, Invalid)]
+            self.blank += [code for code, value in enumerate(new, first) if is_blank(value)]
+        for code, value in enumerate(new if self._names else (), first):
+            if isinstance(value, str) and (name := self._names.get(plain_name(value))):
+                self.names[code] = name
 
 
 class Field(NamedTuple):
-    """`data` holds stand-ins in the rows that `judged` has an `Invalid` for."""
+    """`data` holds stand-ins in the rows that are bad."""
 
     data: Any
-    judged: Coded | None = None  # None if all is well
-    blank: Array | None = None
-    raw: Sequence[Any] = ()  # the distinct values as the file spells them
+    codes: Array | None = None  # with `verdicts`, unless the column was read at once and all is well
+    verdicts: Verdicts | None = None
 
-    @property
     def bad(self) -> Array | None:
-        if self.judged is None or self.judged.values is None:
+        return self.rows_with(self.verdicts.bad) if self.verdicts else None
+
+    def blank(self) -> Array | None:
+        return self.rows_with(self.verdicts.blank) if self.verdicts else None
+
+    def rows_with(self, codes: Sequence[int], marks: Any = True) -> Array | None:
+        if not codes or self.verdicts is None or self.codes is None:
             return None
-        return np.array([isinstance(value, Invalid) for value in self.judged.values])[self.judged.codes]
+        flags = np.zeros(len(self.verdicts.values), np.asarray(marks).dtype)
+        flags[codes] = marks
+        return rows if (rows := flags.take(self.codes)).any() else None
+
+    def value(self, row: int) -> Any:
+        assert self.verdicts is not None
+        assert self.codes is not None
+        return self.verdicts.values[self.codes[row]]
 
 
-@dataclass
 class FieldReader:
-    """Remembers its verdicts, since every block holds much the same values."""
+    """Reads one wanted column of many records, on one thread."""
 
-    plan: Plan
+    def __init__(self, reading: Reading, role: Role, records: Records) -> None:
+        self._options, self._notes, self._role = reading.options, reading.notes, role
+        self._settings = settings = reading.options.settings
+        judge: Callable[[Any], Any] = self._label if settings.task.has_one_label else self._label_set
+        if role in numbers.LIMITS:
+            judge = partial(numbers.number, role=role, separator=records.separator)
+        elif role == "time":
+            judge = partial(seconds_of, clock=reading.options.clock)
+        elif role == "by":
+            judge = self._key
+        names = [*map(plain_name, records.header.columns), *USUAL_NAMES["true"], *USUAL_NAMES["pred"]]
+        may_meet_header = records.separator is not None and records.reread and role in ("true", "pred", "score")
+        self._verdicts = Verdicts(judge, list(filter(None, names)) if may_meet_header else ())
 
-    def __post_init__(self) -> None:
-        remembering = lru_cache(_REMEMBERED, typed=True)
-        self._judges: dict[str, Callable[[Any], Any]] = {
-            "label": remembering(self._label_set if (not self.plan.settings.task.has_one_label) else self._label),
-            "by": remembering(self._key),
-        }
-
-    def read(self, role: Role, column: Any, size: int, separator: str | None) -> Field:
-        if role in _LIMITS:
-            return _numbers(role, column, size, separator)
-        if role == "time":
-            return self._times(column, size)
-        raw, settings = _coded(column, size), self.plan.settings
-        is_plain = role == "by" or not ((not settings.task.has_one_label) or settings.labels is not None)
-        if raw.values is None and is_plain and not self.plan.spelling.literal:
+    def read(self, column: Column, records: Records) -> Field:
+        if self._role in numbers.LIMITS:
+            return self._numbers(column, records)
+        if self._role == "time":
+            return self._times(column)
+        raw, settings = column.coded(), self._settings
+        is_set = self._role != "by" and not settings.task.has_one_label
+        is_checked = is_set or (self._role != "by" and settings.labels is not None)
+        if raw.values is None and not is_checked and not self._options.literal:
             return Field(raw)
-        raw = raw if raw.values is not None else Coded(*raw.used())
-        assert raw.values is not None
-        judge = self._judges["by" if role == "by" else "label"]
-        try:
-            values = list(map(judge, raw.values))
-        except TypeError:  # a list can't be remembered
-            values = list(map(judge.__wrapped__, raw.values))  # type: ignore[attr-defined]
-        judged = Coded(raw.codes, values)
-        is_clean = Invalid not in set(map(type, values))
-        if (not settings.task.has_one_label) and role != "by":
-            return Field(_label_sets(judged), None if is_clean else judged, _blank_rows(raw), raw.values)
-        return Field(judged, raw=raw.values) if is_clean else Field(judged, judged, _blank_rows(raw), raw.values)
+        judged = self._judged(raw)
+        return Field(_label_sets(*judged.used()) if is_set else judged, judged.codes, self._verdicts)
+
+    def _judged(self, raw: Coded) -> Coded:
+        codes, values = raw.used() if raw.values is None else raw
+        self._verdicts.extend(values or ())
+        return Coded(codes, self._verdicts.values)
 
     def _label(self, value: Any) -> Label | Invalid:
-        label, plan = self.plan.spelling.label(value), self.plan
+        options, settings = self._options, self._settings
+        label = options.spelling.label(value)
         if isinstance(label, Invalid):
             return label
-        if plan.settings.ignore is not None and label == plan.spelling.label(plan.settings.ignore):
-            return plan.settings.ignore
-        if plan.pos_label is not None:
-            return int(label == plan.pos_label)
-        if plan.wanted[1].role == "score":
-            label = {"false": 0, "true": 1}.get(label, label) if isinstance(plan.settings.labels, range) else label  # type: ignore[arg-type]
-            remedy = "but scores are for the label 1 against 0. Name the positive label with --pos-label"
-        else:
-            remedy = "which is not among the declared labels"
-        return Invalid(value, remedy) if plan.settings.axis is not None and label not in plan.settings.axis else label
+        if settings.ignore is not None and label == options.spelling.label(settings.ignore):
+            return settings.ignore
+        if options.positive is not None:
+            return int(label == options.positive)
+        reason = "which is not among the declared labels"
+        if options.score:
+            if isinstance(settings.labels, range) and label in ("false", "true"):
+                return int(label == "true")
+            reason = "but scores are for the label 1 against 0. Name the positive label with --pos-label"
+        return Invalid(value, reason) if settings.axis is not None and label not in settings.axis else label
 
     def _label_set(self, value: Any) -> tuple[Label, ...] | Invalid:
-        labels, settings = self.plan.spelling.label_set(value), self.plan.settings
+        labels, settings = self._options.spelling.label_set(value), self._settings
         if isinstance(labels, Invalid) or settings.axis is None:
             return labels
         is_known = all(label in settings.axis or label == settings.ignore for label in labels)
         return labels if is_known else Invalid(value, "which holds a label that is not declared")
 
     def _key(self, value: Any) -> Label | Invalid | None:
-        return None if is_blank(value) else self.plan.spelling.label(value)
+        return None if is_blank(value) else self._options.spelling.label(value)
 
-    def _times(self, column: Any, size: int) -> Field:
-        clock = self.plan.clock
+    def _times(self, column: Column) -> Field:
+        clock = self._options.clock
         assert clock is not None
-        if (seconds := whole_seconds(column, clock)) is not None:
+        if (seconds := all_seconds(column.arrow(), clock)) is not None:
             return Field(bucket_keys(seconds, clock))
-        if isinstance(column, pa.ChunkedArray) and pa.types.is_timestamp(column.type):
-            column = column.cast(pa.timestamp("us"), safe=False)  # a datetime holds no nanoseconds
-        codes, raw = _coded(column, size).used()
-        times = [seconds_of(value, clock) for value in raw]
+        codes, times = self._judged(Coded(*column.coded().used()))
+        assert times is not None
         buckets, keys = bucket_keys(np.array([time if isinstance(time, int) else 0 for time in times]), clock)
         assert keys is not None
         values = [keys[bucket] if isinstance(time, int) else time for time, bucket in zip(times, buckets, strict=True)]
-        return Field(Coded(codes, values), Coded(codes, values))
+        return Field(Coded(codes, values), codes, self._verdicts)
+
+    def _numbers(self, column: Column, records: Records) -> Field:
+        notes, source, is_weight = self._notes, records.source, self._role == "weight"
+        if (parsed := numbers.all_numbers(array := column.arrow(), self._role)) is not None:
+            if (
+                is_weight
+                and source not in notes.maybe_thousands
+                and (row := numbers.first_thousands(array)) is not None
+            ):
+                notes.maybe_thousands[source] = f"{records.place(row)}: The weight is {quote(array[row].as_py())}"
+            return Field(parsed)
+        codes, judged = self._judged(Coded(*column.coded().used()))
+        assert judged is not None
+        for code, raw in enumerate(self._verdicts.raw if is_weight else ()):
+            if source not in notes.maybe_thousands and numbers.may_mark_thousands(raw):
+                place = records.place(int((codes == code).argmax()))
+                notes.maybe_thousands[source] = f"{place}: The weight is {quote(raw)}"
+            elif numbers.has_decimal_comma(raw) and not isinstance(judged[code], Invalid):
+                notes.decimal_commas.setdefault(source, f"another is {quote(raw)}")
+        values = [0 if isinstance(value, Invalid) else value for value in judged]
+        return Field(np.array(values, np.int64 if self._role == "count" else float)[codes], codes, self._verdicts)
 
 
-def _coded(column: Any, size: int) -> Coded:
-    if isinstance(column, Constant):
-        return Coded(np.zeros(size, np.int32), [column.value])
-    if not isinstance(column, list):
-        codes, values = read_arrow(column)
-        if column.type == pa.float32() and values:  # spelled as a CSV would have it: 0.1, not 0.10000000149
-            values = [value if value is None or value % 1 == 0 else float(str(np.float32(value))) for value in values]
-        return Coded(codes, values)
-    if len(set(map(type, column)) - {str, type(None)}) < 2:
-        return factorize_objects(column)
-    # To a dict, True is 1 and so is 1.0; here they are spelled differently.
-    codes, values = factorize_objects([(type(value), value) for value in column])
-    return Coded(codes, [value for _, value in values or ()])
-
-
-def _blank_rows(raw: Coded) -> Array:
-    return np.array([is_blank(value) for value in raw.values or ()], bool)[raw.codes]
-
-
-def _label_sets(cells: Coded) -> LabelSets:
-    sets = [() if isinstance(labels, Invalid) else labels for labels in cells.values or ()]
+def _label_sets(codes: Array, cells: list[Any]) -> LabelSets:
+    sets = [() if isinstance(labels, Invalid) else labels for labels in cells]
     members = factorize_objects([label for labels in sets for label in labels])
     sizes = np.array(list(map(len, sets)), np.int64)
-    starts, offsets = np.cumsum(sizes) - sizes, np.append(0, np.cumsum(sizes[cells.codes]))
-    positions = np.repeat(starts[cells.codes] - offsets[:-1], sizes[cells.codes]) + np.arange(offsets[-1])
+    starts, offsets = np.cumsum(sizes) - sizes, np.append(0, np.cumsum(sizes[codes]))
+    positions = np.repeat(starts[codes] - offsets[:-1], sizes[codes]) + np.arange(offsets[-1])
     return LabelSets(offsets, members.take(positions))
-
-
-def _numbers(role: str, column: Any, size: int, separator: str | None) -> Field:
-    whole, (highest, wanted) = role == "count", _LIMITS[role]
-    if (
-        isinstance(column, pa.Array | pa.ChunkedArray)
-        and not column.null_count
-        and not pa.types.is_temporal(column.type)
-    ):
-        try:
-            column[:1].cast(target := pa.int64() if whole else pa.float64())  # a whole column is slow to fail
-            numbers = column.cast(target).to_numpy()
-            if np.isfinite(numbers).all() and numbers.min() >= 0 and numbers.max() <= highest:
-                return Field(numbers)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            pass
-    codes, raw = _coded(column, size).used()
-    judged = list(map(partial(number, separator=separator, whole=whole), raw))
-    for place, value in enumerate(judged):
-        if not isinstance(value, Invalid) and (not 0 <= value <= highest or (whole and value != int(value))):
-            judged[place] = Invalid(raw[place], f"which is not {wanted}")
-    convert = int if whole else float
-    numbers = np.array([convert(0 if isinstance(value, Invalid) else value) for value in judged])
-    blank = np.array([isinstance(value, Invalid) and value.reason == BLANK for value in judged])
-    return Field(numbers[codes], Coded(codes, judged), blank[codes], raw)

@@ -3,7 +3,6 @@
 import ast
 import datetime
 import json
-import math
 import re
 import unicodedata
 from decimal import Context, Decimal
@@ -14,9 +13,7 @@ from classtally._support.labels import Invalid, Label, judge
 BLANK = "which is a missing value"
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,3000}))(?:\.0+|,00?)?")
 _SCIENTIFIC = re.compile(r"-?[0-9]\.[0-9]{6,}e\+[0-9]{2}")  # as np.savetxt writes
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
-_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
-_GROUPED = re.compile(r"[1-9][0-9]{0,2}(?P<mark>[., '])[0-9]{3}((?P=mark)[0-9]{3})*((?!(?P=mark))[.,][0-9]+)?")
+_NUMPY_SCALAR = re.compile(r"""\bnp\.(?:u?int\d+|float\d+|str_)\(('[^']*'|"[^"]*"|[^()]*)\)""")  # as NumPy 2 prints
 
 
 class Spelling(NamedTuple):
@@ -26,13 +23,15 @@ class Spelling(NamedTuple):
 
     def label(self, value: Any) -> Label | Invalid:
         if is_blank(value):
-            return Invalid(value, BLANK)
+            return Invalid(value, BLANK, kind="missing")
         if isinstance(value, list | tuple | dict):
             return Invalid(value, "which is not a single label. For lists, pass --multilabel; for a nested field, a.b")
-        text = judge(_as_text(value))
+        text = judge(as_text(value))
         if not isinstance(text, str):
             return text
         if not self.literal:
+            if scalar := _NUMPY_SCALAR.fullmatch(text):
+                text = scalar[1].strip("'\"")
             if whole := _WHOLE.fullmatch(text):
                 return int(whole[1])
             if _SCIENTIFIC.fullmatch(text) and float(text).is_integer():
@@ -64,6 +63,7 @@ class Spelling(NamedTuple):
         if text == "set()":
             return []
         if text[:1] + text[-1:] in ("[]", "{}", "()"):
+            text = _NUMPY_SCALAR.sub(r"\1", text)
             if "'" not in text and '"' not in text:
                 return re.findall(r"[^,]*[^,\s]" if "," in text else r"\S+", text[1:-1])
             for parse in (json.loads, ast.literal_eval):
@@ -71,7 +71,7 @@ class Spelling(NamedTuple):
                     # NumPy prints no commas, and Python would join its strings into one.
                     parsed = parse(text if parse is json.loads else re.sub(r"'\s+'", "', '", text))
                     return [parsed] if isinstance(parsed, str | dict) else list(parsed)
-                except (ValueError, SyntaxError, TypeError, RecursionError):
+                except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                     continue
             return None
         parts = text.split(self.label_separator) if self.label_separator else re.split(r"[,;|]", text)
@@ -79,15 +79,15 @@ class Spelling(NamedTuple):
 
 
 def is_blank(value: Any) -> bool:
-    return value is None or value != value or (isinstance(value, str | bytes) and not value.strip())
+    return value is None or value != value or (isinstance(value, str | bytes) and value.strip() in ("", b"", "\ufeff"))
 
 
-def _as_text(value: Any) -> str | bytes:
+def as_text(value: Any) -> str | bytes:
     """A value as a CSV file would spell it."""
     if isinstance(value, str):
-        text = value.strip()
+        text = value.strip().removeprefix("\ufeff")  # where files were joined, a row may start with a BOM
         # After a space, a CSV reader takes quotes for part of the field.
-        return text[1:-1].strip() if value[0] == " " and len(text) > 2 and text[0] == text[-1] == '"' else text
+        return text[1:-1].strip() if value[0] in " \ufeff" and len(text) > 2 and text[0] == text[-1] == '"' else text
     if isinstance(value, bytes):
         return value.strip()
     if isinstance(value, bool):
@@ -97,19 +97,3 @@ def _as_text(value: Any) -> str | bytes:
     if isinstance(value, Decimal):
         return f"{value.normalize(Context(prec=80)):f}"
     return value.isoformat() if isinstance(value, datetime.date) else str(value)
-
-
-def number(value: Any, separator: str | None, *, whole: bool = False) -> float | Decimal | Invalid:
-    """A weight, score or count. A comma is a decimal comma, unless it might be marking thousands."""
-    if is_blank(value):
-        return Invalid(value, BLANK)
-    text = str(_as_text(int(value) if isinstance(value, bool) else value))
-    if isinstance(value, str) and _THOUSANDS.fullmatch(text) and (whole or ("," in text and separator != ";")):
-        return Invalid(value, "in which the mark may stand for decimals or for thousands. Write it without one")
-    text = unicodedata.normalize("NFKC", text)
-    if (grouped := _GROUPED.fullmatch(text)) and not _THOUSANDS.fullmatch(text):
-        text = text.replace(grouped["mark"], "")
-    text = text.replace(",", ".")
-    if not _NUMBER.fullmatch(text) or not math.isfinite(float(text)):
-        return Invalid(value, "which is not a plain, finite number")
-    return Decimal(text) if whole else float(text)

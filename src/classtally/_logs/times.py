@@ -1,19 +1,22 @@
 """Times in a log, turned into the starts of their buckets in UTC."""
 
 import datetime as dt
-import email.utils
 import re
-from typing import Any
+import sys
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from classtally._inputs.arrays import Array
+from classtally._inputs.arrow import numbers_of, string_buffers
 from classtally._inputs.coded import Coded
-from classtally._logs.plan import UNITS, Clock
 from classtally._logs.spelling import is_blank
+from classtally._support.errors import InputError, quote
 from classtally._support.labels import Invalid
 
+UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_SPANS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _FIRST_MONDAY = 4 * 86400
 _RANGE = (-62_000_000_000, 253_000_000_000)  # within the years 1 to 9999
@@ -27,22 +30,47 @@ class NeedsOption(Invalid):
     """A time that is fine, but can't be read until the user says how. It is never skipped."""
 
 
-def whole_seconds(array: Any, clock: Clock) -> Array | None:
-    """Seconds since 1970, if Arrow can read the whole column at once."""
-    if not isinstance(array, pa.Array | pa.ChunkedArray) or array.null_count or not len(array):
+class Clock(NamedTuple):
+    """How times are read and bucketed."""
+
+    seconds: int
+    unit: str | None
+    format: str | None
+
+
+def span_seconds(text: str, flag: str) -> int:
+    span = re.fullmatch(r"([1-9][0-9]{0,8})? ?(s|m|min|h|d|w)", str(text).strip())
+    if span is None:
+        raise InputError(f"{flag} is {quote(text)}. Pass a whole number and s, m, h, d or w, such as 15m.")
+    return int(span[1] or 1) * _SPANS[span[2]]
+
+
+def make_clock(time: str | None, every: str | None, unit: str | None, time_format: str | None) -> Clock | None:
+    if time is None and every is None and unit is None and time_format is None:
         return None
-    kind, seconds = array.type, None
-    if pa.types.is_timestamp(kind):
-        seconds = array.cast(pa.int64()).to_numpy() // UNITS[kind.unit]
-    elif clock.format is None and (pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string())):
-        targets = [pa.int64()] if clock.unit else [pa.timestamp("us", "UTC"), pa.timestamp("us")]
-        for target in targets if clock.unit or not pa.types.is_integer(kind) else []:
-            try:
+    if time is None or every is None:
+        raise InputError("Slices in time need both --time and --every, as in --time timestamp --every 1h.")
+    if unit is not None and unit not in UNITS:
+        raise InputError(f"--time-unit is {quote(unit)}. Pass one of {', '.join(UNITS)}.")
+    return Clock(span_seconds(every, "--every"), unit, time_format)
+
+
+def all_seconds(array: Any, clock: Clock) -> Array | None:
+    """Seconds since 1970, if Arrow can read the whole column at once."""
+    if array is None or array.null_count or not len(array):
+        return None
+    pa, seconds = sys.modules["pyarrow"], None
+    is_text = array.type in (pa.string(), pa.large_string())
+    if pa.types.is_timestamp(array.type):
+        seconds = numbers_of(array, np.int64) // UNITS[array.type.unit]
+    elif clock.format is None and (is_text or (clock.unit and pa.types.is_integer(array.type))):
+        if is_text and clock.unit and (string_buffers(array)[0] | 32 == ord("x")).any():  # Arrow reads 0x10 as 16
+            return None
+        for target in [pa.int64()] if clock.unit else [pa.timestamp("us", "UTC"), pa.timestamp("us")]:
+            with suppress(pa.ArrowInvalid):
                 array[:1].cast(target)  # a cast that fails is slow to say so for a whole column
-                seconds = array.cast(target).cast(pa.int64()).to_numpy() // UNITS[clock.unit or "us"]
+                seconds = numbers_of(array.cast(target), np.int64) // UNITS[clock.unit or "us"]
                 break
-            except pa.ArrowInvalid:
-                continue
     return seconds if seconds is not None and _RANGE[0] < seconds.min() and seconds.max() < _RANGE[1] else None
 
 
@@ -87,6 +115,8 @@ def _parse(text: str, clock: Clock) -> dt.datetime | int | str:
         if (parts := _NUMERIC_DATE.fullmatch(text)) is None:
             if not _NAMED_MONTH.fullmatch(text):
                 raise
+            import email.utils  # rarely needed, and slow to import
+
             return email.utils.parsedate_to_datetime(text)
     first, second, third, hour, minute, whole = (int(part or 0) for part in parts.groups()[:6])
     if parts[7]:

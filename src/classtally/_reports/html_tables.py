@@ -3,7 +3,8 @@
 import html
 from collections.abc import Sequence
 
-from classtally._reports.outline import Summary, TextTable, outline, visible
+from classtally._reports.outline import Summary, TextTable, outline
+from classtally._support.text import visible
 
 # Beyond this, a table scrolls in its box and gets a filter.
 _LONG_TABLE = 25

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from classtally._reports.outline import Section, TextTable, visible
+from classtally._reports.outline import Section, TextTable
+from classtally._support.text import visible
 
 # Markup, HTML, maths, mentions and what starts a bare link. An underscore inside a word does nothing.
 _ACTIVE = re.compile(r"[\\`*\[\]<>|&~$@#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\.", re.IGNORECASE)

@@ -1,6 +1,5 @@
 """What a short report says, as lines and tables. Text and Markdown differ only in how they lay it out."""
 
-import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +10,6 @@ Summary = dict[str, Any]
 MAX_ROWS = 60
 WORST_ROWS = 20
 _RATIOS = ("precision", "recall", "f1")
-_BIDI_CONTROLS = frozenset("\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 
 
 class TextTable(NamedTuple):
@@ -24,16 +22,6 @@ class TextTable(NamedTuple):
 
 
 Section = str | TextTable
-
-
-def visible(text: str) -> str:
-    """`text` with every character that could steer a terminal, or reorder a line, spelled out."""
-    if text.isprintable():
-        return text
-    return "".join(
-        ascii(char)[1:-1] if char in _BIDI_CONTROLS or unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") else char
-        for char in text
-    )
 
 
 def ratio(value: float | None, bounds: dict[str, Any] | None = None, sign: str = "") -> str:

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from classtally._reports.outline import plural, ratio, visible
+from classtally._reports.outline import plural, ratio
 from classtally._support.errors import InputError, quote
 from classtally._support.extras import require
+from classtally._support.text import visible
 
 Figure = dict[str, Any]
 

@@ -5,7 +5,8 @@ import io
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from classtally._reports.outline import Summary, visible
+from classtally._reports.outline import Summary
+from classtally._support.text import visible
 
 _RATIOS = ("precision", "recall", "f1")
 _DROPPED = ("ignored", "skipped", "zero_weight")

@@ -3,7 +3,8 @@
 import unicodedata
 from collections.abc import Sequence
 
-from classtally._reports.outline import Section, Summary, TextTable, outline, visible
+from classtally._reports.outline import Section, Summary, TextTable, outline
+from classtally._support.text import visible
 
 _MAX_CELL = 48
 

@@ -1,6 +1,7 @@
 """Importing optional dependencies."""
 
 import importlib
+import importlib.util
 from typing import Any
 
 from classtally._support.errors import MissingExtraError
@@ -11,7 +12,16 @@ def require(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise MissingExtraError(
-            f"This needs {error.name}, which is not installed. In your clone of classtally, run: "
-            f'pip install ".[{extra}]"'
-        ) from error
+        raise _missing(error.name, extra) from error
+
+
+def require_installed(package: str, extra: str) -> None:
+    """Refuse now what `require` would refuse later, without the cost of an import."""
+    if importlib.util.find_spec(package) is None:
+        raise _missing(package, extra)
+
+
+def _missing(name: str | None, extra: str) -> MissingExtraError:
+    return MissingExtraError(
+        f'This needs {name}, which is not installed. In your clone of classtally, run: pip install ".[{extra}]"'
+    )

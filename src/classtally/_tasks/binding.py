@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from classtally._inputs.batch import Batch, coded_rows, read_groups
-from classtally._inputs.coded import Coded
+from classtally._inputs.coded import Coded, Judged
 from classtally._kernels.records import (
     BLOCK,
     BUFFER_COPIES,
@@ -47,13 +47,14 @@ def bind(state: State) -> "Binding":
 class Binding:
     """Valid until the state's tables or axes change. It holds no reference to the state, which holds it."""
 
-    __slots__ = ("_buffered", "lookups", "target")
+    __slots__ = ("_buffered", "_judged", "lookups", "target")
 
     def __init__(self, state: State) -> None:
         tables: dict[str, Any] = {name: _accumulators(state, table) for name, table in state.tables.items()}
         sparse = next((tables[name] for name, spec in state.specs.items() if spec.sparse), None)
         self.lookups: dict[tuple[Any, ...], Lookups] = {}  # for plain batches, by their width and group names
         self._buffered: Target | None = None
+        self._judged: dict[str, tuple[Judged, Lookup]] = {}
         self.target = Target(
             labels=state.room[1],
             weighted=state.weighted,
@@ -90,11 +91,11 @@ class Binding:
         special = {} if settings.ignore is None else {settings.ignore: IGNORED_ROW}
         if settings.labels is None and PADDING in axis and PADDING_WARNING not in state.warnings:
             special.setdefault(PADDING, UNKNOWN)
-        true, true_lookup = _codes(chunk.true, axis, special, first, stop, columns)
+        true, true_lookup = self._codes("true", chunk.true, axis, special, first, stop, columns)
         special = {} if settings.ignore is None else {settings.ignore: int(axis.locate([settings.ignore])[0])}
         other, other_lookup, slots = None, NOTHING, None
         if not width:
-            pred, pred_lookup = _codes(pred, axis, special, first, stop)
+            pred, pred_lookup = self._codes("pred", pred, axis, special, first, stop)
         elif settings.bins is not None:
             pred_lookup, slots = column_slots(state, width, state.columns == width)
         elif settings.labels is not None:
@@ -103,12 +104,22 @@ class Binding:
             special = {label: slot for label, slot in special.items() if label in range(width)}
             pred, pred_lookup = _codes(pred, axis, special, first, stop, width)
         if chunk.other is not None:
-            other, other_lookup = _codes(chunk.other, axis, special, first, stop)
+            other, other_lookup = self._codes("other", chunk.other, axis, special, first, stop)
         options, group_lookup = group_codes(state, chunk, first, stop)
         lookups = Lookups(true_lookup, pred_lookup, other_lookup, group_lookup, slots)
         if chunk.is_plain and true is chunk.true and options is chunk.options:
             self.lookups[chunk.width, chunk.group_names] = lookups
         return lookups, true, pred, other, options
+
+    def _codes(self, side: str, column: Any, *arguments: Any) -> tuple[Any, Lookup]:
+        """A log brings the same list of labels with every chunk, so its lookup is kept."""
+        if not isinstance(column, Coded) or not isinstance(column.values, Judged):
+            return _codes(column, *arguments)
+        values, lookup = self._judged.get(side, (None, NOTHING))
+        if values is not column.values or lookup.size != len(column.values):
+            _, lookup = _codes(column, *arguments)
+            self._judged[side] = column.values, lookup
+        return column.codes, lookup
 
 
 def _accumulators(state: State, table: Dense | Sparse) -> Accumulators:

@@ -10,19 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from classtally._logs.block import Block, Task
-from classtally._logs.chunks import Chunker
-from classtally._logs.finding import Input
-from classtally._logs.opening import Advance, Stream, as_utf8, opened, undecodable
-from classtally._logs.plan import USUAL_NAMES, Plan
+from classtally._inputs.arrays import Array
+from classtally._logs.columns import USUAL_NAMES, Header
+from classtally._logs.reading import Reading
+from classtally._logs.records import Column, Records, Task, Values
+from classtally._logs.sources.chunks import Chunker
+from classtally._logs.sources.find import LogFile
+from classtally._logs.sources.open import Stream, as_utf8, opened
 from classtally._logs.spelling import is_blank
 from classtally._support.errors import InputError
 
 _ROWS = 2**17
 
 
-def label_file_tasks(sources: Sequence[Input], plan: Plan, advance: Advance) -> Generator[Task, None, None]:
-    readers = [_labels(source, plan, advance) for source in sources]
+def label_file_tasks(sources: Sequence[LogFile], reading: Reading) -> Generator[Task, None, None]:
+    readers = [_labels(source, reading) for source in sources]
     with ExitStack() as stack:
         for reader in readers:
             stack.callback(reader.close)
@@ -36,7 +38,7 @@ def label_file_tasks(sources: Sequence[Input], plan: Plan, advance: Advance) -> 
                         f"{source.name} has {size:,}" for source, size in zip(sources, lengths, strict=True)
                     )
                     raise InputError(f"The files differ in length: {sizes} labels. Give each a line for every row.")
-            yield partial(_blocks, sources, [column[:shared] for column in columns], first, plan)
+            yield partial(_records, sources, [column[:shared] for column in columns], first, reading)
             first += shared
 
 
@@ -48,8 +50,8 @@ def _length(column: list[Any], rest: Iterator[Any]) -> int:
     return length
 
 
-def _labels(source: Input, plan: Plan, advance: Advance) -> Any:
-    with opened(source, advance) as (stream, kind, _):
+def _labels(source: LogFile, reading: Reading) -> Any:
+    with opened(source, reading.advance) as (stream, kind, _):
         if kind == "npy":
             yield from _array_labels(stream, source)
         elif kind != "text":
@@ -57,14 +59,14 @@ def _labels(source: Input, plan: Plan, advance: Advance) -> Any:
                 f"{source.name} is a table, not a label a line. Pass it without --true-file or --pred-file."
             )
         else:
-            try:
-                for chunk in Chunker(as_utf8(stream, plan.encoding), source.name, plan.skip_bad):
-                    yield from io.StringIO(chunk.text(), newline=None).read().removesuffix("\n").split("\n")
-            except UnicodeError as error:
-                raise undecodable(source.name, error) from None
+            chunker = Chunker(as_utf8(stream, reading.options.encoding), source.name, reading.spare_buffers)
+            for chunk in chunker.chunks():
+                text = chunk.text(0, chunk.size)
+                chunker.release(chunk)
+                yield from io.StringIO(text, newline=None).read().removesuffix("\n").split("\n")
 
 
-def _array_labels(stream: Stream, source: Input) -> Iterator[Any]:
+def _array_labels(stream: Stream, source: LogFile) -> Iterator[Any]:
     npy = np.lib.format
     try:
         read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
@@ -83,25 +85,17 @@ def _array_labels(stream: Stream, source: Input) -> Iterator[Any]:
         yield from np.frombuffer(data, dtype).tolist()
 
 
-def _blocks(sources: Sequence[Input], columns: list[list[Any]], first: int, plan: Plan) -> list[Block]:
-    names, size = [os.path.basename(source.name) for source in sources], len(columns[0])
+def _records(sources: Sequence[LogFile], lines: list[list[Any]], first: int, reading: Reading) -> list[Records]:
+    names = tuple(os.path.basename(source.name) for source in sources)
+    roles = zip_longest(lines, ["true"], fillvalue="pred")
+    if not first and lines[0] and all(str(own[0]).strip().lower() in USUAL_NAMES[role] for own, role in roles):
+        lines, first = [own[1:] for own in lines], 1
+    header, size = Header(names, tuple(range(len(names))), names), len(lines[0])
+    columns: dict[int, Column] = dict(enumerate(map(Values.of, lines)))
+    plain = Records(names[0], header, size, columns, lambda row: f"Line {first + row + 1}")
 
-    def of_rows(rows: Sequence[int], values: list[list[Any]]) -> Block:
-        return Block(len(rows), values, names, lambda row: f"Line {first + rows[row] + 1}")
+    def reread(rows: Array) -> Records:
+        may_be_empty = not reading.options.settings.task.has_one_label
+        return plain.take(rows[[may_be_empty or not all(is_blank(own[row]) for own in lines) for row in rows.tolist()]])
 
-    def carefully() -> Block:
-        rows = [
-            row
-            for row, values in enumerate(zip(*columns, strict=True))
-            if (not plan.settings.task.has_one_label) or not all(map(is_blank, values))
-        ]
-        rows = rows[has_header:]
-        return of_rows(rows, [[column[row] for row in rows] for column in columns])
-
-    roles = zip_longest(columns, ["true"], fillvalue="pred")
-    has_header = (
-        not first and size > 0 and all(str(column[0]).strip().lower() in USUAL_NAMES[role] for column, role in roles)
-    )
-    block = of_rows(range(size), columns)
-    block.carefully = carefully
-    return [carefully() if has_header else block]
+    return [Records(names[0], header, size, columns, plain.place, reread=reread)]

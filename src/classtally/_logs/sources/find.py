@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from classtally._support.errors import InputError, MissingFileError, quote_some
+from classtally._support.errors import ClasstallyWarning, InputError, MissingFileError, quote_some
 from classtally._support.files import PathLike, naming_file
+
+Warn = Callable[[ClasstallyWarning], None]
 
 STDIN = "-"
 _LOG_SUFFIXES = {
@@ -27,7 +29,7 @@ _LOG_SUFFIXES = {
 }
 
 
-class Input(NamedTuple):
+class LogFile(NamedTuple):
     """A file, or some row groups of one."""
 
     path: str
@@ -41,7 +43,7 @@ class Input(NamedTuple):
     @property
     def folders(self) -> dict[str, str | None]:
         """The keys and values of Hive-style `key=value` folders."""
-        pairs = (part.split("=", 1) for part in Path(self.path).absolute().parts[:-1] if "=" in part)
+        pairs = (part.split("=", 1) for part in os.path.abspath(self.path).split(os.sep)[:-1] if "=" in part)
         return {unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in pairs}
 
 
@@ -50,29 +52,29 @@ def is_log(path: Path) -> bool:
     return name.suffix in _LOG_SUFFIXES or name.name.startswith(("part-", "0"))  # Hadoop's have no suffix
 
 
-def find_inputs(
-    paths: PathLike | Iterable[PathLike], warn: Callable[[str], None], wanted: Callable[[Path], bool] = is_log
-) -> list[Input]:
+def find_files(
+    paths: PathLike | Iterable[PathLike], warn: Warn, wanted: Callable[[Path], bool] = is_log
+) -> list[LogFile]:
     """Each file once, in order. In folders, only the `wanted` ones."""
     given = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if not given:
         raise InputError("No file is given. Pass files, globs or folders, or - for standard input.")
-    found: dict[str, Input] = {}
+    found: dict[str, LogFile] = {}
     for pattern in given:
         for path in _expand(pattern, warn, wanted):
             if (identity := os.path.realpath(path)) in found:
-                warn(f"{path} is named more than once, and is counted once.")
+                warn(ClasstallyWarning("repeated file", f"{path} is named more than once, and is counted once."))
             else:
-                found[identity] = as_input(path)
+                found[identity] = log_file(path)
     return list(found.values())
 
 
-def as_input(path: PathLike) -> Input:
+def log_file(path: PathLike) -> LogFile:
     with naming_file("read", path):
-        return Input(os.fspath(path), os.stat(path).st_size if path != STDIN and os.path.isfile(path) else None)
+        return LogFile(os.fspath(path), os.stat(path).st_size if path != STDIN and os.path.isfile(path) else None)
 
 
-def _expand(pattern: str, warn: Callable[[str], None], wanted: Callable[[Path], bool]) -> Iterator[str]:
+def _expand(pattern: str, warn: Warn, wanted: Callable[[Path], bool]) -> Iterator[str]:
     pattern = os.path.expanduser(pattern)
     if pattern == STDIN or os.path.exists(pattern):
         matches = [pattern]
@@ -89,7 +91,7 @@ def _expand(pattern: str, warn: Callable[[str], None], wanted: Callable[[Path], 
             yield from _files_in(match, warn, wanted)
 
 
-def _files_in(folder: str, warn: Callable[[str], None], wanted: Callable[[Path], bool]) -> list[str]:
+def _files_in(folder: str, warn: Warn, wanted: Callable[[Path], bool]) -> list[str]:
     def refuse(error: OSError) -> None:
         with naming_file("read", error.filename):
             raise error
@@ -102,7 +104,11 @@ def _files_in(folder: str, warn: Callable[[str], None], wanted: Callable[[Path],
     if not chosen:
         raise MissingFileError(f"The folder {folder} holds no file of a kind that is read here. Name the files.")
     if others := sorted(file.name for file in files if not wanted(file)):
-        warn(f"Passed over in {folder}: {quote_some(others)}. To read such a file, name it.")
+        warn(
+            ClasstallyWarning(
+                "other files", f"Passed over in {folder}: {quote_some(others)}. To read such a file, name it."
+            )
+        )
     return chosen
 
 

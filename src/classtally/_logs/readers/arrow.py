@@ -1,0 +1,122 @@
+"""Arrow files and streams, and the Arrow batches that Parquet is read as. Strings stay codes where they are codes."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from classtally._inputs.arrays import Array
+from classtally._inputs.arrow import in_one_piece, nulls_of, read_arrow
+from classtally._inputs.coded import Coded
+from classtally._logs.columns import Header
+from classtally._logs.reading import Reading
+from classtally._logs.records import Column, Records, Task
+from classtally._logs.sources.find import LogFile
+from classtally._logs.sources.open import Opened, random_access
+
+BATCH_ROWS = 2**20
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+
+
+class ArrowColumn(NamedTuple):
+    array: Any
+
+    def coded(self) -> Coded:
+        array, kind = self.array, self.array.type
+        if pa.types.is_timestamp(kind):
+            array = array.cast(pa.timestamp("us", kind.tz and "UTC"), safe=False)  # a datetime holds no nanoseconds
+        codes, values = read_arrow(array)
+        if kind in (pa.float16(), pa.float32()) and values:  # spelled as a CSV would have it: 0.1, not 0.10000000149
+            narrow = np.float32 if kind == pa.float32() else np.float16
+            values = [value if value is None or value % 1 == 0 else float(str(narrow(value))) for value in values]
+        return Coded(codes, values)
+
+    def arrow(self) -> Any:
+        return self.array
+
+
+def column_names(fields: Iterable[Any], above: str = "") -> list[str]:
+    """With the fields of structs as columns named `a.b`."""
+    return [
+        name
+        for field in fields
+        for name in (
+            column_names(field.type, f"{above}{field.name}.")
+            if pa.types.is_struct(field.type)
+            else [above + field.name]
+        )
+    ]
+
+
+def _leaves(batch: Any) -> Iterator[Any]:
+    def of(array: Any) -> Iterator[Any]:
+        if pa.types.is_struct(array.type):
+            yield from (leaf for inner in array.flatten() for leaf in of(inner))
+        else:
+            yield array
+
+    return (leaf for column in batch.columns for leaf in of(column))
+
+
+def records_of(batch: Any, header: Header, file: LogFile, first_row: int, empty_rows: Callable[[], Array]) -> Records:
+    """`batch` holds at least the wanted columns. `empty_rows` asks the others too."""
+    arrays = dict(zip(column_names(batch.schema), _leaves(batch), strict=True))
+    columns: dict[int, Column] = {
+        place: ArrowColumn(in_one_piece(arrays[header.columns[place]])) for place in header.used
+    }
+    plain = Records(file.name, header, len(batch), columns, lambda row: f"{file.name}, row {first_row + row + 1}")
+    return Records(
+        file.name, header, len(batch), columns, plain.place, reread=lambda rows: plain.take(rows[~empty_rows()[rows]])
+    )
+
+
+def empty_rows_of(batch: Any) -> Array:
+    def is_missing(array: Any) -> Array:
+        if pa.types.is_null(array.type):
+            return np.ones(len(array), bool)
+        if pa.types.is_floating(array.type):
+            return np.isnan(array.to_numpy(zero_copy_only=False))
+        return nulls if (nulls := nulls_of(array)) is not None else np.zeros(len(array), bool)
+
+    return reduce(np.logical_and, (is_missing(in_one_piece(leaf)) for leaf in _leaves(batch)))
+
+
+def arrow_tasks(opened: Opened, file: LogFile, reading: Reading) -> Iterator[Task]:
+    if opened.format == "arrow file" and opened.is_seekable:
+        with random_access(file) as source:
+            reader = pa.ipc.open_file(source)
+            yield from _tasks(reader.schema, _file_batches(reader, file, reading), file, reading)
+        return
+    opened.stream.read(8 if opened.format == "arrow file" else 0)  # after its mark, a file is a stream
+    reader = pa.ipc.open_stream(pa.PythonFile(opened.stream, "r"))
+    yield from _tasks(reader.schema, reader, file, reading)
+    if opened.stream.last_read != _END_OF_STREAM:
+        text = f"{file.name} stops without the mark that ends an Arrow stream. It may be cut short."
+        reading.notes.warn("cut stream", file.name, text)
+
+
+def _file_batches(reader: Any, file: LogFile, reading: Reading) -> Iterator[Any]:
+    for batch in range(reader.num_record_batches):
+        reading.advance((file.size or 0) // reader.num_record_batches)
+        yield reader.get_batch(batch)
+
+
+def _tasks(schema: Any, batches: Iterable[Any], file: LogFile, reading: Reading) -> Iterator[Task]:
+    header, first_row = reading.columns.header(column_names(schema), file.folders, file.name), 0
+
+    def records(table: Any, first_row: int) -> Iterator[Records]:
+        for start in range(0, len(table), BATCH_ROWS):
+            part = table.slice(start, BATCH_ROWS)
+            yield records_of(part, header, file, first_row + start, partial(empty_rows_of, part))
+
+    gathered: list[Any] = []
+    rows = nbytes = 0
+    for batch in batches:
+        gathered.append(batch)
+        rows, nbytes = rows + len(batch), nbytes + batch.get_total_buffer_size()
+        if rows >= BATCH_ROWS // 8 or nbytes >= 2**23:
+            yield partial(records, pa.Table.from_batches(gathered), first_row)
+            gathered, first_row, rows, nbytes = [], first_row + rows, 0, 0
+    yield partial(records, pa.Table.from_batches(gathered, schema), first_row)

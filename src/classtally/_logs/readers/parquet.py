@@ -1,0 +1,77 @@
+"""Parquet, through pyarrow. Only the wanted columns are read, and labels stay dictionary codes."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from classtally._inputs.arrays import Array
+from classtally._logs.readers.arrow import BATCH_ROWS, column_names, empty_rows_of, records_of
+from classtally._logs.reading import Reading
+from classtally._logs.records import Records, Task
+from classtally._logs.sources.find import LogFile
+from classtally._logs.sources.open import naming_damage, random_access
+
+_PART_ROWS = 2**19
+
+
+def parquet_parts(file: LogFile) -> list[LogFile]:
+    """The file as runs of row groups, none of them tiny."""
+    with naming_damage(file), random_access(file) as source:
+        return [part for part, _ in _parts(file, pq.ParquetFile(source).metadata)]
+
+
+def parquet_tasks(file: LogFile, reading: Reading) -> Iterator[Task]:
+    with random_access(file) as source:
+        footer = pq.ParquetFile(source)
+        metadata, schema = footer.metadata, footer.schema_arrow
+    header = reading.columns.header(column_names(schema), file.folders, file.name)
+    used = [header.columns[place] for place in header.used]
+    # Not fields of structs, whose dictionaries pyarrow can't join across row groups.
+    plain = {field.name for field in schema if not pa.types.is_nested(field.type)}
+    roles = zip(header.names, reading.columns.wanted, strict=True)
+    coded = [name for name, wanted in roles if name in plain and wanted.role in ("true", "pred", "by")]
+
+    def batches(part: LogFile, columns: list[str] | None) -> Iterator[Any]:
+        with naming_damage(file), random_access(file) as source:
+            reader = pq.ParquetFile(
+                source,
+                metadata=metadata,
+                read_dictionary=coded,
+                pre_buffer=False,  # or memory would grow with the file
+                buffer_size=2**20,
+                coerce_int96_timestamp_unit="us",  # as nanoseconds, times past 2262 wrap
+            )
+            yield from reader.iter_batches(
+                BATCH_ROWS if columns else 2**13, part.row_groups, columns, use_threads=False
+            )
+
+    def records(part: LogFile, first_row: int) -> Iterator[Records]:
+        done, empty = 0, list[Array]()
+
+        def empty_rows(start: int) -> Array:
+            empty[:] = empty or [np.concatenate(list(map(empty_rows_of, batches(part, None))))]
+            return empty[0][start:]
+
+        for batch in batches(part, used):
+            yield records_of(batch, header, file, first_row + done, partial(empty_rows, done))
+            done += len(batch)
+        reading.advance(part.size or 0)
+
+    for part, first_row in _parts(file, metadata):
+        if file.row_groups in (None, part.row_groups):
+            yield partial(records, part, first_row)
+
+
+def _parts(file: LogFile, metadata: Any) -> Iterator[tuple[LogFile, int]]:
+    """Each with the number of the rows before it."""
+    first, before, rows = 0, 0, 0
+    for group in range(metadata.num_row_groups):
+        rows += metadata.row_group(group).num_rows
+        if rows >= _PART_ROWS or group == metadata.num_row_groups - 1:
+            size = (file.size or 0) * rows // max(1, metadata.num_rows)
+            yield file._replace(size=size, row_groups=range(first, group + 1)), before
+            first, before, rows = group + 1, before + rows, 0

@@ -1,0 +1,87 @@
+"""What the readers of text share: columns that are places in a chunk, and are never built."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from classtally import _kernels
+from classtally._inputs.arrays import Array
+from classtally._inputs.coded import Coded
+from classtally._inputs.vocabulary import Vocabulary
+from classtally._kernels.records import TEXT_PADDING
+from classtally._logs.sources.chunks import Chunk
+from classtally._support.extras import require
+
+_BULK_ROWS = 2**11  # Python parses fewer numbers sooner than it imports pyarrow
+_MAX_TOKENS, _MAX_TOKEN_BYTES = 2**19, 2**24
+
+
+class Lexicon:
+    """The distinct spellings in one column. Each is decoded once, by the module that has the last word."""
+
+    def __init__(self, decode: Callable[[bytes], Any]) -> None:
+        self._decode, self._vocabulary, self._values = decode, Vocabulary(), list[Any]()
+
+    def coded(self, data: Array, starts: Array, ends: Array) -> Coded:
+        known = len(self._values)
+        if known > _MAX_TOKENS or self._vocabulary.strings.offsets[known] > _MAX_TOKEN_BYTES:
+            self._vocabulary, self._values, known = Vocabulary(), [], 0
+        codes = self._vocabulary.number(data, starts, ends)
+        if len(self._vocabulary) > known:
+            self._values += map(self._decode, self._vocabulary.since(known))
+        return Coded(codes, self._values)
+
+
+class Tokens(NamedTuple):
+    """Row `i` is spelled `data[starts[i]:ends[i]]`."""
+
+    data: Array
+    starts: Array
+    ends: Array
+    quote: int
+    lexicon: Lexicon
+
+    def coded(self) -> Coded:
+        return self.lexicon.coded(self.data, self.starts, self.ends)
+
+    def arrow(self) -> Any:
+        """The text between any quotes. Escapes stay as they are, and no number or time has one."""
+        if len(self.starts) < _BULK_ROWS:
+            return None
+        pa = require("pyarrow", "logs")
+        text, offsets = np.empty(len(self.data) + TEXT_PADDING, np.uint8), np.empty(len(self.starts) + 1, np.int32)
+        size = _kernels.gather_fields(self.data, self.starts, self.ends, self.quote, text, offsets)
+        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text[:size])]
+        return pa.Array.from_buffers(pa.string(), len(self.starts), buffers, 0)
+
+
+class Scan:
+    """Where a scanner finds the records of a chunk, and some fields of each."""
+
+    def __init__(self, chunk: Chunk, fields: int) -> None:
+        self.chunk, self.data = chunk, chunk.data
+        self.spans = np.empty((2 + 2 * fields, chunk.max_records + 1), np.int32)
+        self.found = np.zeros(4, np.int64)
+
+    @property
+    def rows(self) -> int:
+        return self.found.item(0)
+
+    @property
+    def unsure(self) -> int:
+        return self.found.item(1)
+
+    def tokens(self, field: int, quote: int, lexicon: Lexicon) -> Tokens:
+        starts, ends = self.spans[2 + 2 * field : 4 + 2 * field, : self.rows]
+        return Tokens(self.data, starts, ends, quote, lexicon)
+
+    def place(self, row: int) -> str:
+        return self.chunk.place(self.spans.item(0, row))
+
+    def texts(self, rows: Array) -> Iterator[tuple[int, str, bool]]:
+        """These rows and the unsure records, in order: each one's start, its text, and whether the file ends in it."""
+        chunk, room = self.chunk, self.spans.shape[1]
+        chosen = np.append(rows, np.arange(room - self.unsure, room)).astype(np.int64)
+        for start, end in sorted(self.spans[:2, chosen].T.tolist()):
+            yield start, chunk.text(start, end), end + 1 == chunk.size and not chunk.has_own_end

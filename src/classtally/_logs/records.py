@@ -1,0 +1,79 @@
+"""A few thousand rows of a log, with their values as the file has them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from classtally._inputs.arrays import Array
+from classtally._inputs.coded import Coded, factorize_objects
+from classtally._logs.columns import Constant, Header
+from classtally._support.errors import InputError
+
+SKIP_REMEDY = "Mend the row, or drop such rows with --skip-bad."
+
+
+class Column(Protocol):
+    def coded(self) -> Coded:
+        """The distinct values. Later records may bring the same list again, with more at its end."""
+
+    def arrow(self) -> Any:
+        """The values as an Arrow array, if they are worth parsing at once; or else None."""
+
+
+class Values(NamedTuple):
+    """A column of Python objects."""
+
+    distinct: Coded
+
+    @staticmethod
+    def of(values: Sequence[Any]) -> "Values":
+        if len(set(map(type, values)) - {str, type(None)}) < 2:
+            return Values(factorize_objects(values))
+        # To a dict, True is 1 and so is 1.0; here they are spelled differently.
+        codes, typed = factorize_objects([(type(value), value) for value in values])
+        return Values(Coded(codes, [value for _, value in typed or ()]))
+
+    def coded(self) -> Coded:
+        return self.distinct
+
+    def arrow(self) -> None:
+        return None
+
+
+@dataclass
+class Records:
+    source: str
+    header: Header
+    size: int
+    columns: dict[int, Column]  # by their places in the header
+    place: Callable[[int], str]  # a row's file and line
+    separator: str | None = None
+    skipped: int = 0
+    # A reader that has only glanced at its rows gives the last word on some here, without those that are empty or a
+    # header, and with the `unsure` ones that it has left out so far.
+    reread: Callable[[Array], "Records"] | None = None
+    unsure: int = 0
+    error: InputError | None = None  # what follows the last row
+
+    def wanted(self) -> list[Column]:
+        return [
+            Values(Coded(np.zeros(self.size, np.uint8), [place.value]))
+            if isinstance(place, Constant)
+            else self.columns[place]
+            for place in self.header.places
+        ]
+
+    def take(self, rows: Array) -> "Records":
+        columns: dict[int, Column] = {
+            place: Values(Coded(*column.coded().take(rows).used())) for place, column in self.columns.items()
+        }
+        return Records(self.source, self.header, len(rows), columns, lambda row: self.place(int(rows[row])))
+
+
+Task = Callable[[], Iterable[Records]]  # the costly part of reading, to be run on any thread
+
+
+def broken_row(place: str, cause: str) -> InputError:
+    return InputError(f"{place}: {cause}. {SKIP_REMEDY}")

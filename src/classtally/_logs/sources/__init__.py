@@ -1,0 +1,1 @@
+"""Finding logs, opening them, and cutting their text into chunks."""

@@ -1,0 +1,157 @@
+"""Opening a file as a stream of bytes, and telling its format from the first of them."""
+
+import codecs
+import io
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, NamedTuple
+
+from classtally._logs.sources.find import STDIN, LogFile
+from classtally._support.errors import ClasstallyError, InputError
+from classtally._support.extras import require
+from classtally._support.files import naming_file
+
+Advance = Callable[[int], None]  # told of each number of bytes read
+
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"}  # the last is pzstd's
+_BINARY_FORMATS = {
+    b"PAR1": "parquet",
+    b"ARROW1": "arrow file",
+    b"\xff\xff\xff\xff": "arrow stream",
+    b"\x93NUMPY": "npy",
+}
+_NOT_READ = {
+    b"PK\x03\x04": "is an xlsx workbook, a zip archive or a saved state, which score doesn't read. "
+    "Export a workbook as CSV, unpack an archive, and pass a state to classtally merge",
+    b"\xd0\xcf\x11\xe0": "is an xls workbook, which isn't read. Export it as CSV",
+    b"BZh91AY": "is compressed with bzip2, which isn't read. Use: bzcat FILE | classtally score -",
+    b"\xfd7zXZ": "is compressed with xz, which isn't read. Use: xzcat FILE | classtally score -",
+    b"SQLite format": "is an SQLite database, which isn't read. Export the table as CSV",
+    b"\x80\x04\x95": "is a pickle, which isn't read. Save the rows as Parquet",
+    b"\x80\x05\x95": "is a pickle, which isn't read. Save the rows as Parquet",
+}
+
+
+class Stream(io.RawIOBase):
+    """A reader that can look ahead in a pipe too, and that fills each read unless it is at the end."""
+
+    def __init__(self, read_some: Callable[[memoryview], int]) -> None:
+        self._read_some, self._ahead = read_some, bytearray()
+        self.last_read = b""  # the last eight bytes that `read` gave
+
+    def readable(self) -> bool:
+        return True
+
+    def peek(self, size: int) -> bytes:
+        if len(self._ahead) < size:
+            more = memoryview(bytearray(size - len(self._ahead)))
+            self._ahead += more[: self._fill(more)]
+        return bytes(self._ahead[:size])
+
+    def read(self, size: int = -1) -> bytes:
+        data = self.peek(size)
+        del self._ahead[:size]
+        self.last_read = (self.last_read + data[-8:])[-8:]
+        return data
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer).cast("B")
+        held = min(len(view), len(self._ahead))
+        view[:held] = self._ahead[:held]
+        del self._ahead[:held]
+        return held + self._fill(view[held:])
+
+    def _fill(self, view: memoryview) -> int:
+        done = 0
+        while done < len(view):  # in Python, so that a Ctrl-C needn't wait for a stalled writer
+            if not (size := self._read_some(view[done:])):
+                self._read_some = lambda _: 0
+                break
+            done += size
+        return done
+
+
+class Opened(NamedTuple):
+    stream: Stream  # decompressed
+    format: str  # "text", if none other
+    is_seekable: bool
+
+
+@contextmanager
+def naming_damage(file: LogFile) -> Iterator[None]:
+    """Put the file's name on the errors of pyarrow, of decoding and of the system."""
+    with naming_file("read", file.name):
+        try:
+            yield
+        except UnicodeError as error:
+            raise undecodable(file.name, error) from None
+        except Exception as error:
+            is_damage = isinstance(error, getattr(sys.modules.get("pyarrow"), "ArrowException", OSError) | OSError)
+            if not is_damage or isinstance(error, ClasstallyError | MemoryError) or getattr(error, "errno", None):
+                raise
+            reason = str(error).splitlines()[0].rstrip(".")
+            raise InputError(f"{file.name} is cut short or damaged ({reason}). Write or copy it again.") from error
+
+
+@contextmanager
+def opened(file: LogFile, advance: Advance) -> Iterator[Opened]:
+    with naming_damage(file), ExitStack() as stack:
+        source: Any = sys.stdin.buffer if file.path == STDIN else stack.enter_context(open(file.path, "rb"))
+        if file.size is None:
+            _widen_pipe(source)
+
+        def read_some(view: memoryview) -> int:
+            advance(size := source.readinto1(view))
+            return size
+
+        stream = Stream(read_some)
+        if compression := _match(stream.peek(16), _COMPRESSIONS):
+            pa = require("pyarrow", "logs")
+            stream = Stream(pa.CompressedInputStream(pa.PythonFile(stream, "r"), compression).readinto)
+        if reason := _match(stream.peek(16), _NOT_READ):
+            raise InputError(f"{file.name} {reason}.")
+        yield Opened(
+            stream, _match(stream.peek(16), _BINARY_FORMATS) or "text", file.size is not None and not compression
+        )
+
+
+def _widen_pipe(pipe: Any) -> None:
+    """With the usual 64 KiB, the writer would stall whenever this thread does anything but read."""
+    with suppress(ImportError, AttributeError, OSError):
+        import fcntl
+
+        fcntl.fcntl(pipe.fileno(), fcntl.F_SETPIPE_SZ, 2**20)
+
+
+def random_access(file: LogFile) -> Any:
+    """The file as pyarrow takes it."""
+    return require("pyarrow", "logs").OSFile(file.path)
+
+
+def as_utf8(stream: Stream, encoding: str) -> Stream:
+    """The stream in UTF-8 without a BOM. Text that is UTF-8 already is checked later, a chunk at a time."""
+    if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
+        text, held = io.TextIOWrapper(stream, encoding, newline=""), io.BytesIO()
+
+        def read_some(view: memoryview) -> int:
+            nonlocal held
+            if not (size := held.readinto(view)):
+                size = (held := io.BytesIO(text.read(2**16).encode())).readinto(view)
+            return size
+
+        stream = Stream(read_some)
+    if stream.peek(3) == codecs.BOM_UTF8:
+        stream.read(3)
+    return stream
+
+
+def undecodable(place: str, error: UnicodeError) -> InputError:
+    return InputError(
+        f"{place}: The text doesn't decode ({getattr(error, 'encoding', error)}). "
+        "Name the file's encoding with --encoding, such as --encoding cp1252 or --encoding utf-16."
+    )
+
+
+def _match(start: bytes, table: dict[bytes, str]) -> Any:
+    return next((value for magic, value in table.items() if start.startswith(magic)), None)
