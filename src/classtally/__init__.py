@@ -3,8 +3,9 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from classtally._accumulator import Accumulator
+    from classtally._accumulator import Accumulator, score
     from classtally._comparing.comparison import Comparison
+    from classtally._comparing.diff import diff
     from classtally._logs.score import score_files
     from classtally._persistence import from_bytes, load
     from classtally._result import Result
@@ -21,8 +22,10 @@ __all__ = [
     "Decayed",
     "Result",
     "Window",
+    "diff",
     "from_bytes",
     "load",
+    "score",
     "score_files",
 ]
 
@@ -34,8 +37,10 @@ _HOMES = {
     "Decayed": "_streams.decayed",
     "Result": "_result",
     "Window": "_streams.window",
+    "diff": "_comparing.diff",
     "from_bytes": "_persistence",
     "load": "_persistence",
+    "score": "_accumulator",
     "score_files": "_logs.score",
 }
 

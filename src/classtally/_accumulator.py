@@ -3,14 +3,22 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Self
 
+from classtally._inputs.batch import Batch
 from classtally._inputs.confusion import read_confusion
+from classtally._inputs.row_options import given
 from classtally._persistence import Persistent, plus, plus_zero
 from classtally._result import Result, result_of
 from classtally._state.merge import check_shard, merge_states
+from classtally._state.regrouping import key_tests, regrouped
 from classtally._state.settings import DEFAULT_MAX_BYTES, Settings, check_flag, make_settings
 from classtally._state.state import State
+from classtally._support.errors import InputError
+from classtally._support.tracing import untraced
 from classtally._tasks import task_for
 from classtally._tasks.counting import Warner, add
+from classtally._tasks.deferring import Deferred
+
+_ROW_OPTIONS = ("axis", "sample_weight", "counts", "mask", "groups", "clusters")
 
 
 class Accumulator(Persistent):
@@ -23,9 +31,12 @@ class Accumulator(Persistent):
         mapping declares its keys and gives them display names. An undeclared label is then an error.
     multilabel
         Whether a row has any number of labels.
+    spans
+        Score the entities in sentences of tags, and not the tokens: True, or to drop ill-formed spans,
+        "iob2", "iobes" or "bilou". `labels` then lists the tags, or is a model's `id2label`.
     ignore
-        Rows with this true label are dropped, and predicting it elsewhere is a miss. With `multilabel`,
-        a true cell with this value is dropped alone.
+        A label or several. Rows with this true label are dropped, and predicting it elsewhere is a miss.
+        With `multilabel`, a true cell with this value is dropped alone.
     confusion
         Also count each pair of true and predicted label, for the confusion matrix and for intervals.
     threshold
@@ -36,6 +47,11 @@ class Accumulator(Persistent):
     bins
         Keep score histograms, for curves and calibration: True for edges that also resolve scores near
         0 and 1, a number of equal bins, or the edges.
+    loss
+        Keep the sums for log loss, perplexity and the Brier score, which take no memory. `bins` keeps them too.
+    defer
+        Never wait for a GPU in an update. Its counts stay there until the next read, which also brings the
+        error of any bad batch. It needs declared labels.
     shard
         An id for this accumulator's rows. A merge refuses to count an id twice.
     max_bytes
@@ -52,31 +68,39 @@ class Accumulator(Persistent):
     """
 
     _KIND = "accumulator"
+    _defers = False
 
     def __init__(
         self,
         labels: int | Iterable[Any] | Mapping[Any, str] | None = None,
         *,
         multilabel: bool = False,
-        ignore: int | str | None = None,
+        spans: bool | Literal["iob2", "iobes", "bilou"] = False,
+        ignore: int | str | Iterable[int | str] | None = None,
         confusion: bool = False,
-        threshold: float | Sequence[float] = 0.5,
+        threshold: float | Sequence[float] | Mapping[Any, float] = 0.5,
         top_k: int | Sequence[int] = (),
         bins: bool | int | Sequence[float] | None = None,
+        loss: bool = False,
+        defer: bool = False,
         shard: str | int | None = None,
         max_bytes: int = DEFAULT_MAX_BYTES,
     ) -> None:
         settings = make_settings(
-            task_for("multilabel") if check_flag(multilabel, "multilabel") else task_for(),
+            task_for(*["multilabel"] * check_flag(multilabel, "multilabel"), *["spans"] * bool(spans)),
             labels,
             ignore=ignore,
             confusion=confusion,
             threshold=threshold,
             top_k=top_k,
             bins=bins,
+            loss=loss,
+            spans=spans,
             max_bytes=max_bytes,
         )
-        self._shard = check_shard(shard)
+        if check_flag(defer, "defer") and labels is None:
+            raise InputError("defer=True needs declared labels, since finding them means waiting. Pass their number.")
+        self._shard, self._defers = check_shard(shard), defer
         self._restore(settings, {}, [State(settings, self._shard)])
 
     @classmethod
@@ -94,15 +118,18 @@ class Accumulator(Persistent):
         labels, (true, pred), counts = read_confusion(matrix, labels, rows)
         return cls(labels, confusion=True).update(true, pred, counts=counts)
 
+    @untraced
     def update(
         self,
         y_true: Any,
         y_pred: Any,
         *,
+        axis: int = -1,
         sample_weight: Any = None,
         counts: Any = None,
         mask: Any = None,
         groups: Any = None,
+        clusters: Any = None,
     ) -> Self:
         """Count a batch of true and predicted labels, and return this object.
 
@@ -113,6 +140,9 @@ class Accumulator(Persistent):
         y_true, y_pred
             Integers, booleans or strings of one shape: lists, or NumPy, pandas, Polars, Arrow, torch or JAX
             arrays. With `multilabel=True`: rows × labels indicator matrices, or a set of labels a row.
+            With `spans`: a list of tags for each sentence, or padded integers.
+        axis
+            The axis of the labels in multilabel masks: 1 for (B, C, H, W).
         sample_weight
             A finite weight a row, 0 or more. A row of weight 0 is absent.
         counts
@@ -121,6 +151,10 @@ class Accumulator(Persistent):
             True keeps the row. With `multilabel=True` it may also have an entry for each cell.
         groups
             A key a row, or a mapping from names to such columns. See `Result.groups`.
+        clusters
+            A key for rows that belong together, such as a user or a document, for intervals that allow for it.
+
+        Each of these options may also have a value for each image or sentence, in the shape (B,).
 
         Examples
         --------
@@ -128,10 +162,12 @@ class Accumulator(Persistent):
         >>> ct.Accumulator().update(["cat", "dog"], ["cat", "cat"], counts=[3, 1]).result().accuracy()
         0.75
         """
-        batch = self._task.prepare_labels(self._settings, y_true, y_pred, sample_weight, counts, mask, groups)
-        add(self._state, batch, 0, batch.size, self._warner)
-        return self
+        batch = self._task.prepare_labels(
+            self._settings, y_true, y_pred, axis, given(sample_weight, counts, mask, groups, clusters)
+        )
+        return self._add(batch)
 
+    @untraced
     def update_logits(
         self,
         y_true: Any,
@@ -142,6 +178,7 @@ class Accumulator(Persistent):
         counts: Any = None,
         mask: Any = None,
         groups: Any = None,
+        clusters: Any = None,
     ) -> Self:
         """Count a batch of true labels and logits. The other keywords are those of `update`.
 
@@ -161,11 +198,11 @@ class Accumulator(Persistent):
         0.5
         """
         batch = self._task.prepare_scores(
-            self._settings, y_true, logits, True, axis, sample_weight, counts, mask, groups
+            self._settings, y_true, logits, True, axis, given(sample_weight, counts, mask, groups, clusters)
         )
-        add(self._state, batch, 0, batch.size, self._warner)
-        return self
+        return self._add(batch)
 
+    @untraced
     def update_proba(
         self,
         y_true: Any,
@@ -176,6 +213,7 @@ class Accumulator(Persistent):
         counts: Any = None,
         mask: Any = None,
         groups: Any = None,
+        clusters: Any = None,
     ) -> Self:
         """As `update_logits`, for probabilities. A value outside 0 to 1 is an error.
 
@@ -186,14 +224,34 @@ class Accumulator(Persistent):
         1.0
         """
         batch = self._task.prepare_scores(
-            self._settings, y_true, probabilities, False, axis, sample_weight, counts, mask, groups
+            self._settings, y_true, probabilities, False, axis, given(sample_weight, counts, mask, groups, clusters)
         )
-        add(self._state, batch, 0, batch.size, self._warner)
-        return self
+        return self._add(batch)
 
+    @untraced
     def result(self) -> Result:
         """The metrics of the rows so far. Later updates don't change it."""
-        return result_of(self._state)
+        return result_of(self._settled())
+
+    def regroup(self, by: str | Sequence[str] = (), *, where: Mapping[str, Any] | None = None) -> Self:
+        """A new accumulator with coarser slices, or with only some of them.
+
+        Parameters
+        ----------
+        by
+            The group columns to keep. The others are summed over.
+        where
+            For some group columns, the key or keys to keep.
+
+        Examples
+        --------
+        >>> import classtally as ct
+        >>> acc = ct.Accumulator().update([0, 1], [0, 0], groups={"model": ["v1", "v2"], "region": ["eu", "eu"]})
+        >>> acc.regroup("region", where={"model": ["v2"]}).result().groups["eu"].accuracy()
+        0.0
+        """
+        state = self._settled()
+        return self._holding(regrouped(state, [by] if isinstance(by, str) else list(by), key_tests(state, where)))
 
     def merge(self, *others: Self, duplicates: Literal["error", "skip"] = "error") -> Self:
         """Add the others' counts in place, aligned by label, and return this object.
@@ -215,7 +273,7 @@ class Accumulator(Persistent):
         2
         """
         self._require_kind(others)
-        merge_states(self._state, [other._state for other in others], duplicates)
+        merge_states(self._settled(), [other._settled() for other in others], duplicates)
         return self
 
     __add__, __radd__ = plus, plus_zero
@@ -233,16 +291,44 @@ class Accumulator(Persistent):
 
     def empty(self, *, shard: str | int | None = None) -> Self:
         """A new accumulator with the same settings and no rows, and no shard id unless one is given."""
-        return self._holding(State(self._settings), check_shard(shard))
+        made = self._holding(State(self._settings), check_shard(shard))
+        made._defers = self._defers
+        return made
 
     def __repr__(self) -> str:
         with self._lock:
             return f"<{type(self).__name__}: {self._state.rows:,} rows, {len(self._state.labels):,} labels>"
 
     def _parts(self) -> tuple[dict[str, Any], Sequence[State]]:
-        return {}, [self._state]
+        return {}, [self._settled()]
+
+    def _unsaved(self) -> dict[str, Any]:
+        return super()._unsaved() | ({"_defers": True} if self._defers else {})
+
+    def _add(self, batch: Batch) -> Self:
+        if not (self._defers and self._deferred.take(self._state, batch)):
+            add(self._state, batch, 0, batch.size, self._warner)
+        return self
+
+    def _settled(self) -> State:
+        if self._defers:
+            self._deferred.settle(self._state, self._warner)
+        return self._state
 
     def _restore(self, settings: Settings, values: Mapping[str, Any], states: Sequence[State]) -> None:
         self._task: Any = settings.task
         self._settings, self._warner, (self._state,) = settings, Warner(), states
-        self._lock = self._state.lock
+        self._lock, self._deferred = self._state.lock, Deferred()
+
+
+def score(y_true: Any, y_pred: Any, **options: Any) -> Result:
+    """The result for one set of predicted labels. The keywords are those of `Accumulator` and of its `update`.
+
+    Examples
+    --------
+    >>> import classtally as ct
+    >>> ct.score([["B-PER", "I-PER", "O", "B-LOC"]], [["B-PER", "O", "O", "B-LOC"]], spans=True).f1("micro")
+    0.5
+    """
+    of_rows = {name: options.pop(name) for name in _ROW_OPTIONS if name in options}
+    return Accumulator(**options).update(y_true, y_pred, **of_rows).result()

@@ -7,16 +7,16 @@ import sys
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
 from classtally._state import container
 from classtally._state.encoding import decode, encode
 from classtally._state.settings import DEFAULT_MAX_BYTES, TASK_FLAGS, Settings, make_settings, too_large, whole_number
+from classtally._state.shards import ShardIds
 from classtally._state.sparse import Array
 from classtally._state.state import State
 from classtally._support.errors import ClasstallyError, InputError
-from classtally._support.files import PathLike, naming_file, write_atomically
+from classtally._support.files import PathLike, is_url, naming_file, open_file, write_atomically
 from classtally._support.locks import Lock
 from classtally._tasks import task_for
 
@@ -40,7 +40,7 @@ class Persistent(ABC):
         made = object.__new__(cls)
         made._restore(state.settings, {}, [state])
         made._shard = shard
-        state.shards.update([] if shard is None else [shard])
+        state.shards = state.shards.plus(ShardIds([] if shard is None else [shard]))
         return made
 
     @abstractmethod
@@ -52,7 +52,7 @@ class Persistent(ABC):
         """Become the object whose `_parts` these are."""
 
     @property
-    def _shards(self) -> set[str]:
+    def _shards(self) -> ShardIds:
         return self._parts()[1][0].shards
 
     def to_bytes(self) -> bytes:
@@ -77,7 +77,7 @@ class Persistent(ABC):
         with self._lock:
             values, states = self._parts()
             copied._restore(self._settings, values, [state.copy() for state in states])
-        copied._shard = self._shard
+        vars(copied).update(self._unsaved())
         return copied
 
     def state_dict(self) -> dict[str, str]:
@@ -95,8 +95,12 @@ class Persistent(ABC):
             raise InputError(f"state_dict is of the kind {loaded._KIND}, not {self._KIND}. Load it into one of those.")
         self._settings.require_same(loaded._settings, "load")
         self._require_same_values(loaded)
+        values, states = loaded._parts()
+        own = [State(self._settings) for _ in states]  # whose labels may be declared in another order
+        for state, saved in zip(own, states, strict=True):
+            state.add(saved.view())
         with self._lock:
-            self._restore(loaded._settings, *loaded._parts())
+            self._restore(self._settings, values, own)
 
     def _require_same_values(self, other: Self) -> None:  # noqa: B027
         """Refuse an object whose own settings differ."""
@@ -108,7 +112,11 @@ class Persistent(ABC):
         return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return from_bytes, (self.to_bytes(), self._settings.max_bytes), {"_shard": self._shard}
+        return from_bytes, (self.to_bytes(), self._settings.max_bytes), self._unsaved()
+
+    def _unsaved(self) -> dict[str, Any]:
+        """What a copy or a pickle keeps, and a file doesn't."""
+        return {"_shard": self._shard}
 
     def _require_kind(self, others: Sequence[object]) -> None:
         for position, other in enumerate(others):
@@ -145,7 +153,7 @@ def from_bytes(data: bytes, max_bytes: int = DEFAULT_MAX_BYTES) -> Any:
 
 
 def load(path: PathLike, max_bytes: int = DEFAULT_MAX_BYTES) -> Any:
-    """The `Accumulator`, `Comparison`, `Window` or `Decayed` that was saved at `path`.
+    """The `Accumulator`, `Comparison`, `Window` or `Decayed` that was saved at `path`, which may be a URL.
 
     A file that is cut, altered, foreign or from a newer classtally is refused, and so is one whose state
     would take more than `max_bytes`. Nothing in it is ever run.
@@ -159,9 +167,9 @@ def load(path: PathLike, max_bytes: int = DEFAULT_MAX_BYTES) -> Any:
     0.5
     """
     max_bytes = whole_number(max_bytes, "max_bytes")
-    with naming_file("read", path), Path(path).open("rb") as file:
+    with naming_file("read", path), open_file(path) as file:
         start = file.read(2)
-        size = os.fstat(file.fileno()).st_size
+        size = file.size if is_url(path) else os.fstat(file.fileno()).st_size
         if start == b"PK" and size > max_bytes + _CONTAINER_BYTES:
             raise InputError(f"{path}: {too_large(size, max_bytes)}")
         data = start + file.read() if start == b"PK" else start  # a log given by mistake is not read
@@ -173,7 +181,8 @@ def _read(data: bytes, name: str, max_bytes: int) -> Persistent:
         header, arrays = container.unpack(data, name)
         try:
             saved = dict(header["settings"])
-            task = task_for(*(flag for flag in TASK_FLAGS if saved.pop(flag, False)))
+            task = task_for(*filter(saved.get, TASK_FLAGS))
+            saved = {name: value for name, value in saved.items() if name not in ("multilabel", "paired")}
             settings = make_settings(task, **saved, max_bytes=max_bytes)
             states = [decode(settings, entry, arrays, f"{number}/") for number, entry in enumerate(header["states"])]
         except ClasstallyError as error:

@@ -1,7 +1,8 @@
 """`Result`: the public face of the metrics. The work is done in `_metrics` and `_reports`."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict, Unpack, cast, overload
 
 import numpy as np
@@ -9,21 +10,27 @@ import numpy as np
 from classtally._metrics import curves, intervals
 from classtally._metrics.choice import Options, averaged, choose_one
 from classtally._metrics.curves import Curve
-from classtally._metrics.evaluate import best_threshold, check_average, evaluate, per_class
+from classtally._metrics.evaluate import best_threshold, check_average, evaluate, every_class, per_class
+from classtally._metrics.formulas import divide
 from classtally._metrics.intervals import Interval
-from classtally._metrics.registry import METRICS, f_score
+from classtally._metrics.names import EVERY_CLASS, expanded, options_used, read_name, values_of
+from classtally._metrics.registry import METRICS, Area, Metric, f_score, parse
+from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables, SeparateTables
 from classtally._reports import figures, summary
 from classtally._reports.html_tables import render_notebook_html
+from classtally._reports.outline import MAX_ROWS
 from classtally._reports.plots import draw
+from classtally._reports.scores import class_rows
+from classtally._reports.slices import slice_entries
 from classtally._reports.text import render_text
-from classtally._reports.warnings import few_rows_warnings
+from classtally._reports.warnings import coarse_bin_warnings, few_rows_warnings, option_warnings, tag_warnings
 from classtally._state.settings import whole_number
-from classtally._state.snapshot import Snapshot
+from classtally._state.snapshot import snapshot_of
 from classtally._state.sparse import Array
 from classtally._state.state import State
 from classtally._state.task import FN, FP, TP
-from classtally._support.errors import InputError, UnknownKeyError, quote, quote_some, warn
+from classtally._support.errors import ClasstallyWarning, InputError, UnknownKeyError, quote, quote_some, warn
 from classtally._support.extras import require
 from classtally._support.labels import Label
 
@@ -74,7 +81,7 @@ def _per_class_method(name: str, doc: str) -> _PerClassMethod:
         zero_division: float = 0.0,
     ) -> Any:
         options = Options(labels, exclude, pos_label, zero_division)
-        return per_class(self._tables, METRICS[name], check_average(average), options)
+        return self._per_class(METRICS[name], average, options)
 
     method.__name__, method.__qualname__, method.__doc__ = name, f"Result.{name}", doc
     return cast(_PerClassMethod, method)
@@ -193,7 +200,41 @@ class Result:
     ) -> Any:
         """(1 + β²) TP / ((1 + β²) TP + β² FN + FP), so β > 1 favours recall. See `precision`."""
         options = Options(labels, exclude, pos_label, zero_division)
-        return per_class(self._tables, f_score(beta), check_average(average), options)
+        return self._per_class(f_score(beta), average, options)
+
+    def _per_class(self, metric: Metric, average: Average, options: Options) -> Any:
+        value = every_class(self._tables, metric, options) if check_average(average) is None else None
+        if isinstance(metric, Area):
+            value = value if average is None else curves.averaged(self._tables, metric.formula, average, options)
+            _warn(coarse_bin_warnings(self._tables, average, options))
+        elif average is not None:
+            value = per_class(self._tables, metric, average, options)
+        self._warn_about({"zero_division", *(["pos_label"] if average == "binary" else ["labels", "exclude"])}, options)
+        return value
+
+    def _warn_about(self, used: set[str], options: Options) -> None:
+        if any(map(operator.is_not, options, _PLAIN)):
+            _warn(option_warnings(self._tables, used, options))
+        if (
+            self._tables.settings.spans
+            or self._tables.settings.names
+            or isinstance(self._tables.snapshot.labels, tuple)
+        ):
+            _warn(tag_warnings(self._tables))
+
+    def _values(self, names: Iterable[str], options: Options) -> dict[str, float]:
+        tables, values, used = self._tables, dict[str, float](), set[str]()
+        for request in map(read_name, names):
+            values |= values_of(tables, request, options)
+            used |= options_used(request, tables.settings.task.name, options.label is not None)
+            name, is_bound = parse(request.name), request.statistic in ("low", "high")
+            for _, own in expanded(tables, request, options) if is_bound or isinstance(name.metric, Area) else ():
+                if isinstance(name.metric, Area) and request.label != EVERY_CLASS:
+                    _warn(coarse_bin_warnings(tables, name.average or "one", own))
+                if is_bound:
+                    _warn(few_rows_warnings(tables, request.name, own))
+        self._warn_about(used, options)
+        return values
 
     def accuracy(self) -> float:
         """The share of rows that are right. A multilabel row is right if all its labels are."""
@@ -211,9 +252,15 @@ class Result:
         """Matthews' correlation coefficient; 0 if the truth or the prediction is constant."""
         return evaluate(self._tables, "mcc", _PLAIN)
 
-    def kappa(self) -> float:
-        """Cohen's kappa; NaN if truth and prediction are the same constant."""
-        return evaluate(self._tables, "kappa", _PLAIN)
+    def kappa(self, weights: Literal["linear", "quadratic"] | None = None) -> float:
+        """Cohen's kappa; NaN if truth and prediction are the same constant.
+
+        With `weights` and `confusion=True`, a mistake weighs by the distance between the grades: their places
+        as declared, or else their values.
+        """
+        if weights not in (None, "linear", "quadratic"):
+            raise InputError(f'weights is {quote(weights)}. Pass "linear", "quadratic" or None.')
+        return evaluate(self._tables, f"{weights}_kappa" if weights else "kappa", _PLAIN)
 
     def hamming_loss(self) -> float:
         """The share of multilabel cells that are wrong. With one label a row, the error rate."""
@@ -229,10 +276,10 @@ class Result:
         pos_label: Any = 1,
         zero_division: float = 0.0,
     ) -> float:
-        """A metric by name, such as "accuracy", "micro_recall", "weighted_f2" or "top5_accuracy".
+        """A metric by name, such as "accuracy", "weighted_f2", "recall[cat]" or "macro_dice.group_mean".
 
-        A name without an average, such as "recall", is for the one class `label`. The other keywords are
-        those of `precision`; metrics of whole rows, such as accuracy, pass over them.
+        A name is `NAME[label].statistic`, as docs/metrics.md lists them. `label` may name the class instead.
+        The other keywords are those of `precision`.
 
         Examples
         --------
@@ -241,7 +288,33 @@ class Result:
         >>> r.metric("macro_precision"), r.metric("recall", label="a")
         (0.75, 0.5)
         """
-        return evaluate(self._tables, name, Options(labels, exclude, pos_label, zero_division, label))
+        if read_name(name).label == EVERY_CLASS:
+            raise InputError(f"{name} is a number for each class. Use metrics, which gives a dict.")
+        (value,) = self._values([name], Options(labels, exclude, pos_label, zero_division, label)).values()
+        return value
+
+    def metrics(
+        self,
+        names: str | Iterable[str],
+        *,
+        prefix: str = "",
+        labels: Any = None,
+        exclude: Any = None,
+        pos_label: Any = 1,
+        zero_division: float = 0.0,
+    ) -> dict[str, float]:
+        """A flat dict to log. The names are those of `metric`, and `[*]` stands for each class.
+
+        Examples
+        --------
+        >>> import classtally as ct
+        >>> ct.score(["a", "a", "b"], ["a", "b", "b"]).metrics(["macro_recall", "recall[*]"], prefix="val/")
+        {'val/macro_recall': 0.75, 'val/recall[a]': 0.5, 'val/recall[b]': 1.0}
+        """
+        values = self._values(
+            [names] if isinstance(names, str) else names, Options(labels, exclude, pos_label, zero_division)
+        )
+        return {prefix + name: value for name, value in values.items()}
 
     def interval(
         self,
@@ -256,8 +329,8 @@ class Result:
     ) -> Interval:
         """A confidence interval for a count-based `metric`, with fields `estimate`, `low` and `high`.
 
-        It assumes independent rows. Averages over classes need `confusion=True`, and draw a warning if a
-        class has fewer than 20 rows.
+        Without `clusters` it assumes independent rows, and averages over classes need `confusion=True`.
+        Too few rows or clusters draw a warning.
 
         Examples
         --------
@@ -266,10 +339,13 @@ class Result:
         >>> [round(value, 2) for value in r.interval("macro_f1")]
         [0.85, 0.77, 0.91]
         """
-        options = Options(labels, exclude, pos_label, zero_division, label)
-        found = intervals.interval(self._tables, name, level, options)
-        for warning in few_rows_warnings(self._tables, name, options):
-            warn(warning)
+        request, given = read_name(name), Options(labels, exclude, pos_label, zero_division, label)
+        if request.statistic or request.label == EVERY_CLASS:
+            raise InputError(f"{name} has no interval. Name one metric, such as macro_f1 or f1[cat].")
+        ((_, options),) = expanded(self._tables, request, given)
+        found = intervals.interval(self._tables, request.name, level, options)
+        _warn(few_rows_warnings(self._tables, request.name, options))
+        self._warn_about(options_used(request, self._tables.settings.task.name, label is not None), given)
         return found
 
     def one_vs_rest(self, label: Any) -> TwoByTwo:
@@ -286,11 +362,14 @@ class Result:
         # Python's integers, as true negatives summed over classes can pass int64.
         return TwoByTwo(*(sum(field[places].tolist()) for field in (self.tp, self.fp, self.fn, self.tn)))
 
-    def confusion(self) -> Array:
+    def confusion(self, normalize: Literal["true", "pred", "predicted", "all"] | None = None) -> Array:
         """The matrix with a row for each true label and a column for each predicted one.
 
-        It needs `confusion=True`. Predictions of the ignored label have no column.
+        It needs `confusion=True`. Predictions of the ignored label have no column. With `normalize`,
+        cells are shares of their row ("true"), of their column ("pred"), or of "all".
         """
+        if normalize not in (None, "true", "pred", "predicted", "all"):
+            raise InputError(f'normalize is {quote(normalize)}. Pass "true", "pred", "all" or None.')
         tables, size = self._tables, len(self._tables.classes)
         summary.require_pairs(tables)
         if 8 * size * size > tables.settings.max_bytes:
@@ -298,7 +377,10 @@ class Result:
         (true, pred), amounts = tables.cells("pairs")
         matrix, shown = np.zeros((size, size), amounts.dtype), pred < size
         matrix[true[shown], pred[shown]] = amounts[shown]
-        return matrix
+        if normalize is None:
+            return matrix
+        whole = np.asarray(tables.weight) if normalize == "all" else self.support[:, None]  # with ignored predictions
+        return divide(matrix, matrix.sum(axis=0) if normalize.startswith("pred") else whole, 0.0)
 
     def top_confusions(self, limit: int = 10) -> list[Confusion]:
         """The most frequent mistakes, with fields `true`, `predicted` and `count`."""
@@ -313,15 +395,14 @@ class Result:
         >>> ct.Accumulator(bins=True).update_proba([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).result().roc_auc("binary")
         0.75
         """
-        return curves.averaged(
-            self._tables, curves.roc_auc, check_average(average), Options(labels, exclude, pos_label)
-        )
+        return self._per_class(METRICS["roc_auc"], average, Options(labels, exclude, pos_label))
 
     def roc_auc_bounds(
         self, average: Average, *, labels: Any = None, exclude: Any = None, pos_label: Any = 1
     ) -> Interval:
         """`roc_auc` as `estimate`, with the `low` and `high` that any order within the bins could give."""
         options = Options(labels, exclude, pos_label)
+        self._warn_about({"pos_label"} if average == "binary" else {"labels", "exclude"}, options)
         areas = (functools.partial(curves.roc_auc, tie_credit=credit) for credit in (0.5, 0.0, 1.0))
         return Interval(*(curves.averaged(self._tables, area, check_average(average), options) for area in areas))
 
@@ -329,8 +410,7 @@ class Result:
         self, average: Average, *, labels: Any = None, exclude: Any = None, pos_label: Any = 1
     ) -> Any:
         """The area under each class's precision-recall curve, by steps. See `roc_auc`."""
-        options = Options(labels, exclude, pos_label)
-        return curves.averaged(self._tables, curves.average_precision, check_average(average), options)
+        return self._per_class(METRICS["average_precision"], average, Options(labels, exclude, pos_label))
 
     def curve(self, kind: Literal["roc", "pr", "reliability"], label: Any = None, *, bins: int = 10) -> Curve:
         """A curve of `label` against the rest, with fields `x`, `y`, `thresholds`, `tp`, `fp`, `fn`, `tn`.
@@ -341,6 +421,12 @@ class Result:
         `label` may be left out for the second of two classes. With more classes, reliability is then that
         of each row's highest probability.
         """
+        if bins != 10 and kind in ("roc", "pr"):
+            warn(
+                ClasstallyWarning(
+                    "unused", f"bins is not used. A {kind} curve has a point at each of the state's edges."
+                )
+            )
         return curves.curve(self._tables, kind, label, bins)
 
     def best_threshold(self, metric: str = "f1", label: Any = None) -> float:
@@ -352,23 +438,32 @@ class Result:
         return curves.calibration_error(self._tables, label, bins)
 
     def log_loss(self) -> float:
-        """The mean negative log-probability of the truth. It needs `bins`, but is not binned."""
+        """The mean negative log-probability of the truth. It needs `loss` or `bins`, and is not binned."""
         return evaluate(self._tables, "log_loss", _PLAIN)
 
     def brier(self) -> float:
-        """The mean squared error of the probabilities. It needs `bins`, but is not binned."""
+        """The mean squared error of the probabilities. It needs `loss` or `bins`, and is not binned."""
         return evaluate(self._tables, "brier", _PLAIN)
 
     def to_dict(self, *, exclude: Any = None, intervals: bool = False) -> dict[str, Any]:
         """Everything in a report, as JSON values. The keys never depend on the data, and NaN is None."""
         return summary.summarize(self._tables, exclude, 0.95 if intervals else None)
 
-    def to_pandas(self) -> Any:
-        """A DataFrame with a row for each class, indexed by label."""
+    def to_pandas(self, *, slices: bool = False) -> Any:
+        """A DataFrame with a row for each class, indexed by label.
+
+        With `slices`, it has a row for each slice and class seen in it, indexed by the group columns and the label.
+        """
+        pandas, tables = require("pandas", "pandas"), self._tables
         columns = ["label", "tp", "fp", "fn", "tn", "support", "precision", "recall", "f1"]
-        return (
-            require("pandas", "pandas").DataFrame(summary.class_rows(self._tables), columns=columns).set_index("label")
-        )
+        if not slices:
+            return pandas.DataFrame(class_rows(tables), columns=columns).set_index("label")
+        if not len(slicing := Slicing(tables)):
+            raise InputError("There are no slices. Pass groups= when updating, and ask the whole result.")
+        groups, _ = slice_entries(slicing, _PLAIN, None, None)
+        keys = [(*group["key"].values(), row["label"]) for group in groups for row in group["classes"]]
+        index = pandas.MultiIndex.from_tuples(keys, names=[*slicing.names, "label"])
+        return pandas.DataFrame([row for group in groups for row in group["classes"]], index, columns[1:])
 
     def plot(
         self,
@@ -404,10 +499,10 @@ class Result:
         return draw(kind, figures.plot_data(self._tables, kind, labels, metric, normalize), ax)
 
     def _repr_html_(self) -> str:
-        return render_notebook_html(self.to_dict())
+        return render_notebook_html(summary.summarize(self._tables, most=MAX_ROWS))
 
     def __str__(self) -> str:
-        return render_text(self.to_dict())
+        return render_text(summary.summarize(self._tables, most=MAX_ROWS))
 
     def __repr__(self) -> str:
         return f"<Result: {self.n:,} rows, {len(self._tables.classes):,} classes>"
@@ -443,7 +538,12 @@ def wrap(tables: ResultTables) -> Result:
 
 
 def result_of(state: State) -> Result:
-    return wrap(ResultTables(Snapshot(state)))
+    return wrap(ResultTables(snapshot_of(state)))
+
+
+def _warn(warnings: Iterable[ClasstallyWarning]) -> None:
+    for warning in warnings:
+        warn(warning)
 
 
 def _frozen(array: Array) -> Array:

@@ -179,7 +179,8 @@ def test_bad_input_is_named_and_changes_nothing(true, pred, keywords, message):
 @pytest.mark.parametrize("empty", [[], np.array([]), np.array([], "U1"), pa.array([], pa.string()), pl.Series([])])
 def test_an_empty_batch_changes_nothing(empty):
     accumulator = ct.Accumulator().update(empty, empty, sample_weight=[], groups=[])
-    assert accumulator.update([1], [2], sample_weight=[0.0]).to_bytes() == ct.Accumulator().to_bytes()
+    assert accumulator.update([1], [2], mask=[False]).to_bytes() == ct.Accumulator().to_bytes()
+    assert accumulator.update([1], [2], sample_weight=[0.0]).result().labels == ()
 
 
 @pytest.mark.parametrize("form", [dict, pd.DataFrame, pl.DataFrame, pa.table])

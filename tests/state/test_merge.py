@@ -191,7 +191,7 @@ def test_max_bytes_is_checked_before_allocating():
         {"labels": [1, 1.0]},
         {"labels": [1, "1"]},
         {"labels": 2, "ignore": "1"},
-        {"ignore": [0, 1]},
+        {"ignore": [0, "0"]},
         {"threshold": 2},
         {"threshold": [0.1, 0.2]},
         {"top_k": 0},

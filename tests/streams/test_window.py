@@ -32,7 +32,7 @@ def test_a_window_equals_a_fresh_accumulator_over_its_rows(option, seed, rows, b
         assert min(len(stream), rows - step + 1) <= r.n <= rows
         true, pred, groups = np.array(stream[len(stream) - r.n :], int).reshape(-1, 3).T
         fresh = like.empty().update(true, pred, groups=groups if extras else None).result()
-        assert r.to_dict() == fresh.to_dict()
+        assert r.to_dict() | {"dropped": None} == fresh.to_dict() | {"dropped": None}
         window = ct.from_bytes(window.to_bytes()) if turn == 9 else window
 
 

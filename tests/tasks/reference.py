@@ -66,6 +66,8 @@ class Reference:
         self.group, self.amount = () if groups is None else (groups,), sample_weight * counts
         if mask and self.amount:
             self._tables["totals"][((), 1) if is_ignored else (self.group, 0)] += counts
+        elif mask:
+            self._tables["totals"][(), 3] += counts
         return bool(mask and self.amount and not is_ignored)
 
     def add(self, name, *cell, factor=1):

@@ -72,7 +72,7 @@ def merge_files(arguments: Namespace) -> Counted:
                 )
             else:
                 try:
-                    skipped += not state._shards.isdisjoint(total._shards)
+                    skipped += bool(state._shards.shared_with(total._shards))
                     total.merge(state, duplicates="skip" if arguments.skip_duplicates else "error")
                 except InputError as error:
                     raise InputError(f"{source.name}: {error}") from None

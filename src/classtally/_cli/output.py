@@ -10,10 +10,12 @@ from typing import Any
 
 from classtally._cli.arguments import FORMATS
 from classtally._cli.commands import Counted
+from classtally._reports.changes import comparison_outline
 from classtally._reports.figures import page_data
-from classtally._reports.html import render_comparison_html, render_html
+from classtally._reports.html import render_html
+from classtally._reports.html_changes import render_comparison_html
 from classtally._reports.markdown import render_markdown
-from classtally._reports.outline import Summary, comparison_outline, outline
+from classtally._reports.outline import Summary, outline
 from classtally._reports.spreadsheet import render_csv
 from classtally._reports.text import lay_out
 from classtally._result import Result

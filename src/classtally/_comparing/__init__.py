@@ -1,1 +1,1 @@
-"""Two models on the same rows."""
+"""Two models on the same rows, and one model on two sets of rows."""

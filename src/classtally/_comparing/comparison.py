@@ -4,13 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Self
 
 from classtally._comparing.result import ComparisonResult, comparison_result_of
+from classtally._inputs.row_options import given
 from classtally._persistence import Persistent, plus, plus_zero
 from classtally._state.merge import check_shard, merge_states
+from classtally._state.regrouping import key_tests, regrouped
 from classtally._state.settings import DEFAULT_MAX_BYTES, Settings, make_settings
 from classtally._state.state import State
+from classtally._support.tracing import untraced
 from classtally._tasks import task_for
 from classtally._tasks.counting import Warner, add
-from classtally._tasks.paired import prepare_pair
+from classtally._tasks.paired import prepare_models
 
 
 class Comparison(Persistent):
@@ -33,16 +36,16 @@ class Comparison(Persistent):
         self,
         labels: int | Iterable[Any] | Mapping[Any, str] | None = None,
         *,
-        ignore: int | str | None = None,
+        spans: bool | Literal["iob2", "iobes", "bilou"] = False,
+        ignore: int | str | Iterable[int | str] | None = None,
         shard: str | int | None = None,
         max_bytes: int = DEFAULT_MAX_BYTES,
     ) -> None:
-        settings, self._shard = (
-            make_settings(task_for("paired"), labels, ignore=ignore, max_bytes=max_bytes),
-            check_shard(shard),
-        )
+        task, self._shard = task_for(*["spans"] * bool(spans), "paired"), check_shard(shard)
+        settings = make_settings(task, labels, ignore=ignore, spans=spans, max_bytes=max_bytes)
         self._restore(settings, {}, [State(settings, self._shard)])
 
+    @untraced
     def update(
         self,
         y_true: Any,
@@ -53,15 +56,26 @@ class Comparison(Persistent):
         counts: Any = None,
         mask: Any = None,
         groups: Any = None,
+        clusters: Any = None,
     ) -> Self:
         """Count a batch of labels, and return this object. See `Accumulator.update`."""
-        batch = prepare_pair(y_true, pred_a, pred_b, sample_weight, counts, mask, groups)
-        add(self._state, batch, 0, batch.size, self._warner)
+        options = given(sample_weight, counts, mask, groups, clusters)
+        batches = prepare_models(self._settings, y_true, pred_a, pred_b, options)
+        state = self._state if len(batches) == 1 else State(self._settings)  # both models' entities, or neither's
+        for batch in batches:
+            add(state, batch, 0, batch.size, self._warner)
+        if state is not self._state:
+            self._state.add(state.view())
         return self
 
     def result(self) -> ComparisonResult:
         """Both models' results and their differences. Later updates don't change it."""
         return comparison_result_of(self._state)
+
+    def regroup(self, by: str | Sequence[str] = (), *, where: Mapping[str, Any] | None = None) -> Self:
+        """See `Accumulator.regroup`."""
+        state = self._state
+        return self._holding(regrouped(state, [by] if isinstance(by, str) else list(by), key_tests(state, where)))
 
     def merge(self, *others: Self, duplicates: Literal["error", "skip"] = "error") -> Self:
         """See `Accumulator.merge`."""

@@ -8,27 +8,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from classtally._metrics import intervals
-from classtally._metrics.binomial import mcnemar_p_value
+from classtally._comparing.pair import DIFFERENCES, Pair
+from classtally._metrics import differences
 from classtally._metrics.choice import Options
+from classtally._metrics.distributions import mcnemar_p_value
+from classtally._metrics.evaluate import evaluate
 from classtally._metrics.formulas import margins
-from classtally._metrics.intervals import Difference
+from classtally._metrics.intervals import has_interval
+from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables, cells_of
-from classtally._reports import summary
-from classtally._reports.outline import comparison_outline
+from classtally._reports.changes import comparison_outline
+from classtally._reports.outline import MAX_ROWS
+from classtally._reports.scores import number
+from classtally._reports.slices import shown, slicings
+from classtally._reports.summary import summarize
 from classtally._reports.text import lay_out
 from classtally._reports.warnings import few_rows_warnings
-from classtally._result import Groups, Result, wrap
-from classtally._state.settings import whole_number
-from classtally._state.snapshot import Snapshot
+from classtally._result import Groups
+from classtally._state.regrouping import with_keys
+from classtally._state.snapshot import Snapshot, snapshot_of
 from classtally._state.sparse import Sparse, Table
 from classtally._state.state import State
 from classtally._state.tally import Tally
-from classtally._support.errors import InputError, warn
-from classtally._support.labels import Label
+from classtally._support.errors import InputError
 from classtally._tasks import task_for
 
-_DIFFERENCES = ("accuracy", "macro_f1", "macro_precision", "macro_recall", "micro_f1", "weighted_f1", "mcc")
 _SLICE_DIFFERENCES = ("accuracy", "macro_f1")
 
 
@@ -40,17 +44,8 @@ class McNemar(NamedTuple):
     p_value: float
 
 
-class Change(NamedTuple):
-    """A class's F1 under each model; `change` is `b - a`."""
-
-    label: Label
-    a: float
-    b: float
-    change: float
-
-
-class ComparisonResult:
-    """Get one from `Comparison.result`."""
+class ComparisonResult(Pair):
+    """Get one from `Comparison.result`. Both models have the labels of either, and intervals are paired."""
 
     def __init__(self, joint: Snapshot, models: tuple[Snapshot, Snapshot], groups: Any = None) -> None:
         self._snapshot, self._models, self._groups = joint, models, groups
@@ -61,144 +56,113 @@ class ComparisonResult:
         return self._a.n
 
     @property
-    def a(self) -> Result:
-        """Model A's result, with its confusion matrix. Its `labels` include those that only B predicted."""
-        return wrap(self._a)
-
-    @property
-    def b(self) -> Result:
-        return wrap(self._b)
-
-    @property
     def groups(self) -> Mapping[Any, "ComparisonResult"]:
         """A comparison for each slice, as in `Result.groups`."""
-        return Groups(self._a, lambda place: ComparisonResult(self._snapshot, self._models, [place]))
+        return Groups(self._a, lambda place: self._part([place]))
+
+    def _part(self, groups: Any) -> "ComparisonResult":
+        return ComparisonResult(self._snapshot, self._models, groups)
 
     @cached_property
     def _joint(self) -> Any:
-        return cells_of(self._snapshot, "joint", self._groups)
+        return None if self._a.settings.spans else cells_of(self._snapshot, "joint", self._groups)
 
-    def difference(
-        self,
-        name: str,
-        level: float = 0.95,
-        *,
-        label: Any = None,
-        labels: Any = None,
-        exclude: Any = None,
-        pos_label: Any = 1,
-        zero_division: float = 0.0,
-    ) -> Difference:
-        """B's value of a count-based metric minus A's, with fields `estimate`, `low`, `high` and `p_value`.
-
-        The interval is paired, and the test two-sided. The arguments are those of `Result.interval`.
-        """
-        options = Options(labels, exclude, pos_label, zero_division, label)
-        found = intervals.difference(self._a, self._b, self._joint, name, level, options)
-        for warning in few_rows_warnings(self._a, name, options):
-            warn(warning)
-        return found
+    def _difference(self, name: str, level: float, options: Options) -> differences.Difference:
+        return differences.paired(self._a, self._b, self._joint, name, level, options)
 
     def mcnemar(self) -> McNemar:
         """McNemar's exact test of equal accuracy, with fields `only_a`, `only_b` and `p_value`."""
+        if self._a.has_clusters or self._joint is None:
+            raise InputError('McNemar\'s test needs independent rows. With clusters=, use difference("accuracy").')
         if self._a.weighted:
             raise InputError(
                 "McNemar's test counts rows, so it can't use sample_weight. For repeated rows, pass counts=."
             )
-        (true, a, b), amounts = self._joint
-        only_a, only_b = int(amounts[(a == true) & (b != true)].sum()), int(amounts[(b == true) & (a != true)].sum())
+        only_a, only_b = differences.disagreements(self._joint)
         return McNemar(only_a, only_b, mcnemar_p_value(only_a, only_b) if self.n else math.nan)
 
-    def gains(self, limit: int = 10) -> list[Change]:
-        """The classes whose F1 rose most from A to B, with fields `label`, `a`, `b` and `change`."""
-        return [change for change in reversed(self._changes()) if change.change > 0][: whole_number(limit, "limit")]
-
-    def losses(self, limit: int = 10) -> list[Change]:
-        """The classes whose F1 fell most. See `gains`."""
-        return [change for change in self._changes() if change.change < 0][: whole_number(limit, "limit")]
-
-    def _changes(self) -> list[Change]:
-        scores = zip(self._a.labels, self.a.f1(None).tolist(), self.b.f1(None).tolist(), strict=True)
-        return sorted((Change(label, a, b, b - a) for label, a, b in scores), key=lambda entry: entry.change)
-
     def to_dict(self, *, exclude: Any = None) -> dict[str, Any]:
-        """Everything in a report, as JSON values. Under `sample_weight`, intervals and p-values are None."""
-        a, b = (summary.summarize(tables, exclude, slices=False) for tables in (self._a, self._b))
+        """Everything in a report, as JSON values. Intervals and p-values are None where there are none."""
+        return self._summary(exclude, None)
+
+    def _summary(self, exclude: Any, most: int | None) -> dict[str, Any]:
+        a, b = (summarize(tables, exclude, slices=False) for tables in (self._a, self._b))
         options = Options(exclude=a["excluded"] or None)
-        parts = summary.named_slices(self._a)
+        *own, (finest, groups, parts) = [(each, *self._slices(each, options, most)) for each in slicings(self._a)]
         few_rows = (
-            []
-            if self._a.weighted
-            else map(str, few_rows_warnings(self._a, "macro_f1", options, [part for _, part in parts]))
+            few_rows_warnings(self._a, "macro_f1", options, parts) if has_interval(self._a, "macro_f1", options) else ()
         )
-        support = dict(zip(self._a.labels, self.a.support.tolist(), strict=True))
         return {
             "n": self.n,
             "task": "comparison",
             "interval_level": 0.95,
-            **self._tests(_DIFFERENCES, options),
-            "classes": [
-                {
-                    "label": label,
-                    "support": support[label],
-                    **dict(zip(("f1_a", "f1_b", "change"), map(summary.number, values), strict=True)),
-                }
-                for label, *values in self._changes()
-            ],
-            "groups": [
-                {
-                    "key": key,
-                    "n": part.n,
-                    **ComparisonResult(self._snapshot, self._models, part.groups)._tests(_SLICE_DIFFERENCES, options),
-                }
-                for key, part in parts
-            ],
+            **self._tests(DIFFERENCES, options),
+            "classes": self._class_entries(),
+            "groups_by": [{"column": each.names[0], "count": len(each), "groups": entries} for each, entries, _ in own],
+            "group_count": len(finest),
+            "groups": groups,
             "a": a,
             "b": b,
-            "warnings": list(dict.fromkeys([*a["warnings"], *b["warnings"], *few_rows])),
+            "source": a["source"],
+            "gates": [],
+            "warnings": list(dict.fromkeys([*a["warnings"], *b["warnings"], *map(str, few_rows)])),
         }
 
-    def _tests(self, names: tuple[str, ...], options: Options) -> dict[str, Any]:
-        differences = {}
-        for name in names:
-            a, b = (model.metric(name, exclude=options.exclude) for model in (self.a, self.b))
-            found = Difference(b - a, math.nan, math.nan, math.nan)
-            if not self._a.weighted:
-                found = intervals.difference(self._a, self._b, self._joint, name, 0.95, options)
-            differences[name] = {
-                key: summary.number(value) for key, value in {"a": a, "b": b, **found._asdict()}.items()
+    def _slices(self, slicing: Slicing, options: Options, most: int | None) -> tuple[list[Any], list[ResultTables]]:
+        def changes() -> Any:
+            sides = (slicing, Slicing(self._b, slicing.names))
+            first, second = (side.each(lambda stack: evaluate(stack, "macro_f1", options)) for side in sides)
+            return second - first
+
+        places = shown(slicing, changes, most).tolist()
+        parts = list(map(slicing.part, places))
+        return [
+            {
+                "key": dict(zip(slicing.names, slicing.keys[place], strict=True)),
+                "n": part.n,
+                **self._part(part.groups)._tests(_SLICE_DIFFERENCES, options),
             }
-        test = [np.nan] * 3 if self._a.weighted else self.mcnemar()
+            for place, part in zip(places, parts, strict=True)
+        ], parts
+
+    def _tests(self, names: tuple[str, ...], options: Options) -> dict[str, Any]:
+        test = [np.nan] * 3 if self._a.weighted or self._a.has_clusters or self._joint is None else self.mcnemar()
         return {
-            "differences": differences,
-            "mcnemar": dict(zip(McNemar._fields, map(summary.number, test), strict=True)),
+            "differences": self._differences(names, options),
+            "mcnemar": dict(zip(McNemar._fields, map(number, test), strict=True)),
         }
 
     def __str__(self) -> str:
-        return lay_out(comparison_outline(self.to_dict(), ("A", "B")))
+        return lay_out(comparison_outline(self._summary(None, MAX_ROWS), ("A", "B")))
 
     def __repr__(self) -> str:
         return f"<ComparisonResult: {self.n:,} rows>"
 
 
 def comparison_result_of(state: State) -> ComparisonResult:
-    joint = Snapshot(state)
-    coords, amounts = joint.cells("joint")
-    settings = replace(state.settings, task=task_for(), confusion=True)
+    # Both models get the whole label axis, so that their places are those of the joint table.
+    with state.lock:
+        joint, whole = snapshot_of(state), state.view()
+        models = [(_entities if state.settings.spans else _labels)(state, whole, model) for model in (0, 1)]
+    return ComparisonResult(joint, (snapshot_of(models[0]), snapshot_of(models[1])))
 
-    def model(axis: int) -> Snapshot:
-        # Both models get the whole label axis, so that their places are those of the joint table.
-        pairs, counts = coords[[0, 1, axis]], State(settings)
-        shape = (len(joint.groups), len(joint.labels))
-        classes = margins(
-            pairs[1] + pairs[0] * shape[1], pairs[2] + pairs[0] * shape[1], amounts, shape[0] * shape[1]
-        )  # each group's classes apart
-        tables: dict[str, Table] = {
-            "totals": joint.dense("totals"),
-            "classes": np.stack(classes[:3], axis=-1).reshape(*shape, 3),
-            "pairs": Sparse.of(pairs, amounts),
-        }
-        counts.add(Tally(joint.labels, tables, list(joint.groups), joint.group_names, joint.weighted))
-        return Snapshot(counts)
 
-    return ComparisonResult(joint, (model(2), model(3)))
+def _labels(state: State, joint: Tally, model: int) -> State:
+    counts = State(replace(state.settings, task=task_for(), confusion=True))
+    coords, amounts = joint.tables["joint"].cells()  # type: ignore[union-attr]
+    (groups, true, pred), shape = coords[[0, 1, 2 + model]], (len(joint.groups), len(joint.labels))
+    classes = margins(true + groups * shape[1], pred + groups * shape[1], amounts, shape[0] * shape[1])
+    tables: dict[str, Table] = {
+        "totals": joint.tables["totals"],
+        "classes": np.stack(classes[:3], axis=-1).reshape(*shape, 3),
+        "pairs": Sparse.of([groups, true, pred], amounts),
+    }
+    counts.add(replace(joint, tables=tables))
+    return counts
+
+
+def _entities(state: State, both: Tally, model: int) -> State:
+    counts = State(replace(state.settings, task=task_for("spans")))
+    keys = [key[1:] if key[:1] in ((), (model,)) else None for key in both.groups]
+    counts.add(with_keys(both, keys, both.group_names[1:]))
+    return counts

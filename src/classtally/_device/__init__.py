@@ -7,6 +7,6 @@ which the host's kernels then count. A batch with a bad value is fetched again, 
 
 from classtally._device.counting import count_cells, count_labels
 from classtally._device.deciding import decide_cells, decide_labels
-from classtally._device.transfer import fetch_batch, is_in
+from classtally._device.transfer import fetch_batch, hold_batch, is_in
 
-__all__ = ["count_cells", "count_labels", "decide_cells", "decide_labels", "fetch_batch", "is_in"]
+__all__ = ["count_cells", "count_labels", "decide_cells", "decide_labels", "fetch_batch", "hold_batch", "is_in"]

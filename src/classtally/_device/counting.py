@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,19 +15,34 @@ from classtally._device.deciding import (
     field_of,
     first_hits,
     has_numbered_columns,
+    losses_of,
     predict,
+    probabilities,
     rows_at,
+    surprise,
 )
 from classtally._device.transfer import can_upload, chunks, is_torch, to_device
 from classtally._inputs.arrays import Array
 from classtally._inputs.batch import Batch
-from classtally._kernels.records import FN, FP, IGNORED, INVALID, ROWS, TP, UNJUDGED
+from classtally._kernels.records import FN, FP, IGNORED, INVALID, ROWS, TP, UNJUDGED, WEIGHTLESS
 from classtally._state.settings import Settings
 from classtally._state.sparse import Sparse, Table
 from classtally._state.tally import Tally
 
+NO_ROW = 2**62
 _MIN_ROWS = 4096  # fewer cross in less time than it takes to launch the counting
-_EPSILON = 2.0**-52
+
+
+class Counted:
+    """Counts that are still on their device. Those of batches with a bad value are left out."""
+
+    def __init__(self, tensors: list[Any], first_bad: Any, finish: Callable[[list[Array]], Tally]) -> None:
+        """`first_bad` is the first row with a bad value, or `NO_ROW`."""
+        self.tensors, self.first_bad, self.finish = tensors, first_bad, finish
+
+    def fetch(self) -> Tally | None:
+        first_bad, *arrays = transfer.fetch([self.first_bad, *self.tensors])
+        return self.finish(arrays) if first_bad.item() == NO_ROW else None
 
 
 class _Counter:
@@ -44,24 +60,27 @@ class _Counter:
             )
             for name, spec in self._specs.items()
         }
-        self._is_bad = batch.pred.new_zeros((), dtype=self.torch.bool)
+        self._first_bad, self._taken = batch.pred.new_full((), NO_ROW, dtype=self.torch.int64), 0
 
     def take(self, index: tuple[Any, ...], ignored: Any, is_bad: Any) -> None:
         """Begin a chunk, given the rows that `ignore` drops and those with a bad value."""
-        present = self.torch.ones_like(is_bad)
+        present, is_refused = self.torch.ones_like(is_bad), self.torch.zeros_like(is_bad)
         if self._mask is not None:
             mask = self._mask.reshape(self._batch.shape)[index].reshape(-1)
             present = mask == 1
-            self._is_bad |= (~present & (mask != 0)).any()
+            is_refused |= ~present & (mask != 0)
         weights = (
             None if self._weights is None else self._weights.reshape(self._batch.shape)[index].reshape(-1).double()
         )
         if weights is not None:
-            self._is_bad |= (present & ~((weights >= 0) & (weights < math.inf))).any()
+            is_refused |= present & ~((weights >= 0) & (weights < math.inf))
+            self._tables["totals"][WEIGHTLESS] += (present & (weights == 0)).sum()
             present = present & (weights > 0)
         self.kept = present & ~ignored
         self.amounts = self.kept.long() if weights is None else weights.where(self.kept, 0.0)
-        self._is_bad |= (is_bad & self.kept).any()
+        is_any, row = (is_refused | (is_bad & self.kept)).byte().max(0)
+        self._first_bad = self._first_bad.minimum((row + self._taken).where(is_any > 0, NO_ROW))
+        self._taken += len(is_bad)
         self._tables["totals"][ROWS] += self.kept.sum()
         self._tables["totals"][IGNORED] += (present & ignored).sum()
 
@@ -94,14 +113,18 @@ class _Counter:
         losses = self.torch.stack([log_loss, squared], 1)
         self.add("losses", self.torch.arange(2, device=losses.device).expand(losses.shape), losses)
 
-    def fetch(self, *more: Any) -> tuple[dict[str, Table], list[Array]] | None:
-        is_bad, *arrays = transfer.fetch([self._is_bad, *self._tables.values(), *more])
-        specs = self._specs.items()
-        tables: dict[str, Table] = {name: arrays.pop(0).reshape(spec.shape(1, self._labels)) for name, spec in specs}
-        return None if is_bad.any() else (tables, arrays)
+    def counted(self, finish: Callable[..., Tally], *more: Any) -> Counted:
+        """`finish` makes a tally of the tables, and of `more`."""
+        shapes = {name: spec.shape(1, self._labels) for name, spec in self._specs.items()}
+
+        def finish_tables(arrays: list[Array]) -> Tally:
+            tables = {name: array.reshape(shape) for (name, shape), array in zip(shapes.items(), arrays, strict=False)}
+            return finish(tables, *arrays[len(shapes) :])
+
+        return Counted([*self._tables.values(), *more], self._first_bad, finish_tables)
 
 
-def _can_count(settings: Settings, batch: Batch, labels: int, crossing: int) -> bool:
+def _can_count(settings: Settings, batch: Batch, labels: int, crossing: int | None) -> bool:
     mask, weights, counts, groups = batch.options
     if (
         counts is not None
@@ -109,75 +132,71 @@ def _can_count(settings: Settings, batch: Batch, labels: int, crossing: int) -> 
         or not (is_torch(batch.pred) and can_upload(batch.true, mask, weights, batch.hidden))
     ):
         return False
-    if batch.pred.device.type == "mps" and (weights is not None or settings.bins is not None):  # it has no float64
+    if batch.pred.device.type == "mps" and (weights is not None or settings.needs_probabilities):  # it has no float64
         return False
-    return _is_worth_it(settings, batch, labels, crossing)
+    return crossing is None or _is_worth_it(settings, batch, labels, crossing)
 
 
 def _is_worth_it(settings: Settings, batch: Batch, labels: int, crossing: int) -> bool:
     """Whether the tables are smaller than the `crossing` numbers that would be fetched otherwise."""
     cells = sum(math.prod(spec.shape(1, labels)) for name, spec in settings.tables.items() if name != "samples")
-    return batch.size >= _MIN_ROWS and 8 * cells < crossing
+    return (batch.size >= _MIN_ROWS or crossing > 2**20) and 8 * cells < crossing
 
 
-def _surprise(likelihoods: Any) -> Any:
-    return -likelihoods.clamp(_EPSILON, 1 - _EPSILON).log()
-
-
-def count_labels(settings: Settings, batch: Batch) -> Tally | None:
+def count_labels(settings: Settings, batch: Batch, is_deferred: bool) -> Counted | None:
     width = max(2, batch.width) if batch.width else 0 if settings.labels is None else len(settings.labels)
-    crossing = batch.size * (1 if settings.bins is None else width)
-    if not (width and has_numbered_columns(settings) and _can_count(settings, batch, width + 1, crossing)):
+    crossing = None if is_deferred else batch.size * (1 if settings.bins is None else width)
+    ignored = [label for label in settings.ignore if isinstance(label, int)]
+    labels = [*range(width), *(label for label in ignored if label not in range(width))]
+    if not (width and has_numbered_columns(settings) and _can_count(settings, batch, len(labels), crossing)):
         return None
-    counter, ignore = _Counter(settings, batch, width + 1), settings.ignore
+    counter = _Counter(settings, batch, len(labels))
     torch = counter.torch
 
     def slots(values: Any) -> tuple[Any, Any]:
-        """And whether each is the ignored label, whose slot follows the classes unless it is one of them."""
-        found, is_ignored = values.long(), equals(values, ignore) if isinstance(ignore, int) else values != values
+        """And whether each is ignored. The slots of ignored labels follow the classes, unless they are among those."""
+        found, is_ignored = values.long(), torch.zeros_like(values, dtype=torch.bool)
         found = found.where((found == values) & (found >= 0) & (found < width), -1)
-        is_ignored &= values == values
-        return found if ignore in range(width) else found.masked_fill(is_ignored, width), is_ignored
+        for label in ignored:
+            is_ignored |= (is_this := equals(values, label))
+            found.masked_fill_(is_this, labels.index(label))
+        return found, is_ignored
 
     for _, index in chunks(batch, bytes_a_row(settings, batch)):
-        true, ignored = slots(counter.true.reshape(batch.shape)[index].reshape(-1))
+        true, is_ignored = slots(counter.true.reshape(batch.shape)[index].reshape(-1))
         if batch.width:
             pred = predict(settings, batch, scores := rows_at(batch, batch.pred, index))
         else:
             pred = slots(batch.pred.detach().reshape(batch.shape)[index].reshape(-1))[0]
-        counter.take(index, ignored, (true < 0) | (pred < 0))
+        counter.take(index, is_ignored, (true < 0) | (pred < 0))
         true, pred = true.clamp(min=0), pred.clamp(min=0)
         is_right = true == pred
         counter.add("classes", 3 * true + field_of(torch.ones_like(is_right), is_right))
         counter.add("classes", 3 * pred + FP, ~is_right)
         if settings.confusion:
-            counter.add("pairs", true * (width + 1) + pred)
+            counter.add("pairs", true * len(labels) + pred)
         if settings.top_k:
             counter.add("ranks", first_hits(settings, scores, true, pred))
+        if settings.needs_probabilities:
+            counter.add_losses(*losses_of(chances := probabilities(batch, scores), true))
         if settings.bins is not None:
-            chances = scores.double()
-            if batch.is_logits and batch.width > 1:
-                top = chances.amax(1, keepdim=True)
-                chances = (chances - top).masked_fill_(chances == top, 0).softmax(1)  # infinite maxima share the mass
-            elif batch.width == 1:
-                chances = chances.sigmoid() if batch.is_logits else chances
-                chances = torch.hstack([1 - chances, chances])
             columns = torch.arange(width, device=chances.device)
-            is_true = columns == true[:, None]
-            counter.add_bins(("bins", "bin_sums"), columns, chances.contiguous(), is_true)
-            counter.add_losses(_surprise((chances * is_true).sum(1)), (chances - is_true.double()).square_().sum(1))
+            counter.add_bins(("bins", "bin_sums"), columns, chances.contiguous(), columns == true[:, None])
             if width > 2:
                 counter.add_bins(("confidence", "confidence_sums"), 0, chances.amax(1), is_right)
-    if (fetched := counter.fetch()) is None:
-        return None
-    is_seen = np.asarray(fetched[0]["classes"])[0].any(axis=1)
-    is_seen[:width] |= settings.labels is not None or settings.bins is not None
-    tally = _tally(batch, [*range(width), ignore], fetched[0], None if settings.bins is None else width)
-    return tally.restricted(settings.tables, labels=is_seen, groups=np.ones(1, bool)) if tally.rows else tally
+    is_weighted = batch.options.weights is not None
+
+    def finish(tables: dict[str, Table]) -> Tally:
+        is_seen = np.asarray(tables["classes"])[0].any(axis=1)
+        is_seen[:width] |= settings.labels is not None or settings.needs_probabilities
+        tally = _tally(labels, tables, is_weighted, width if settings.needs_probabilities else None)
+        return tally.restricted(settings.tables, labels=is_seen, groups=np.ones(1, bool)) if tally.rows else tally
+
+    return counter.counted(finish)
 
 
-def count_cells(settings: Settings, batch: Batch) -> Tally | None:
-    width, is_binned = batch.width, settings.bins is not None
+def count_cells(settings: Settings, batch: Batch) -> Counted | None:
+    width, is_binned = batch.width, settings.needs_probabilities
     if not _can_count(settings, batch, width, batch.size * (width if is_binned else width - 12)):
         return None  # three numbers a row cross in any case
     counter, hidden = _Counter(settings, batch, width), to_device(batch.hidden, batch.pred)
@@ -197,25 +216,22 @@ def count_cells(settings: Settings, batch: Batch) -> Tally | None:
                 fields != UNJUDGED,
             )
             chances = (chances.sigmoid() if batch.is_logits else chances).contiguous()
-            counter.add_bins(("bins", "bin_sums"), columns, chances, is_true, judged)
+            if settings.bins is not None:
+                counter.add_bins(("bins", "bin_sums"), columns, chances, is_true, judged)
             likelihoods = chances.where(is_true, 1 - chances)
             squared = (chances - is_true.double()).square_()
-            counter.add_losses(_surprise(likelihoods).where(judged, 0.0).sum(1), squared.where(judged, 0.0).sum(1))
-    if (fetched := counter.fetch(samples, *([] if weights is None else [weights.double()]))) is None:
-        return None
-    tables, (counts, *amounts) = fetched
-    kept = np.flatnonzero(counts[0] >= 0)
-    tables["samples"] = Sparse.of(
-        [np.zeros_like(kept), *counts[:, kept]], *(array.reshape(-1)[kept] for array in amounts)
-    )
-    return _tally(
-        batch,
-        range(width) if settings.labels is None else settings.labels,
-        tables,
-        width if settings.labels is None else None,
-    )
+            counter.add_losses(surprise(likelihoods).where(judged, 0.0).sum(1), squared.where(judged, 0.0).sum(1))
+
+    def finish(tables: dict[str, Table], counts: Array, *amounts: Array) -> Tally:
+        kept = np.flatnonzero(counts[0] >= 0)
+        cells = [np.zeros_like(kept), *counts[:, kept]]
+        tables["samples"] = Sparse.of(cells, *(array.reshape(-1)[kept] for array in amounts))
+        labels = range(width) if settings.labels is None else settings.labels
+        return _tally(labels, tables, bool(amounts), width if settings.labels is None else None)
+
+    return counter.counted(finish, samples, *([] if weights is None else [weights.double()]))
 
 
-def _tally(batch: Batch, labels: Any, tables: dict[str, Table], columns: int | None) -> Tally:
-    tally = Tally(labels, tables, weighted=batch.options.weights is not None, columns=columns)
+def _tally(labels: Any, tables: dict[str, Table], is_weighted: bool, columns: int | None) -> Tally:
+    tally = Tally(labels, tables, weighted=is_weighted, columns=columns)
     return tally if tally.rows else Tally((), {"totals": tables["totals"]})

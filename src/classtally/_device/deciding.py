@@ -9,8 +9,10 @@ from classtally._device.transfer import can_upload, chunks, is_torch, to_device
 from classtally._inputs import arrays
 from classtally._inputs.batch import Batch
 from classtally._inputs.scores import cuts_of, limits_of
-from classtally._kernels.records import FN, FP, INVALID, TN, TP, UNJUDGED
+from classtally._kernels.records import FN, FP, INVALID, TN, TP, UNJUDGED, Decisions
 from classtally._state.settings import Settings
+
+_EPSILON = 2.0**-52
 
 
 def field_of(is_true: Any, is_predicted: Any) -> Any:
@@ -23,49 +25,81 @@ def has_numbered_columns(settings: Settings) -> bool:
     return settings.labels is None or isinstance(settings.labels, range)
 
 
-def decide_labels(settings: Settings, batch: Batch) -> list[Any] | None:
-    """The `pred` and `hits` of `Decisions`, in narrow types; None if the host needs the scores themselves."""
+def decide_labels(settings: Settings, batch: Batch) -> Decisions | None:
+    """In narrow types; None if the host needs the scores themselves."""
     scores = batch.pred
     if not batch.width or settings.bins is not None or not arrays.on_device(scores):
         return None
     if not is_torch(scores):  # JAX and CuPy have NumPy's methods; they fuse or stream these steps themselves
-        is_enough = hasattr(scores, "argmax") and not settings.top_k
-        return (
-            [predict(settings, batch, scores if batch.class_axis is not None else scores[..., None]), None]
-            if is_enough
-            else None
-        )
-    if settings.top_k and not (has_numbered_columns(settings) and can_upload(batch.true)):
+        if settings.needs_scores or not hasattr(scores, "argmax"):
+            return None
+        return Decisions(predict(settings, batch, scores if batch.class_axis is not None else scores[..., None]))
+    if settings.needs_scores and not (has_numbered_columns(settings) and can_upload(batch.true)):
         return None
     torch = sys.modules["torch"]
     pred = scores.new_empty(batch.size, dtype=torch.int8 if batch.width < 128 else torch.int32)
-    hits, true = None, None
-    if settings.top_k:
-        hits = scores.new_empty(batch.size, dtype=torch.int8 if len(settings.top_k) < 128 else torch.int32)
-        true = to_device(batch.true, scores).reshape(batch.shape)
+    true: Any = to_device(batch.true, scores).reshape(batch.shape) if settings.needs_scores else None
+    narrow = torch.int8 if len(settings.top_k) < 128 else torch.int32
+    hits = scores.new_empty(batch.size, dtype=narrow) if settings.top_k else None
+    losses = scores.new_empty((2, batch.size), dtype=_widest(scores)) if settings.loss else None
     for rows, index in chunks(batch, bytes_a_row(settings, batch)):
         chunk = rows_at(batch, scores, index)
         pred[rows] = found = predict(settings, batch, chunk)
-        if hits is not None and true is not None:
+        if hits is not None:
             hits[rows] = first_hits(settings, chunk, true[index].reshape(-1).long(), found)
-    return [pred, hits]
+        if losses is not None:
+            losses[:, rows] = torch.stack(losses_of(probabilities(batch, chunk), true[index].reshape(-1).long()))
+    return Decisions(pred, hits, None, None, losses)
 
 
-def decide_cells(settings: Settings, batch: Batch) -> list[Any] | None:
+def decide_cells(settings: Settings, batch: Batch) -> Decisions | None:
     """The field of every cell; None if the host needs the scores themselves."""
-    if settings.bins is not None or not (is_torch(batch.pred) and can_upload(batch.true, batch.hidden)):
+    if settings.needs_probabilities or not (is_torch(batch.pred) and can_upload(batch.true, batch.hidden)):
         return None
     fields = batch.pred.new_empty((batch.size, batch.width), dtype=sys.modules["torch"].uint8)
     true, hidden = to_device(batch.true, batch.pred), to_device(batch.hidden, batch.pred)
     for rows, index in chunks(batch, bytes_a_row(settings, batch)):
         fields[rows] = compare(settings, batch, true, hidden, index)
-    return [fields.reshape(-1)]
+    return Decisions(fields.reshape(-1))
+
+
+def _widest(tensor: Any) -> Any:
+    return getattr(sys.modules["torch"], "float32" if tensor.device.type == "mps" else "float64")
+
+
+def probabilities(batch: Batch, scores: Any) -> Any:
+    """Of each class, for one true label a row."""
+    chances = scores.to(_widest(scores))
+    if batch.width == 1:
+        chances = chances.sigmoid() if batch.is_logits else chances
+        return sys.modules["torch"].hstack([1 - chances, chances])
+    if batch.is_logits:
+        top = chances.amax(1, keepdim=True)
+        return (chances - top).masked_fill_(chances == top, 0).softmax(1)  # infinite maxima share the mass
+    return chances
+
+
+def surprise(likelihoods: Any) -> Any:
+    return -likelihoods.clamp(_EPSILON, 1 - _EPSILON).log()
+
+
+def losses_of(chances: Any, true: Any) -> tuple[Any, Any]:
+    """Each row's log loss and squared error."""
+    column = true.clamp(0, chances.shape[1] - 1)[:, None]
+    own = chances.gather(1, column)
+    return surprise(own[:, 0]), chances.scatter(1, column, own - 1).square_().sum(1)
 
 
 def bytes_a_row(settings: Settings, batch: Batch) -> int:
     """A bound on the temporaries."""
     a_cell = (
-        112 if settings.bins is not None else 40 if not settings.task.has_one_label else 24 if settings.top_k else 8
+        112
+        if settings.bins is not None
+        else 40
+        if settings.loss or not settings.task.has_one_label
+        else 24
+        if settings.top_k
+        else 8
     )
     return 160 + a_cell * max(2, batch.width)
 
@@ -80,7 +114,14 @@ def predict(settings: Settings, batch: Batch, scores: Any) -> Any:
     least, most = (
         (scores.amin(-1), scores.amax(-1)) if is_tensor else (scores.min(-1), scores.max(-1))
     )  # both pass NaN on
-    found = scores.argmax(-1) if batch.width > 1 else _exceeds(settings, batch, scores)[..., 0]
+    if batch.width > 2 or (batch.width == 2 and settings.threshold == 0.5):
+        found = scores.argmax(-1)
+    elif batch.width == 2 and batch.is_logits:
+        wide = scores.to(_widest(scores)) if is_tensor else scores.astype("float32")
+        gaps = wide[..., 1:] - wide[..., :1]
+        found = (_exceeds(settings, batch, gaps) | ((gaps != gaps) & (settings.threshold < 0.5)))[..., 0]  # type: ignore[operator]
+    else:
+        found = _exceeds(settings, batch, scores)[..., -1]
     return (found + 1) * ((least >= low) & (most <= high)) - 1
 
 
@@ -88,7 +129,7 @@ def first_hits(settings: Settings, scores: Any, true: Any, pred: Any) -> Any:
     """The place of the first of `top_k` that each row hits. Of tied columns the lowest comes first."""
     torch, width = sys.modules["torch"], scores.shape[1]
     ranks = (true != pred).int()
-    if width > 1:
+    if width > 2:
         column = true.clamp(0, width - 1)[:, None]
         own, before = scores.gather(1, column), torch.arange(width, device=scores.device) < column
         ranks = ((scores > own) | ((scores == own) & before)).sum(1, dtype=torch.int32)
@@ -104,8 +145,9 @@ def compare(settings: Settings, batch: Batch, true: Any, hidden: Any, index: tup
         low, high = limits_of(batch.is_logits)
         said, is_valid = _exceeds(settings, batch, pred), (pred >= low) & (pred <= high)
     fields = field_of(true == 1, said).masked_fill_(~(is_valid & ((true == 0) | (true == 1))), INVALID)
-    if isinstance(settings.ignore, int):
-        fields.masked_fill_(equals(true, settings.ignore), UNJUDGED)
+    for label in settings.ignore:
+        if isinstance(label, int):
+            fields.masked_fill_(equals(true, label), UNJUDGED)
     return fields if hidden is None else fields.masked_fill_(rows_at(batch, hidden, index), UNJUDGED)
 
 

@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 
 from classtally._inputs import arrays
-from classtally._inputs.arrays import Array, Shape, as_numbers, library_of, widened
+from classtally._inputs.arrays import Array, Shape, as_numbers, dense_tensor, library_of, widened
 from classtally._inputs.batch import Batch
+from classtally._inputs.coded import Coded, LazyColumn
+from classtally._inputs.row_options import buckets_of
 from classtally._kernels.records import Decisions, RowOptions
+from classtally._state.tally import CLUSTER
 
 _MIN_CHUNK_BYTES = 2**22  # below this, launching more operations costs more than the memory is worth
 
@@ -43,26 +46,59 @@ def fetch(tensors: Sequence[Any]) -> list[Array]:
     queued = sorted((place for place, tensor in enumerate(moved) if is_torch(tensor)), key=lambda p: moved[p].numel())
     last = {moved[place].device: place for place in queued}  # the largest, as an empty copy would wait for nothing
     for place in queued:
-        moved[place] = moved[place].detach().to("cpu", non_blocking=place != last[moved[place].device])
+        moved[place] = dense_tensor(moved[place]).detach().to("cpu", non_blocking=place != last[moved[place].device])
     return [as_numbers(tensor, "A tensor")[0] for tensor in moved]
 
 
-def fetch_batch(batch: Batch, decided: Sequence[Any] | None) -> Batch:
+def fetch_batch(batch: Batch, decided: Decisions | None) -> Batch:
     """The batch in host memory. If it is `decided`, its scores stay where they are; multilabel, the truth too."""
-    columns = [*_columns(batch), *(decided or ())]
-    staying = () if decided is None else (1,) if len(decided) == 2 else (0, 1, 3)
+    moved = _fetched(batch, decided)
+    if moved.decided is not None and moved.decided.hits is not None:
+        moved.decided = moved.decided._replace(hits=moved.decided.hits.astype(np.int32))
+    if moved.decided is not None and moved.decided.losses is not None:
+        moved.decided = moved.decided._replace(losses=moved.decided.losses.astype(np.float64))
+    if CLUSTER in batch.group_names and arrays.on_device(_columns(batch)[-1]):  # so it isn't hashed yet
+        groups = moved.options.groups
+        groups = [*groups[:-1], buckets_of(groups[-1])] if type(groups) is list else buckets_of(groups)
+        moved.options = moved.options._replace(groups=groups)
+    return moved
+
+
+def hold_batch(batch: Batch, decided: Decisions | None) -> Batch:
+    """A copy for `fetch_batch` to take later, without the scores if it is `decided`. The user may reuse buffers."""
+
+    def copy(value: Any) -> Any:
+        if isinstance(value, LazyColumn):
+            coded = value.read(0, math.prod(value.shape))
+            return replace(Coded(coded.codes.copy(), coded.values).as_column(), shape=value.shape)
+        return value.detach().clone() if is_torch(value) else value.copy() if hasattr(value, "copy") else value
+
+    columns = [
+        None if place in _staying(batch, decided) else copy(value) for place, value in enumerate(_columns(batch))
+    ]
+    return _with_columns(batch, columns, decided)
+
+
+def _staying(batch: Batch, decided: Decisions | None) -> tuple[int, ...]:
+    """The places in `_columns` of what the host has no use for. Multilabel cells are decided as bytes."""
+    return () if decided is None else (0, 1, 3) if str(decided.pred.dtype).endswith("uint8") else (1,)
+
+
+def _fetched(batch: Batch, decided: Decisions | None) -> Batch:
+    columns, staying = [*_columns(batch), *(decided or ())], _staying(batch, decided)
     places = [
         p for p, value in enumerate(columns) if value is not None and p not in staying and arrays.on_device(value)
     ]
     for place, array in zip(places, fetch([columns[place] for place in places]), strict=True):
         columns[place] = array
     found = [columns.pop() for _ in decided or ()][::-1]
+    return _with_columns(batch, columns, Decisions(*found) if found else None)
+
+
+def _with_columns(batch: Batch, columns: list[Any], decided: Decisions | None) -> Batch:
     true, pred, other, hidden, mask, weights, counts, *groups = columns
     options = RowOptions(mask, weights, counts, groups if len(groups) > 1 or not _is_array(groups[0]) else groups[0])
-    fetched = replace(batch, true=true, pred=pred, other=other, hidden=hidden, options=options)
-    if found:
-        fetched.decided = Decisions(found[0], *(hits if hits is None else hits.astype(np.int32) for hits in found[1:]))
-    return fetched
+    return replace(batch, true=true, pred=pred, other=other, hidden=hidden, options=options, decided=decided)
 
 
 def _is_array(value: Any) -> bool:

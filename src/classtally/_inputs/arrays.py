@@ -39,7 +39,9 @@ def on_device(value: Any) -> bool:
         return False
     if hasattr(value, "devices"):  # JAX, whose sharded arrays have no single DLPack device
         return any(device.platform != "cpu" for device in value.devices())
-    return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] not in _HOST_DEVICES
+    # TensorFlow's tensors have no methods to compute with, and NumPy fetches them.
+    is_array = hasattr(value, "__dlpack_device__") and hasattr(value, "reshape")
+    return is_array and value.__dlpack_device__()[0] not in _HOST_DEVICES
 
 
 def library_of(value: object) -> str:
@@ -73,12 +75,24 @@ def as_array(value: Any, name: str) -> Array:
     return array
 
 
+def dense_tensor(tensor: Any) -> Any:
+    if type(tensor).__name__ == "DTensor":
+        raise InputError(
+            "A DTensor is spread over ranks. Pass its to_local() and merge the ranks that have different rows; "
+            "if its classes are split, pass its full_tensor()."
+        )
+    if tensor.is_nested:
+        raise InputError("A nested tensor has rows of different lengths. Pass its values(), or pad it and pass mask=.")
+    return tensor if tensor.layout == sys.modules["torch"].strided else tensor.to_dense()
+
+
 def _tensor_as_array(tensor: Any) -> Array:
     global _tensor_type, _view_tensor
     torch = sys.modules["torch"]
     if _tensor_type is None:
         _view_tensor = viewer_for(torch.Tensor) or (lambda other: _tensor_as_array(other) if other.is_cpu else None)
         _tensor_type = torch.Tensor
+    tensor = dense_tensor(tensor)
     if tensor.dtype == torch.bfloat16:
         return tensor.detach().view(torch.int16).numpy(force=True).view(BFLOAT16)
     return (tensor.float() if tensor.is_floating_point() and tensor.element_size() < 2 else tensor).numpy(force=True)

@@ -1,8 +1,6 @@
 """The arguments of an update in one record, with their shapes checked. Values are checked as they are counted."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,20 +8,16 @@ import numpy as np
 from classtally._inputs.arrays import (
     Array,
     Shape,
-    as_numbers,
     flat,
-    library_of,
-    on_device,
-    plain,
     position_of,
-    require_shape,
     widened,
 )
 from classtally._inputs.coded import Coded, Judged, LazyColumn
-from classtally._inputs.columns import as_column, read_array
+from classtally._inputs.columns import read_array
 from classtally._kernels.records import Decisions, RowOptions
-from classtally._support.errors import InputError, Position
-from classtally._support.labels import Invalid, judge_all
+from classtally._state.origin import LABELS, UNKNOWN, Origin
+from classtally._support.errors import Position
+from classtally._support.labels import Invalid, Label, judge_all
 
 NO_OPTIONS = RowOptions()
 PLAIN_GROUPS = ("group",)
@@ -50,6 +44,10 @@ class Batch:
     hidden: Any = None  # multilabel cells that a mask leaves out
     decided: Decisions | None = None
     members: Any = None  # the `LabelSets` of a chunk's cells, if rows don't all have the same
+    sentences: Any = None  # if the rows are `Sentences`; `true`, `pred` and `hidden` then hold their tokens
+    tokens: Any = None  # and those as a batch of their own
+    frame: tuple[Label, ...] | None = None  # the names of the columns, if the labels are only their numbers
+    unused: str = ""  # what the user should hear about an argument
     allows_mixed: bool = False  # in a log, each value is judged alone
 
     @property
@@ -73,42 +71,24 @@ class Batch:
             chunk.options = self.options._replace(groups=read_groups(self.options.groups, start, stop))
         if self.decided is not None:
             cells = slice(start * cells_a_row, stop * cells_a_row)
-            chunk.decided = Decisions(*(None if part is None else part.reshape(-1)[cells] for part in self.decided))
+            pred, hits, _, _, losses = self.decided
+            own = None if losses is None else np.ascontiguousarray(losses[:, cells])
+            chunk.decided = Decisions(pred.reshape(-1)[cells], None if hits is None else hits[cells], None, None, own)
         return chunk
+
+    def origin(self) -> Origin:
+        """What a state records of the containers."""
+        groups = self.options.groups
+        columns = dict(zip(self.group_names, groups if type(groups) is list else [groups], strict=False))
+        booleans = frozenset(
+            name
+            for name, column in (columns | ({} if self.width else {LABELS: self.true})).items()
+            if getattr(column, "is_boolean", False) or str(getattr(column, "dtype", "")).endswith("bool")
+        )
+        return Origin(booleans=booleans, frame=self.frame) if booleans or self.frame else UNKNOWN
 
     def with_options(self, **options: Any) -> "Batch":
         return replace(self, options=self.options._replace(**options))
-
-
-def add_options(batch: Batch, hidden: list[Array], sample_weight: Any, counts: Any, mask: Any, groups: Any) -> Batch:
-    """Give a new batch the keyword arguments of its update. `hidden` rows are masked out."""
-    if sample_weight is not None:
-        sample_weight = _numbers(batch, sample_weight, "sample_weight", hidden)
-    if counts is not None:
-        counts = _numbers(batch, counts, "counts", hidden)
-    if mask is not None:
-        mask = _numbers(batch, mask, "mask", hidden)
-    if groups is not None:
-        groups = _groups(batch, groups, hidden)
-    if hidden:
-        kept = [~masked.reshape(-1) for masked in hidden]
-        mask = reduce(
-            np.logical_and, kept if mask is None else [*kept, as_mask(as_numbers(mask, "mask")[0]).reshape(-1)]
-        )
-    batch.options = tuple.__new__(RowOptions, (mask, sample_weight, counts, groups))  # a third of the usual call's time
-    return batch
-
-
-def _numbers(batch: Batch, value: Any, name: str, hidden: list[Array]) -> Any:
-    array = plain(value)
-    if array is None and on_device(value):
-        array, batch.is_plain = value, False
-    elif array is None:
-        array, masked = as_numbers(value, name)
-        hidden += [] if masked is None else [masked]
-    if array.shape != batch.shape:
-        require_shape(name, array.shape, batch.shape, "the rows have shape")
-    return array
 
 
 def as_mask(values: Array, first: int = 0, shape: Shape | None = None) -> Array:
@@ -121,27 +101,6 @@ def as_mask(values: Array, first: int = 0, shape: Shape | None = None) -> Array:
         invalid = Invalid(values.flat[row].item(), "", "Pass True or 1 to keep a row, and False or 0 to drop it")
         raise invalid.error("mask", position_of(first + row, shape or values.shape))
     return np.asarray(values == 1)
-
-
-def _groups(batch: Batch, groups: Any, hidden: list[Array]) -> Any:
-    if (array := plain(groups)) is not None and array.shape == batch.shape:
-        batch.group_names = PLAIN_GROUPS
-        return array
-    if library_of(groups) and hasattr(groups, "columns"):
-        groups = {name: groups[name] for name in getattr(groups, "column_names", groups.columns)}
-    elif isinstance(groups, list) and groups and isinstance(groups[0], tuple) and len(batch.shape) == 1:
-        if any(not isinstance(key, tuple) or len(key) != len(groups[0]) for key in groups):
-            raise InputError("The tuples in groups differ in length. Give every key the same parts.")
-        groups = {f"group{part}": keys for part, keys in enumerate(zip(*groups, strict=True), 1)}
-    named = groups if isinstance(groups, Mapping) else {PLAIN_GROUPS[0]: groups}
-    batch.group_names, columns = tuple(map(str, named)), []
-    for place, keys in enumerate(named.values()):
-        columns.append(as_column(keys, argument := group_argument(batch, place), hidden))
-        require_shape(argument, columns[-1].shape, batch.shape, "the rows have shape")
-    if len(columns) == 1 and isinstance(columns[0], np.ndarray):
-        return columns[0]
-    batch.is_plain &= not columns
-    return columns or None
 
 
 def group_argument(batch: Batch, place: int) -> str:
@@ -182,7 +141,7 @@ def read_groups(columns: list[Any], first: int, last: int) -> Coded:
     for column in columns:
         coded = coded_rows(column, first, last, last)
         part, values = coded.used() if coded.values is None or len(columns) > 1 else coded
-        parts = [_key_part(value) if isinstance(value, Invalid) else value for value in judge_all(values or ())]
+        parts = [key_part(value) if isinstance(value, Invalid) else value for value in judge_all(values or ())]
         if not keys:
             codes, keys = part, [(value,) for value in parts]
         else:
@@ -191,7 +150,7 @@ def read_groups(columns: list[Any], first: int, last: int) -> Coded:
     return Coded(codes, keys)
 
 
-def _key_part(invalid: Invalid) -> Invalid | None:
+def key_part(invalid: Invalid) -> Invalid | None:
     if invalid.kind == "missing":
         return None  # rows without a key are a slice worth seeing
     if isinstance(invalid.value, str):

@@ -39,6 +39,10 @@ class Coded(NamedTuple):
             return np.asarray(self.codes == label) if isinstance(label, int) else np.zeros(len(self.codes), bool)
         return np.array([value == label for value in judge_all(self.values)], bool)[self.codes]
 
+    def is_among(self, labels: Sequence[Label]) -> NDArray[np.bool_] | None:
+        """None if there are no labels."""
+        return np.logical_or.reduce(list(map(self.equals, labels))) if labels else None
+
     def used(self) -> tuple[Array, list[Any]]:
         """Codes from 0 up, and only the values that some row holds."""
         low, high = (int(self.codes.min()), int(self.codes.max())) if len(self.codes) else (0, -1)
@@ -62,6 +66,7 @@ class LazyColumn:
     shape: Shape
     read: Callable[[int, int], Coded]
     needs_gil: bool = False
+    is_boolean: bool = False
 
 
 def broken_codes() -> InputError:

@@ -21,6 +21,17 @@ def as_column(value: Any, name: str, hidden: list[Array]) -> Any:
     """An array that kernels can read, a `LazyColumn`, or a tensor on a device. A masked array's mask joins `hidden`."""
     if isinstance(value, LazyColumn) or on_device(value):
         return value
+    column = _column(value, name, hidden)
+    if isinstance(column, LazyColumn):
+        first = value[0] if isinstance(value, list | tuple) and value else None
+        kind = getattr(value, "dtype", getattr(value, "type", type(first).__name__))
+        if str(kind) == "object" and 0 not in column.shape:
+            kind = type(np.asarray(value).flat[0]).__name__
+        column.is_boolean = str(kind).lower().startswith("bool")
+    return column
+
+
+def _column(value: Any, name: str, hidden: list[Array]) -> Any:
     library = library_of(value)
     if library == "pyarrow" and hasattr(value, "null_count"):
         return arrow_column(value)
@@ -45,12 +56,16 @@ def _list_column(rows: Sequence[Any], name: str) -> Array | LazyColumn:
     if rows and (isinstance(rows[0], list | tuple) or np.ndim(rows[0])):
         if len({len(row) if hasattr(row, "__len__") else -1 for row in rows}) > 1:
             raise InputError(
-                f"The rows of {name} differ in length. Flatten sequences of labels into one list; "
-                "for several labels a row, use multilabel=True."
+                f"The rows of {name} differ in length. For the tags of sentences, set spans=True, or to score "
+                "tokens, join them into one list. For sets of labels, set multilabel=True."
             )
         # As objects, since NumPy would turn the 1 of [1, "a"] into "1".
         nested = [row.tolist() if hasattr(row, "tolist") else row for row in rows]
         return _array_column(np.array(nested, object))
+    return objects_column(rows)
+
+
+def objects_column(rows: Sequence[Any]) -> LazyColumn:
     return LazyColumn((len(rows),), lambda start, stop: _read_objects(rows[start:stop]), needs_gil=True)
 
 

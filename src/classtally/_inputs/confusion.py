@@ -15,6 +15,9 @@ def read_confusion(matrix: Any, labels: Any, rows: str) -> tuple[Any, list[LazyC
     """The labels to declare, the true and predicted label of each occupied cell, and its count."""
     if rows not in ("true", "predicted"):
         raise InputError(f'rows is {quote(rows)}. Pass "true" or "predicted", whichever the rows stand for.')
+    if library_of(matrix) == "pandas" and matrix.ndim == 2 and isinstance(labels, list | tuple | dict):
+        order = list(labels)
+        matrix = matrix.loc[order, order] if set(matrix.index) == set(matrix.columns) == set(order) else matrix
     counts = widened(as_numbers(matrix.toarray() if library_of(matrix) == "scipy" else matrix, "matrix")[0])
     axes: Any = None
     if library_of(matrix) == "pandas" and counts.ndim == 2 and labels is None:

@@ -1,6 +1,7 @@
 """Numbering distinct byte strings, over one column or many."""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Vocabulary:
     def number(self, data: Array, starts: Array, ends: Array) -> Array:
         """The codes of the strings `data[starts[i]:ends[i]]`."""
         codes, row = np.empty(len(starts), np.int32), 0
-        spans = (starts, ends, None, None) if starts.dtype == np.int32 else (None, None, starts, ends)
+        spans: Any = (starts, ends, None, None) if starts.dtype == np.int32 else (None, None, starts, ends)
         while (row := _kernels.number_strings(self.strings, data, *spans, codes, row)) < len(codes):
             size, (_, text, offsets) = len(self), self.strings
             if size + 1 < len(offsets):

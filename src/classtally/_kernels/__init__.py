@@ -16,6 +16,10 @@ _MODULES = {
     "count_cells": "multilabel",
     "count_labels": "single_label",
     "count_scores": "single_label",
+    "count_spans": "spans",
+    "find_spans": "spans",
+    "hash_clusters": "clusters",
+    "sum_losses": "probabilities",
     "count_line_ends": "text",
     "double_quotes": "text",
     "gather_fields": "text",
@@ -32,15 +36,19 @@ if TYPE_CHECKING:
     from classtally._kernels.argmax import argmax_16 as argmax_16
     from classtally._kernels.argmax import argmax_32 as argmax_32
     from classtally._kernels.argmax import argmax_64 as argmax_64
+    from classtally._kernels.clusters import hash_clusters as hash_clusters
     from classtally._kernels.delimited import open_quote as open_quote
     from classtally._kernels.delimited import scan_delimited as scan_delimited
     from classtally._kernels.hashing import number_strings as number_strings
     from classtally._kernels.json_lines import scan_json as scan_json
     from classtally._kernels.multilabel import count_cells as count_cells
     from classtally._kernels.probabilities import bin_scores as bin_scores
+    from classtally._kernels.probabilities import sum_losses as sum_losses
     from classtally._kernels.single_label import count_buffered as count_buffered
     from classtally._kernels.single_label import count_labels as count_labels
     from classtally._kernels.single_label import count_scores as count_scores
+    from classtally._kernels.spans import count_spans as count_spans
+    from classtally._kernels.spans import find_spans as find_spans
     from classtally._kernels.tensors import view_tensor as view_tensor
     from classtally._kernels.text import count_line_ends as count_line_ends
     from classtally._kernels.text import double_quotes as double_quotes

@@ -77,7 +77,7 @@ def count_cells(
         if is_adding:
             add_totals(target, groups, times, n, True, met)
             add_hashed(target, groups, hits, extras, misses, times, amounts, n)
-            if len(decided.bins):
+            if len(decided.losses):
                 add_scores(target, decided, slots, stop - start, groups, times, amounts, n)
             for i in range(n):
                 row, base, repeats, amount = start - origin + i, groups[i] * labels, times[i], amounts[i]

@@ -152,7 +152,8 @@ def bin_scores(
         probabilities[row] = 1 - cells[row]
     for row in range(len(probabilities) - rows * width):
         probabilities[rows * width + row] = probabilities[max(pred[row], 0) * rows + row]
-    _find_bins(probabilities, edges, guide, bins)
+    if len(edges):
+        _find_bins(probabilities, edges, guide, bins)
 
     for first in range(0, rows, BLOCK):
         count = min(BLOCK, rows - first)
@@ -186,4 +187,47 @@ def bin_scores(
             _surprise_all(surprises)
         for i in range(count if len(bins) > rows * width else 0):
             bins[rows * width + first + i] += truth[i] == pred[first + i]
+    return 0
+
+
+def sum_losses(
+    scores: Column,
+    width: int,
+    is_logits: int,
+    true: Column,
+    columns: Lookup,
+    pred: Int32s,
+    first: int,
+    last: int,
+    stop: int,
+    losses: Floats,
+) -> int:
+    """The losses of `bin_scores` for rows `first:last`, a row at a time: for many classes, with no temporaries."""
+    start, values, truth = stop - len(pred), stack(f64, BLOCK), stack(i32, BLOCK)
+    totals, squares = stack(f64, BLOCK), stack(f64, BLOCK)  # summed lane by lane, which vectorises
+    for row in range(first, last):
+        read_slots(true, columns, row, 1, stop, truth)
+        column, own = truth[0], 0.0
+        read(scores, row * width + max(pred[row - start], 0), 1, stop * width, values)
+        top = values[0]
+        for i in range(min(BLOCK, width)):
+            totals[i] = squares[i] = 0.0
+        for cell in range(0, width if 0 <= column < width else 0, BLOCK):  # or the row is padding, or refused
+            block = part(values, 0, min(BLOCK, width - cell))
+            read(scores, row * width + cell, len(block), stop * width, values)
+            if is_logits:
+                for i in range(len(block)):
+                    block[i] = 0.0 if block[i] == top else block[i] - top
+                _exp_all(block)
+            if cell <= column < cell + BLOCK:
+                own, block[column - cell] = block[column - cell], 0.0
+            for i in range(len(block)):
+                totals[i], squares[i] = totals[i] + block[i], squares[i] + block[i] * block[i]
+        others = squared = 0.0
+        for i in range(min(BLOCK, width)):
+            others, squared = others + totals[i], squared + squares[i]
+        scale = 1 / (own + others) if is_logits else 1.0
+        losses[LOG_LOSS * len(pred) + row - start] = own * scale
+        losses[SQUARED_ERROR * len(pred) + row - start] = squared * scale * scale + (1 - own * scale) ** 2
+    _surprise_all(part(losses, LOG_LOSS * len(pred) + first - start, last - first))
     return 0

@@ -22,6 +22,14 @@ TP, FP, FN, UNJUDGED = range(4)  # the fields of "classes". Only multilabel stat
 TN, INVALID = 4, 5  # what else a multilabel cell may be
 ROWS, IGNORED, SKIPPED, WEIGHTLESS = range(4)  # the fields of "totals"
 LOG_LOSS, SQUARED_ERROR = range(2)  # the fields of "losses"
+# A tag is 8 times the number of its entity type, plus its prefix. A bare type has none.
+OUTSIDE, BEGIN, INSIDE, END, SINGLE, LAST, UNIT, BARE = range(8)
+LENIENT, MUST_BEGIN, MUST_END = range(3)  # what a scheme asks of a span
+# What is found in each sentence: where its events end; its tokens, or -1 for a bad one; and how many are right or
+# ignored, and of its true spans ill-formed. An event is 4 times the number of a type, plus a field of "classes".
+SENTENCE_FIELDS = 5
+EVENTS_END, TOKEN_COUNT, RIGHT_COUNT, IGNORED_COUNT, ILL_FORMED_COUNT = range(SENTENCE_FIELDS)
+BUCKET_BITS = 6  # clusters are hashed into 64 buckets. Saved states depend on it.
 HASH_FIELDS = 4  # an entry of a hash table: two words of coordinates, the amount, and its carry
 BLOCK = 512  # kernels read, check and add this many rows at a time
 BUFFER_COPIES = 4
@@ -94,6 +102,8 @@ class Target(NamedTuple):
     losses: Accumulators
     confidence: Accumulators
     confidence_sums: Accumulators
+    tokens: Accumulators
+    matches: Accumulators
     rank_count: int
     bin_count: int
     buffer: Int32s  # for a large batch, in which frequent cells are worth counting close to the core first

@@ -17,6 +17,7 @@ from classtally._kernels.records import (
     TN,
     TP,
     UNKNOWN,
+    WEIGHTLESS,
     Accumulators,
     Column,
     Decisions,
@@ -69,10 +70,10 @@ def read_slots(column: Column, lookup: Lookup, start: int, count: int, stop: int
 @helper
 def weigh(
     target: Target, options: RowOptions, start: int, count: int, stop: int, true: Any, times: Any, amounts: Any
-) -> tuple[int, int]:
+) -> tuple[int, int, int]:
     """Fill in how many rows each entry stands for, 0 if it is dropped, and what it adds to a weighted table.
 
-    Returns the rows counted and those ignored, or -1 for a bad mask, weight or count.
+    Returns the rows counted, or -1 for a bad mask, weight or count; those dropped; and of these, the weightless.
     """
     is_bad, is_weighted, counts = False, given(options.weights), stack(i64, BLOCK)
     if given(options.mask):
@@ -82,14 +83,19 @@ def weigh(
     else:
         for i in range(count):
             times[i] = 1
+    has_counts = given(options.counts)
+    if has_counts:
+        read(options.counts, start, count, stop, counts)
+    weightless = 0
     if is_weighted:
         read(options.weights, start, count, stop, amounts)
         largest = target.largest_amount
         for i in range(count):
             is_bad |= (times[i] != 0) & (not ((amounts[i] >= 0) & (amounts[i] <= largest)))
+            repeats = min(max(counts[i], 0), 2**52) if has_counts else 1
+            weightless += 0 if amounts[i] > 0 else times[i] * repeats
             times[i] = times[i] if amounts[i] > 0 else 0
-    if given(options.counts):
-        read(options.counts, start, count, stop, counts)
+    if has_counts:
         high = low = 0
         for i in range(count):
             times[i] = counts[i] if times[i] else 0
@@ -108,7 +114,7 @@ def weigh(
             is_bad |= amounts[i] > largest
     elif is_weighted and counted:
         is_bad = True  # the tables must turn to floats first
-    return (-1 if is_bad else counted), ignored
+    return (-1 if is_bad else counted), ignored + weightless, weightless
 
 
 @helper
@@ -131,14 +137,15 @@ def read_groups(column: Column, lookup: Lookup, start: int, count: int, stop: in
 
 
 @helper
-def add_totals(target: Target, groups: Any, times: Any, count: int, is_grouped: bool, met: tuple[int, int]) -> None:
+def add_totals(target: Target, groups: Any, times: Any, count: int, is_grouped: bool, met: Any) -> None:
     totals = target.totals
     if is_grouped:
         for i in range(count):
             totals[4 * groups[i] + ROWS] += times[i]
     else:
         totals[ROWS] += met[0]
-    totals[IGNORED] += met[1]
+    totals[IGNORED] += met[1] - met[2]
+    totals[WEIGHTLESS] += met[2]
     target.rows_left[0] -= met[0] + met[1]
 
 

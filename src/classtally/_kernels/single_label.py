@@ -56,7 +56,7 @@ def _add_scored_rows(target: Target, block: Slots, n: int, left: int, lookups: L
         for i in range(n):
             cells[i] = groups[i] * ranks + hits[i]
         add(target.ranks, cells, times, amounts, n)
-    if len(decided.bins):
+    if len(decided.losses):
         add_scores(target, decided, lookups.columns, left, groups, times, amounts, n)
     _add_rows(target, block, n)
 
@@ -171,7 +171,7 @@ def _counting(add_rows: Any, buffer_rows: Any = _nothing, empty_buffer: Any = _n
                 is_known &= read_slots(other_column, lookups.other, start, n, stop, other)
             if is_grouped or start == first:
                 is_known &= read_groups(options.groups, lookups.groups, start, n, stop, groups)
-            met, drops_rows = (n, 0), not is_known or given(options.mask)
+            met, drops_rows = (n, 0, 0), not is_known or given(options.mask)
             if drops_rows or not is_buffered:
                 met = weigh(target, options, start, n, stop, true, times, amounts)
             if not is_known:

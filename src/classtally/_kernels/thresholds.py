@@ -10,6 +10,7 @@ def pass_threshold(
     cut: float,
     lowest: float,
     highest: float,
+    width: int,
     scores: Column,
     true: Column,
     columns: Lookup,
@@ -20,11 +21,15 @@ def pass_threshold(
     pred: Int32s,
     hits: Int32s,
 ) -> int:
-    """As `argmax`, for one score a row: that of the second of two columns."""
+    """As `argmax`, for two classes. With two scores a row, the second probability counts, or the logits' gap."""
     start, values, true_columns = stop - len(pred), stack(f64, BLOCK), stack(i32, BLOCK)
-    for row in range(first, last, BLOCK):
-        count = min(BLOCK, last - row)
-        read(scores, row, count, stop, values)
+    for row in range(first, last, BLOCK // width):
+        count = min(BLOCK // width, last - row)
+        read(scores, row * width, count * width, stop * width, values)
+        for i in range(count if width == 2 else 0):
+            other, own = values[2 * i], values[2 * i + 1]
+            gap = 0.0 if own == other else own - other
+            values[i] = gap if lowest < 0 else own if (other >= lowest) & (other <= highest) else -1.0
         found = part(pred, row - start, count)
         for i in range(count):
             found[i] = i32(values[i] > cut) if (values[i] >= lowest) & (values[i] <= highest) else i32(-1)

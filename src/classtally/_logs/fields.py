@@ -86,6 +86,7 @@ class FieldReader:
     def __init__(self, reading: Reading, role: Role, records: Records) -> None:
         self._options, self._notes, self._role = reading.options, reading.notes, role
         self._settings = settings = reading.options.settings
+        self._ignored = {reading.options.spelling.label(label): label for label in settings.ignore}
         judge: Callable[[Any], Any] = self._label if settings.task.has_one_label else self._label_set
         if role in numbers.LIMITS:
             judge = partial(numbers.number, role=role, separator=records.separator)
@@ -120,8 +121,8 @@ class FieldReader:
         label = options.spelling.label(value)
         if isinstance(label, Invalid):
             return label
-        if settings.ignore is not None and label == options.spelling.label(settings.ignore):
-            return settings.ignore
+        if label in self._ignored:
+            return self._ignored[label]
         if options.positive is not None:
             return int(label == options.positive)
         reason = "which is not among the declared labels"
@@ -135,7 +136,7 @@ class FieldReader:
         labels, settings = self._options.spelling.label_set(value), self._settings
         if isinstance(labels, Invalid) or settings.axis is None:
             return labels
-        is_known = all(label in settings.axis or label == settings.ignore for label in labels)
+        is_known = all(label in settings.axis or label in settings.ignore for label in labels)
         return labels if is_known else Invalid(value, "which holds a label that is not declared")
 
     def _key(self, value: Any) -> Label | Invalid | None:

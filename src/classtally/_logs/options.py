@@ -137,7 +137,7 @@ class LogOptions:
 
     def _settings_like(self, like: Settings, ignore: Label | None) -> Settings:
         is_multilabel, is_set_here = not like.task.has_one_label, self.positive is not None or self.threshold != 0.5
-        if ignore not in (None, like.ignore) or self.multilabel > is_multilabel or is_set_here:
+        if ignore not in (None, *like.ignore) or self.multilabel > is_multilabel or is_set_here:
             raise InputError(
                 "like gives the settings. Set ignore, multilabel, threshold and the order of the labels on it."
             )

@@ -55,11 +55,11 @@ def _fields(records: Records, reading: Reading) -> list[Field]:
 
 def _faults(fields: list[Field], reading: Reading) -> dict[int, Array]:
     """The bad rows of each field that has any. What an ignored row predicts doesn't matter."""
-    faults, ignored = {}, reading.options.settings.ignored_class
+    faults, ignored = {}, reading.options.settings.ignore if reading.options.settings.task.has_one_label else ()
     for place, field in enumerate(fields):
         bad = field.bad()
-        if bad is not None and place and ignored is not None:
-            bad = bad & ~fields[0].data.equals(ignored)
+        if bad is not None and place and ignored:
+            bad = bad & ~fields[0].data.is_among(ignored)
         if bad is not None and bad.any():
             faults[place] = bad
     return faults

@@ -1,11 +1,13 @@
 """Which classes a metric covers."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from classtally._metrics.formulas import Counts, every_class, is_seen
 from classtally._metrics.tables import ResultTables, appended
+from classtally._state.origin import LABELS
 from classtally._state.sparse import Array
 from classtally._support.errors import InputError, quote, quote_some
 from classtally._support.labels import Label, as_label, as_labels, other_type
@@ -35,19 +37,19 @@ class Choice(NamedTuple):
 
 def choose(tables: ResultTables, options: Options) -> Choice:
     """The classes that `labels` and `exclude` leave."""
-    is_fixed = options.labels is not None or not tables.has_one_label
+    is_fixed = options.labels is not None or tables.settings.task.averages_unseen
     if options.labels is None and options.exclude is None:
         return Choice(None, is_fixed)
-    excluded = [] if options.exclude is None else as_labels(options.exclude, "exclude")
-    excluded_places = [place_of(tables, label, "exclude") for label in excluded if label != tables.settings.ignore]
+    excluded = [] if options.exclude is None else named_labels(tables, options.exclude, "exclude")
+    excluded_places = [place_of(tables, label, "exclude") for label in excluded if label not in tables.settings.ignore]
     if options.labels is None:
         kept = np.ones(tables.class_count + 1, bool)
         kept[[-1, *excluded_places]] = False
         return Choice(np.flatnonzero(kept), is_fixed)
-    labels = as_labels(options.labels, "labels")
+    labels = named_labels(tables, options.labels, "labels")
     if len(set(labels)) < len(labels):
         raise InputError(f"labels is {quote(labels)}, which lists a label twice. List each once.")
-    dropped = {*excluded, tables.settings.ignored_class}
+    dropped = {*excluded, *tables.settings.ignored_classes}
     return Choice(np.array([place_of(tables, label, "labels") for label in labels if label not in dropped], int), True)
 
 
@@ -59,14 +61,14 @@ def choose_averaged(tables: ResultTables, average: str | None, options: Options)
 
 
 def choose_one(tables: ResultTables, label: Any, argument: str) -> Choice:
-    return Choice(np.array([place_of(tables, as_label(label, argument), argument)]), True)
+    return Choice(np.array([place_of(tables, named(tables, as_label(label, argument)), argument)]), True)
 
 
 def choose_positive(tables: ResultTables, pos_label: Any) -> Choice:
     """The class that `average="binary"` is about."""
-    positive = as_label(pos_label, "pos_label")
+    positive = named(tables, as_label(pos_label, "pos_label"))
     seen = [tables.labels[place] for place in np.flatnonzero(is_seen(tables.whole.counts(False)))]
-    if len(seen) > 2 or (not tables.has_one_label and len(tables.labels) > 1):
+    if len(seen) > 2 or (tables.settings.task.averages_unseen and len(tables.labels) > 1):
         raise InputError(
             f'average="binary" needs at most two classes, and there are {quote_some(seen)}. Use "macro", "micro" '
             'or "weighted"; for one class against the rest, use metric(name, label=...).'
@@ -74,6 +76,30 @@ def choose_positive(tables: ResultTables, pos_label: Any) -> Choice:
     if positive not in seen and (len(seen) == 2 or any(type(label) is not type(positive) for label in seen)):
         raise InputError(f"pos_label is {quote(positive)}, but the labels are {quote_some(seen)}. Pass one of them.")
     return choose_one(tables, positive, "pos_label")
+
+
+def named(tables: ResultTables, label: Label) -> Label:
+    """The label itself, or the one with that display name. A log's "true" is also what Python calls 1."""
+    if label in tables.places or not tables.places:
+        return label
+    if label in (0, 1) and tables.places.keys() <= {"false", "true"}:
+        return "true" if label else "false"
+    if label in ("false", "true") and LABELS in tables.snapshot.origin.booleans:
+        return int(label == "true")
+    return tables.by_name.get(label, label) if isinstance(label, str) else label
+
+
+def named_labels(tables: ResultTables, labels: Any, argument: str) -> list[Label]:
+    return [named(tables, label) for label in as_labels(labels, argument)]
+
+
+def label_for(tables: ResultTables, text: str) -> Label:
+    """The class that text stands for, in a metric's name or on the command line."""
+    if text in tables.places or text in tables.by_name:
+        return named(tables, text)
+    if re.fullmatch(r"0|-?[1-9][0-9]{0,3999}", text):
+        return int(text)
+    return named(tables, text.lower()) if text.lower() in ("false", "true") else text
 
 
 def place_of(tables: ResultTables, label: Label, argument: str) -> int:

@@ -8,11 +8,11 @@ import numpy as np
 
 from classtally._metrics import formulas
 from classtally._metrics.choice import Options, choose_averaged, choose_one
-from classtally._metrics.formulas import Counts, divide
+from classtally._metrics.formulas import Counts, Formula, divide
 from classtally._metrics.tables import ResultTables
 from classtally._state.settings import whole_number
 from classtally._state.sparse import Array
-from classtally._state.task import LOG_LOSS, SQUARED_ERROR
+from classtally._state.task import LOG_LOSS, SQUARED_ERROR, UNJUDGED
 from classtally._support.errors import InputError, quote
 
 
@@ -47,6 +47,10 @@ def place_of(tables: ResultTables, label: Any) -> int:
     return int(places[0])
 
 
+def score_columns(tables: ResultTables) -> int:
+    return tables.snapshot.columns or tables.class_count
+
+
 def _above(counts: Array) -> Array:
     """For each bin, the sum of the bins after it."""
     above = np.zeros_like(counts)
@@ -73,6 +77,25 @@ def average_precision(histograms: Array) -> Any:
     negative, positive = _sides(histograms)
     tp, fp = _above(positive) + positive, _above(negative) + negative
     return divide((positive * divide(tp, tp + fp, 0.0)).sum(axis=-1), positive.sum(axis=-1), math.nan)
+
+
+def best_at(histograms: Array, wanted: Formula, given: Formula, limit: float, is_floor: bool) -> Any:
+    """The highest value of one ratio over the thresholds at which another keeps to a limit; 0 if there is none."""
+    negative, positive = _sides(histograms)
+    tp, fp = _above(positive) + positive, _above(negative) + negative
+    counts = Counts(tp, fp, tp[..., :1] - tp, fp[..., :1] - fp)
+    held = divide(*given(counts), math.nan)
+    best = np.where(held >= limit if is_floor else held <= limit, divide(*wanted(counts), 0.0), 0.0).max(axis=-1)
+    return np.where((tp[..., 0] > 0) & ~np.isnan(held).all(axis=-1), best, np.nan)
+
+
+def unresolved_share(tables: ResultTables) -> Any:
+    """For each class, the share of (positive, negative) pairs whose order a shared bin hides."""
+    negative, positive = _sides(histograms_of(tables))
+    edges, sums = tables.settings.edges, tables.dense("bin_sums")[: tables.class_count]
+    is_tied = np.abs(divide(sums, negative + positive, 0.0) - edges) <= 1e-7 * np.minimum(edges, 1 - edges)
+    is_tied[:, -1] = False  # where large logits end up alike
+    return divide((negative * positive * ~is_tied).sum(axis=-1), negative.sum(axis=-1) * positive.sum(axis=-1), 0.0)
 
 
 def averaged(tables: ResultTables, area: Callable[[Array], Any], average: str | None, options: Options) -> Any:
@@ -114,7 +137,7 @@ def curve(tables: ResultTables, kind: str, label: Any, bins: int) -> Curve:
 def _calibration(tables: ResultTables, label: Any, bins: int) -> tuple[Array, Array, Array, Array]:
     """A histogram, and for about `bins` equal ranges of probability their last bin, counts and sum of probabilities."""
     histograms, sums = histograms_of(tables), tables.dense("bin_sums")
-    if label is None and tables.has_one_label and len(tables.snapshot.labels) > 2:
+    if label is None and tables.has_one_label and score_columns(tables) > 2:
         histogram, sums = tables.dense("confidence"), tables.dense("confidence_sums")
     elif label is None and not (tables.has_one_label and np.any(tables.n)):
         histogram, sums = histograms.sum(axis=-3), sums.sum(axis=-2)
@@ -143,18 +166,25 @@ def calibration_error(tables: ResultTables, label: Any, bins: int = 10) -> Any:
 
 
 def log_loss(tables: ResultTables, label: Any) -> Any:
-    return _mean_loss(tables, LOG_LOSS, label, "log_loss")
+    return _mean_loss(tables, LOG_LOSS, "log_loss")
+
+
+def perplexity(tables: ResultTables, label: Any) -> Any:
+    return np.exp(_mean_loss(tables, LOG_LOSS, "perplexity"))
 
 
 def brier(tables: ResultTables, label: Any) -> Any:
     # With two classes both columns have the same error, and by convention it counts once.
-    is_halved = tables.has_one_label and len(tables.snapshot.labels) == 2
-    return _mean_loss(tables, SQUARED_ERROR, label, "brier") / (1 + is_halved)
+    is_halved = tables.has_one_label and score_columns(tables) == 2
+    return _mean_loss(tables, SQUARED_ERROR, "brier") / (1 + is_halved)
 
 
-def _mean_loss(tables: ResultTables, field: int, label: Any, name: str) -> Any:
-    histograms = histograms_of(tables)
-    if label is not None:
-        raise InputError(f"{name} covers all classes, so it takes no label.")
-    weight = tables.weight if tables.has_one_label else histograms.sum(axis=(-3, -2, -1), dtype=np.float64)
+def _mean_loss(tables: ResultTables, field: int, name: str) -> Any:
+    if not tables.settings.needs_probabilities:
+        raise InputError(
+            f"{name} needs the scores. Make the accumulator with loss=True or bins=True (or pass --score)."
+        )
+    weight = tables.weight
+    if not tables.has_one_label:
+        weight = 1.0 * weight * tables.class_count - tables.classes[..., UNJUDGED].sum(axis=-1)
     return divide(tables.dense("losses")[..., field][()], weight, math.nan)

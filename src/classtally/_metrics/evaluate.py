@@ -8,7 +8,7 @@ import numpy as np
 from classtally._metrics import curves, formulas
 from classtally._metrics.choice import Choice, Options, choose, choose_averaged
 from classtally._metrics.formulas import Counts, Statistic, divide
-from classtally._metrics.registry import AVERAGES, Area, Loss, Metric, Name, Overall, PerClass, Share, parse
+from classtally._metrics.registry import AVERAGES, Area, Metric, Name, Overall, PerClass, Share, Whole, parse
 from classtally._metrics.tables import ResultTables
 from classtally._support.errors import InputError, quote
 
@@ -34,7 +34,7 @@ class ChosenStatistic(NamedTuple):
 
 def resolve(tables: ResultTables, text: str) -> Name:
     """The metric that a name stands for in these tables."""
-    name = parse(text).for_task(tables.has_one_label)
+    name = parse(text).for_task(tables.settings.task.name)
     if (
         isinstance(name.metric, Overall | Share)
         and not is_available(tables, name)
@@ -45,6 +45,8 @@ def resolve(tables: ResultTables, text: str) -> Name:
                 f"{name.base} needs rows, and these classes were measured separately. "
                 "If you have a confusion matrix, use Accumulator.from_confusion."
             )
+        if tables.settings.spans:
+            raise InputError(f"{name.base} needs true negatives or one label a row. For entities, use an F-score.")
         raise InputError(
             f"{name.base} needs one label a row. For multilabel data, use accuracy, hamming_loss or an F-score."
         )
@@ -53,7 +55,7 @@ def resolve(tables: ResultTables, text: str) -> Name:
 
 def is_available(tables: ResultTables, name: Name) -> bool:
     metric, needed = name.metric, ("samples",) if name.average == "samples" else ()
-    if isinstance(metric, Overall) and not tables.has_one_label and parse(name.base).metric.multilabel is None:
+    if isinstance(metric, Overall) and not tables.has_one_label and parse(name.base).metric is metric:
         return False
     return all(table in tables.settings.tables for table in (*metric.tables, *needed))
 
@@ -65,7 +67,9 @@ def evaluate(tables: ResultTables, text: str, options: Options) -> Any:
         value = per_class(tables, metric, _average_of(name, options), options)
     elif isinstance(metric, Area):
         value = curves.averaged(tables, metric.formula, _average_of(name, options), options)
-    elif isinstance(metric, Loss):
+    elif options.label is not None and name.base != "calibration_error":
+        raise InputError(f"{name.base} covers all classes, so it takes no label. Use recall, precision or f1.")
+    elif isinstance(metric, Whole):
         value = metric.formula(tables, options.label)
     elif isinstance(metric, Share):
         value = divide(*metric.formula(tables), math.nan)
@@ -91,6 +95,12 @@ def per_class(tables: ResultTables, metric: Metric, average: str | None, options
     return tables.or_nan(value)
 
 
+def every_class(tables: ResultTables, metric: Metric, options: Options) -> Any:
+    if isinstance(metric, Area):
+        return curves.averaged(tables, metric.formula, None, options)
+    return per_class(tables, metric, None, options)
+
+
 def _ratio(metric: Metric, counts: Counts) -> formulas.Ratio:
     return metric.formula(counts)
 
@@ -99,8 +109,6 @@ def chosen_statistic(tables: ResultTables, name: Name, options: Options) -> Chos
     metric = name.metric
     if not isinstance(metric, Overall):
         return _averaged(tables, metric, _average_of(name, options), options)
-    if options.label is not None:
-        raise InputError(f"{name.base} covers all classes, so it takes no label. Use recall, precision or f1.")
     choice = choose(tables, options) if metric.is_class_mean else Choice(None, True)
     return ChosenStatistic(
         metric.formula, choice, metric.needs_tn, metric.is_proportion, metric.lowest, not metric.is_class_mean
@@ -153,7 +161,7 @@ def _average_of(name: Name, options: Options) -> str:
     if (name.average is None) == (options.label is None):
         raise InputError(
             f"{name.base} needs either an average, as in 'macro_{name.base}' or 'binary_{name.base}', "
-            "or label= for one class."
+            f"or one class, as in '{name.base}[cat]' or with label=."
         )
     return name.average or "one"
 

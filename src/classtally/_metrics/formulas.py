@@ -91,6 +91,16 @@ def miss_rate(counts: Counts) -> Ratio:
     return Ratio(counts.fn, counts.tp + counts.fn)
 
 
+def false_alarm_rate(counts: Counts) -> Ratio:
+    """Share of other classes' rows that were given this class."""
+    return Ratio(counts.fp, counts.fp + counts.tn)
+
+
+def class_size(counts: Counts) -> Ratio:
+    """How many rows truly are of a class."""
+    return Ratio(counts.tp + counts.fn, np.ones(counts.tp.shape))
+
+
 def cell_error_rate(counts: Counts) -> Ratio:
     """Share of a label's yes-or-no decisions that were wrong."""
     return Ratio(counts.fp + counts.fn, counts.tp + counts.fp + counts.fn + counts.tn)
@@ -98,7 +108,7 @@ def cell_error_rate(counts: Counts) -> Ratio:
 
 def micro(formula: Formula, fill: float) -> Statistic:
     """The formula on the classes' pooled counts."""
-    return Statistic(formula, lambda top, bottom: divide(top, bottom, fill))
+    return Statistic(formula, lambda top, bottom: top if formula is class_size else divide(top, bottom, fill))
 
 
 def mean(formula: Formula, fill: float, weight: Callable[[Counts], Array]) -> Statistic:

@@ -1,30 +1,33 @@
-"""Confidence intervals from counts. docs/uncertainty.md gives the method and its measured coverage.
-
-Rows in one cell of the confusion table are alike, so the delta method and the jackknife need one
-evaluation a cell and not one a row.
-"""
+"""Confidence intervals from counts. docs/uncertainty.md gives the methods and their measured coverage."""
 
 import math
-from collections.abc import Sequence
-from functools import reduce
-from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from classtally._metrics import clusters
 from classtally._metrics.choice import Choice, Options, averaged
-from classtally._metrics.evaluate import ChosenStatistic, chosen_statistic, evaluate, resolve
-from classtally._metrics.formulas import Counts, fbeta, is_seen, margins, support
-from classtally._metrics.registry import Area, Loss, Name, Share, parse
+from classtally._metrics.distributions import wilson, z_score
+from classtally._metrics.evaluate import ChosenStatistic, chosen_statistic, evaluate, per_class, resolve
+from classtally._metrics.formulas import Counts, Formula, divide, fbeta, is_seen, recall, support
+from classtally._metrics.influence import (
+    MAX_JACKKNIFE_ROWS,
+    STEP,
+    jackknife,
+    margins_of,
+    perturbed,
+    removal_effects,
+    rotation,
+    slopes,
+    variance,
+    with_half_rows,
+)
+from classtally._metrics.registry import Area, Metric, Name, PerClass, Share, Whole, parse
 from classtally._metrics.tables import ResultTables
 from classtally._state.sparse import Array, Cells
-from classtally._support.errors import InputError, quote
+from classtally._support.errors import InputError
 
 FEW_ROWS = 20
-# An imaginary step gives a derivative without subtracting, so it keeps its digits at any number of rows.
-_STEP = 1e-20
-# Beyond this, rounding outweighs the bias, which falls as 1/n.
-_MAX_JACKKNIFE_ROWS = 1e8
 
 
 class Interval(NamedTuple):
@@ -33,41 +36,22 @@ class Interval(NamedTuple):
     high: float
 
 
-class Difference(NamedTuple):
-    """Model B's value minus model A's."""
-
-    estimate: float
-    low: float
-    high: float
-    p_value: float
-
-
-def z_score(level: Any) -> float:
-    if isinstance(level, str) or not hasattr(level, "__float__") or not 0 < level < 1:
-        raise InputError(f"level is {quote(level)}. Pass a share between 0 and 1, such as 0.95.")
-    return NormalDist().inv_cdf(0.5 + level / 2)
-
-
-def wilson(share: float, rows: float, z: float) -> tuple[float, float]:
-    spread = z * z / rows
-    half = math.sqrt(spread * share * (1 - share) + spread * spread / 4)
-    return max(0.0, (share + spread / 2 - half) / (1 + spread)), min(1.0, (share + spread / 2 + half) / (1 + spread))
-
-
 def interval(tables: ResultTables, text: str, level: float, options: Options) -> Interval:
     z, name = z_score(level), resolve(tables, text)
-    _require_counts(tables, name, text)
+    if tables.has_clusters:
+        return _clustered(tables, name, text, level, options)
+    require_counts(tables, name, text)
     estimate = evaluate(tables, text, options)
     if not tables.n:
         return Interval(math.nan, math.nan, math.nan)
     if isinstance(name.metric, Share):
         return _around(estimate, *wilson(estimate, float(name.metric.formula(tables).bottom), z))
-    metric = _with_listed_classes(tables, name, options)
+    metric = with_listed_classes(tables, name, options)
     is_one_class = name.average == "binary" or options.label is not None
     if not tables.has_one_label and not is_one_class:
         raise InputError(
             f"{text} has no interval here: a row's labels depend on each other in ways that per-class counts "
-            "don't record. Ask for one class with label=, or for accuracy."
+            "don't record. Count with clusters= (--cluster), or ask for one class with label=, or for accuracy."
         )
     if math.isnan(estimate):
         return Interval(estimate, metric.lowest, 1.0)
@@ -80,49 +64,83 @@ def interval(tables: ResultTables, text: str, level: float, options: Options) ->
         if metric.is_proportion:
             return _around(estimate, *wilson(estimate, rows, z))
     if is_one_class:
-        cells, metric = _own_table(tables, metric), metric._replace(choice=Choice(np.array([0]), True))
-    elif tables.settings.confusion:
-        cells = tables.cells("pairs")
-    else:
+        counts = metric._replace(needs_tn=tables.has_tn).counts(tables)
+        counts = counts if tables.has_tn else counts._replace(tn=np.zeros(1))
+        low, high = of_each_class(name.metric.formula, counts, options.zero_division, z)
+        return _around(estimate, low.item(), high.item())
+    if not tables.settings.confusion:
         raise InputError(
             f"An interval for {text} needs to know which classes were confused. "
             "Make the accumulator with confusion=True."
         )
-    return _around(estimate, *_effective_wilson(metric, cells, estimate, z))
+    return _around(estimate, *_effective_wilson(metric, tables.cells("pairs"), estimate, z))
 
 
-def difference(a: ResultTables, b: ResultTables, joint: Cells, text: str, level: float, options: Options) -> Difference:
-    """`joint` holds truth × A × B, on the label axis that both results have."""
-    z, name = z_score(level), parse(text)
-    _require_counts(a, name, text)
-    name = parse("accuracy") if text == "top1_accuracy" else name
-    estimate = evaluate(b, text, options) - evaluate(a, text, options)
-    if math.isnan(estimate):
-        return Difference(math.nan, math.nan, math.nan, math.nan)
-    metrics = _with_listed_classes(a, name, options), _with_listed_classes(b, name, options)
+def _clustered(tables: ResultTables, name: Name, text: str, level: float, options: Options) -> Interval:
+    estimate, lowest, highest = evaluate(tables, text, options), name.metric.lowest, name.metric.highest
+    if not tables.n:
+        return Interval(math.nan, math.nan, math.nan)
+    is_one_class = name.average == "binary" or options.label is not None  # which one bucket may hold alone
+    values = clusters.left_out(
+        tables, text, options._replace(zero_division=math.nan) if is_one_class else options
+    ).values()
+    spread, z = clusters.variance(values), z_score(level, max(1, len(values) - 1))
+    if math.isinf(spread) or math.isnan(estimate):
+        return Interval(estimate, lowest, highest)
+    if isinstance(name.metric, Whole) or math.isinf(highest):
+        return _around(estimate, max(lowest, estimate - z * spread**0.5), min(highest, estimate + z * spread**0.5))
+    share, reach = min(1.0, max(0.0, (estimate - lowest) / (highest - lowest))), highest - lowest
+    low, high = _wilson_in_clusters(share, spread / reach**2, len(values), z)
+    return _around(estimate, lowest + reach * low, lowest + reach * high)
 
-    def per_cell(effect: Any, cells: Cells) -> Array:
-        true, *preds = cells.coords
-        first, second = (effect(metric, true, pred, cells.amounts) for metric, pred in zip(metrics, preds, strict=True))
-        return np.asarray(second - first)
 
-    # Half a row on which only A is right and half a row on which only B is, so that agreement isn't certainty.
-    own, other = _rotation(joint)
-    smoothed = _with_half_rows(joint, [[own, own, other], [own, other, own]])
-    bias, jackknife_variance = _jackknife(per_cell(_removal_effects, joint), joint)
-    error = math.sqrt(max(_variance(per_cell(_slopes, smoothed), smoothed.amounts), jackknife_variance))
-    centre = estimate - bias
-    reach = 1 - metrics[0].lowest
-    if not error > 0:
-        return Difference(estimate, -reach, reach, 1.0)
-    low, high = max(-reach, centre - z * error), min(reach, centre + z * error)
-    return Difference(*_around(estimate, low, high), math.erfc(abs(centre) / error / math.sqrt(2)))
+def _wilson_in_clusters(share: Any, spread: Any, buckets: int, z: float) -> tuple[Any, Any]:
+    """Buckets that all agree are no certainty: each then counts as one row."""
+    rows = np.asarray(divide(share * (1 - share), spread, 0.0))
+    return wilson(share, np.where(rows > 0, rows, buckets), z)
+
+
+def of_each_class_in_clusters(tables: ResultTables, metric: Metric, level: float) -> tuple[Array, Array]:
+    occupied, stack = clusters.without_each(tables)
+    values, estimate = (per_class(part, metric, None, Options(zero_division=math.nan)) for part in (stack, tables))
+    spread = (len(occupied) - 1) * values.var(axis=0) * (np.ptp(values, axis=0) > 1e-13)
+    low, high = _wilson_in_clusters(estimate, spread, len(occupied), z_score(level, max(1, len(occupied) - 1)))
+    return np.where(np.isnan(spread), 0.0, np.minimum(low, estimate)), np.where(
+        np.isnan(spread), 1.0, np.maximum(high, estimate)
+    )
+
+
+def of_each_class(formula: Formula, counts: Counts, fill: float, z: float) -> tuple[Array, Array]:
+    """`_effective_wilson` for every class at once, on its own table of four cells."""
+    cells = np.array(counts, float)
+    (tp, fp, fn, tn), rows, steps = cells, cells.sum(axis=0), np.eye(4)[:, :, None]
+
+    def values(table: Array) -> Any:
+        return divide(*formula(Counts(*table)), fill)
+
+    def spread(effects: Array, amounts: Array) -> Array:
+        return (amounts * (effects - (amounts * effects).sum(axis=0) / amounts.sum(axis=0)) ** 2).sum(axis=0)
+
+    has_own, has_others = (tp + fn > 0) & (tp + fp > 0), (tn + fp > 0) & (tn + fn > 0)
+    has_own, has_others = np.where(has_own | has_others, [has_own, has_others], [tp + fn > 0, tn + fp > 0])
+    smoothed = cells + np.where(has_own, np.where(has_others, 0.25, [[0.5], [0.0], [0.5], [0.0]]), [[0], [0], [0], [1]])
+    with np.errstate(all="ignore"):
+        estimate, share = values(cells), values(smoothed)
+        gradient = np.array([np.imag(values(smoothed + STEP * 1j * step)) / STEP for step in steps])
+        effects = np.nan_to_num([values(cells - step) - estimate for step in steps]) * (rows <= MAX_JACKKNIFE_ROWS)
+        is_lone, is_rest_lone = tp + fp + fn == 1, tn + fp + fn == 1
+        makes_a_class = [is_lone, is_lone | is_rest_lone, is_lone | is_rest_lone, is_rest_lone]
+        bias = (rows - 1) * (np.where(makes_a_class, 0, effects) * cells).sum(axis=0) / rows
+        worst = np.maximum(spread(gradient, smoothed), (rows - 1) / rows * spread(effects, cells))
+        low, high = wilson(np.clip(estimate - bias, 0, 1), share * (1 - share) / worst, z)
+    is_known = (worst > 0) & (share > 0) & (share < 1) & (formula(counts).bottom > 0)
+    return np.where(is_known, np.minimum(low, estimate), 0.0), np.where(is_known, np.maximum(high, estimate), 1.0)
 
 
 def thin_classes(tables: ResultTables, text: str, options: Options) -> tuple[int, int]:
     """How many of how many classes have so few rows that an interval may cover less than its level says."""
     name = parse(text)
-    if not tables.n or isinstance(name.metric, Share) or not tables.has_one_label:
+    if not tables.n or isinstance(name.metric, Share) or not _is_of_counts(name) or not tables.has_one_label:
         return 0, 0
     metric = chosen_statistic(tables, name, options)
     if metric.is_proportion or (name.average == "micro" and _is_accuracy(tables, metric)):
@@ -136,8 +154,8 @@ def thin_classes(tables: ResultTables, text: str, options: Options) -> tuple[int
 def has_interval(tables: ResultTables, text: str, options: Options) -> bool:
     """Whether `interval` can give one."""
     name = resolve(tables, text)
-    if tables.weighted or isinstance(name.metric, Area | Loss) or name.average == "samples":
-        return False
+    if tables.has_clusters or tables.weighted or not _is_of_counts(name) or "tokens" in tables.settings.tables:
+        return tables.has_clusters
     if isinstance(name.metric, Share) or name.average == "binary" or options.label is not None:
         return True
     if not tables.has_one_label:
@@ -152,19 +170,32 @@ def _is_micro_f_of_all(tables: ResultTables, name: Name, metric: ChosenStatistic
     )
 
 
-def _require_counts(tables: ResultTables, name: Name, text: str) -> None:
-    if isinstance(name.metric, Area | Loss) or name.average == "samples":
-        raise InputError(
-            f"{text} has no interval. Intervals are for metrics of the confusion counts, such as macro_f1."
-        )
+def is_accuracy_alike(tables: ResultTables, name: Name, metric: ChosenStatistic) -> bool:
+    """Whether the metric moves with the number of right rows, and with nothing else."""
+    if not isinstance(name.metric, PerClass):
+        return metric.is_proportion
+    is_pooled = name.average == "micro" or (name.average == "weighted" and name.metric.formula is recall)
+    return is_pooled and _is_accuracy(tables, metric)
+
+
+def _is_of_counts(name: Name) -> bool:
+    return not isinstance(name.metric, Area | Whole) and name.average != "samples" and name.metric.highest == 1
+
+
+def require_counts(tables: ResultTables, name: Name, text: str) -> None:
+    remedy = "Count with clusters= (--cluster): the id of each row's user or document, or else of the row itself"
+    if "tokens" in tables.settings.tables:
+        raise InputError(f"A sentence's entities depend on each other, so {text} has no interval here. {remedy}.")
+    if not _is_of_counts(name):
+        raise InputError(f"{text} has no interval from the confusion counts. {remedy}.")
     if tables.weighted:
         raise InputError(
             "Weighted or decayed sums don't say how many rows stand behind them, so they give no interval. "
-            "If the weights count identical rows, pass them as counts= (--count); otherwise count without them."
+            f"If the weights count identical rows, pass them as counts= (--count). {remedy}."
         )
 
 
-def _with_listed_classes(tables: ResultTables, name: Name, options: Options) -> ChosenStatistic:
+def with_listed_classes(tables: ResultTables, name: Name, options: Options) -> ChosenStatistic:
     """The metric with its classes listed, since cells may also hold the ignored label."""
     metric = chosen_statistic(tables, name, options)
     if metric.drops_unseen:
@@ -185,100 +216,24 @@ def _around(estimate: float, low: float, high: float) -> Interval:
     return Interval(estimate, float(min(low, estimate)), float(max(high, estimate)))
 
 
-def _own_table(tables: ResultTables, metric: ChosenStatistic) -> Cells:
-    """One class against the rest, as a confusion table of two classes."""
-    tp, fp, fn, tn = (field[0] for field in metric._replace(needs_tn=tables.has_tn).counts(tables))
-    amounts = np.array([tp, fn, fp, tn if tables.has_tn else 0])
-    return Cells(np.array([[0, 0, 1, 1], [0, 1, 0, 1]])[:, amounts > 0], amounts[amounts > 0])
-
-
 def _effective_wilson(metric: ChosenStatistic, cells: Cells, estimate: float, z: float) -> tuple[float, float]:
     """Wilson's interval for the number of rows at which a plain share would be as uncertain."""
     # Half a right row and half a wrong one, so that a perfect score still has a variance.
-    own, other = _rotation(cells)
-    smoothed = _with_half_rows(cells, [[own, own], [own, other]])
+    own, other = rotation(cells)
+    smoothed = with_half_rows(cells, [[own, own], [own, other]])
     true, pred = smoothed.coords
     reach = 1 - metric.lowest
-    bias, jackknife_variance = _jackknife(
-        _removal_effects(metric, cells.coords[0], cells.coords[1], cells.amounts), cells
+    bias, jackknife_variance = jackknife(
+        removal_effects(metric, cells.coords[0], cells.coords[1], cells.amounts), cells
     )
-    variance = (
-        max(_variance(_slopes(metric, true, pred, smoothed.amounts), smoothed.amounts), jackknife_variance) / reach**2
+    spread = (
+        max(variance(slopes(metric, true, pred, smoothed.amounts), smoothed.amounts), jackknife_variance) / reach**2
     )
     share = (
-        _perturbed(metric, true[:1], pred[:1], _margins(true, pred, smoothed.amounts), 0.0)[0] - metric.lowest
+        perturbed(metric, true[:1], pred[:1], margins_of(true, pred, smoothed.amounts), 0.0)[0] - metric.lowest
     ) / reach
-    if not (variance > 0 and 0 < share < 1):
+    if not (spread > 0 and 0 < share < 1):
         return metric.lowest, 1.0
     centre = estimate - bias
-    low, high = wilson(min(1.0, max(0.0, (centre - metric.lowest) / reach)), share * (1 - share) / variance, z)
+    low, high = wilson(min(1.0, max(0.0, (centre - metric.lowest) / reach)), share * (1 - share) / spread, z)
     return metric.lowest + reach * low, metric.lowest + reach * high
-
-
-def _rotation(cells: Cells) -> tuple[Array, Array]:
-    """The classes to spread made-up rows over, and for each another class to be mistaken for."""
-    # In a class that is never predicted, a sliver of a row would swing precision from 0 to 1.
-    own = reduce(np.intersect1d, cells.coords)
-    own = own if len(own) else np.unique(cells.coords[0])
-    return own, np.roll(own, 1) if len(own) > 1 else own + 1
-
-
-def _with_half_rows(cells: Cells, kinds: Sequence[Sequence[Array]]) -> Cells:
-    shares = [np.full(len(kind[0]), 0.5 / len(kind[0])) for kind in kinds]
-    return Cells(np.hstack([cells.coords, *kinds]), np.concatenate([cells.amounts, *shares]))
-
-
-def _margins(true: Array, pred: Array, amounts: Array) -> Counts:
-    return margins(true, pred, amounts.astype(np.float64), int(max(true.max(), pred.max())) + 1)
-
-
-def _perturbed(metric: ChosenStatistic, true: Array, pred: Array, counts: Counts, step: complex) -> Array:
-    """The statistic after adding `step` rows to each cell in turn."""
-    size = len(counts.tp)
-    chosen = np.arange(size) if metric.choice.places is None else metric.choice.places
-    chosen = np.where(chosen < size, chosen, -1)
-    counts = Choice(chosen, True).of(counts, float(sum(field[0] for field in counts)))
-    place = np.full(size + 1, len(chosen))  # classes that aren't chosen point at a change of zero
-    place[chosen] = np.arange(len(chosen))
-
-    def terms(field: str) -> Array:
-        return np.array(metric.statistic.terms(counts._replace(**{field: getattr(counts, field) + step})))
-
-    with np.errstate(all="ignore"):  # a step that no cell takes may divide by zero
-        bystander = terms("tn")
-        tp, fp, fn = (np.pad(terms(field) - bystander, ((0, 0), (0, 1))) for field in ("tp", "fp", "fn"))
-        change = np.where(true == pred, tp[:, place[true]], fn[:, place[true]] + fp[:, place[pred]])
-        return np.asarray(metric.statistic.finish(*(bystander.sum(axis=1, keepdims=True) + change)))
-
-
-def _slopes(metric: ChosenStatistic, true: Array, pred: Array, amounts: Array) -> Array:
-    """The statistic's derivative by each cell's count."""
-    return np.asarray(_perturbed(metric, true, pred, _margins(true, pred, amounts), _STEP * 1j).imag / _STEP)
-
-
-def _removal_effects(metric: ChosenStatistic, true: Array, pred: Array, amounts: Array) -> Array:
-    """How the statistic changes when one row of each cell is left out."""
-    counts = _margins(true, pred, amounts)
-    return np.nan_to_num(
-        _perturbed(metric, true, pred, counts, -1.0) - _perturbed(metric, true[:1], pred[:1], counts, 0.0)
-    )
-
-
-def _variance(slopes: Array, amounts: Array) -> float:
-    return float((amounts * (slopes - np.average(slopes, weights=amounts)) ** 2).sum())
-
-
-def _jackknife(removal_effects: Array, cells: Cells) -> tuple[float, float]:
-    """The bias, which with many small classes is as large as the standard error, and the variance."""
-    (true, *preds), amounts = cells
-    rows = float(amounts.sum())
-    if rows > _MAX_JACKKNIFE_ROWS:
-        return 0.0, 0.0
-    # A class that one row makes leaves the average with it. That jump is spread, and says nothing of bias.
-    makes_a_class = np.zeros(len(amounts), bool)
-    for pred in preds:
-        counts = _margins(true, pred, amounts)
-        is_lone = counts.tp + counts.fp + counts.fn == 1
-        makes_a_class |= is_lone[true] | is_lone[pred]
-    bias = (rows - 1) * np.average(np.where(makes_a_class, 0, removal_effects), weights=amounts)
-    return float(bias), (rows - 1) / rows * _variance(removal_effects, amounts)

@@ -1,4 +1,4 @@
-"""Shares of whole rows: top-k accuracy, and the accuracy of multilabel rows."""
+"""Shares of whole rows: top-k accuracy, and the accuracy of multilabel rows and of tokens."""
 
 from classtally._metrics.formulas import Ratio
 from classtally._metrics.tables import ResultTables
@@ -22,3 +22,8 @@ def exact_rows(tables: ResultTables) -> Ratio:
 
 def inexact_rows(tables: ResultTables) -> Ratio:
     return Ratio(tables.sum_cells("samples", lambda _, fp, fn: fp + fn > 0), tables.sum_cells("samples"))
+
+
+def matching_tokens(tables: ResultTables, is_right: bool) -> Ratio:
+    matches = tables.dense("matches")
+    return Ratio(matches[..., int(is_right)], matches.sum(axis=-1))

@@ -1,80 +1,68 @@
 """The tables behind one result: a snapshot, summed over all its groups or some of them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from classtally._inputs.arrays import as_numbers, widened
+from classtally._inputs.arrays import as_numbers, library_of, widened
 from classtally._metrics.formulas import Counts
 from classtally._state.axis import as_list
 from classtally._state.settings import Settings, make_settings
 from classtally._state.snapshot import Snapshot
 from classtally._state.sparse import Array, Cells, Sparse
 from classtally._state.state import State
-from classtally._state.task import FN, FP, ROWS, TP, UNJUDGED, TableSpec, Task
+from classtally._state.task import FN, FP, ROWS, TOKENS, TP, UNJUDGED, TableSpec, Task
 from classtally._support.errors import InputError, quote
 from classtally._support.labels import INT64_MAX, Label
 
 # What subtracting float sums can leave behind, relative to the total.
 _RESIDUE = 1e-14
-_STACK_CELLS = 2**20
 
 
 class ResultTables:
-    """Label axes hold the classes in the reported order. In cells, the ignored label follows them.
+    """The sum of the `groups`, or of all. Label axes hold the classes in the reported order.
 
-    A list of groups is summed. A slice of groups makes a stack, in which every number gains a first axis.
+    In cells, the ignored labels follow them.
     """
 
-    is_separate = False
-    has_tn = True
+    is_separate = is_stack = False
 
-    def __init__(self, snapshot: Snapshot, groups: list[int] | slice | None = None) -> None:
-        self.snapshot, self.groups, self.is_stack = snapshot, groups, type(groups) is slice
+    def __init__(self, snapshot: Snapshot, groups: list[int] | None = None) -> None:
+        self.snapshot, self.groups = snapshot, groups
         self.settings: Settings = snapshot.settings
-        self.weighted, self.class_count = snapshot.weighted, snapshot.class_count
-        self.has_one_label = self.settings.task.has_one_label
+        self.weighted, self.class_count, task = snapshot.weighted, snapshot.class_count, snapshot.settings.task
+        self.has_one_label, self.has_tn = task.has_one_label, task.has_true_negatives
+        self.has_clusters = snapshot.by_cluster is not None
         self.classes = self.dense("classes")[..., : self.class_count, :]
         self.totals = self.dense("totals")
-        self.n: Any = self.totals[:, ROWS] if self.is_stack else self.totals.item(ROWS)
+        rows, field = (self.dense("tokens"), TOKENS) if self.settings.spans else (self.totals, ROWS)
+        self.n: Any = rows[:, field] if self.is_stack else rows.item(field)
         self._float_fields: Array | None = None
 
     @property
     def whole(self) -> "ResultTables":
         """For a stack, the sum of all groups."""
-        return ResultTables(self.snapshot) if self.is_stack else self
-
-    def stacks(self) -> Iterator["ResultTables"]:
-        """Every slice in order, in stacks of a size that keeps temporaries small."""
-        count = len(self.snapshot.groups) if self.groups is None else 0
-        size = max(1, _STACK_CELLS // max(1, self.class_count * (1 + len(self.settings.edges))))
-        return (ResultTables(self.snapshot, slice(first, min(first + size, count))) for first in range(1, count, size))
+        return self
 
     def or_nan(self, value: Any) -> Any:
         """With no rows, every metric is NaN."""
-        return np.where(self.n > 0, value, np.nan) if self.is_stack else float(value) if self.n else np.nan
+        return float(value) if self.n else np.nan
 
     def dense(self, name: str) -> Array:
         table = self.snapshot.dense(name)
         if self.groups is not None:
             table = table[self.groups]
-        return table if self.is_stack else table[0] if len(table) == 1 else table.sum(axis=0)
+        return table[0] if len(table) == 1 else table.sum(axis=0)
 
     def cells(self, name: str) -> Cells:
-        assert not isinstance(self.groups, slice)
         return cells_of(self.snapshot, name, self.groups)
 
     def sum_cells(self, name: str, factor: Callable[..., Array] | None = None) -> Any:
         """The sum of a sparse table's amounts, each times `factor` of its coordinates."""
-        if not isinstance(self.groups, slice):
-            coords, amounts = self.cells(name)
-            return (amounts if factor is None else amounts * factor(*coords)).sum().item()
-        coords, amounts = self.snapshot.cells(name)
-        own = slice(*np.searchsorted(coords[0], [self.groups.start, self.groups.stop]))
-        amounts = amounts[own] if factor is None else amounts[own] * factor(*coords[1:, own])
-        return np.bincount(coords[0, own] - self.groups.start, amounts, len(self.n))
+        coords, amounts = self.cells(name)
+        return (amounts if factor is None else amounts * factor(*coords)).sum().item()
 
     @cached_property
     def labels(self) -> tuple[Label, ...]:
@@ -89,16 +77,25 @@ class ResultTables:
         """The sum of the rows' weights, which without weights is `n`."""
         if not self.weighted:
             return self.n
-        if not self.has_one_label:
+        if "samples" in self.settings.tables:
             return self.sum_cells("samples")
-        weight = self.classes[..., TP].sum(axis=-1) + self.classes[..., FN].sum(axis=-1)
+        if self.settings.spans:
+            weight = self.dense("matches").sum(axis=-1)
+        else:
+            weight = self.classes[..., TP].sum(axis=-1) + self.classes[..., FN].sum(axis=-1)
         return weight if self.is_stack else float(weight)
 
     @cached_property
     def tn(self) -> Array:
+        if not self.has_tn:
+            return np.full(self.classes.shape[:-1], np.nan)
         weight = np.expand_dims(self.weight, -1)
         tn = weight - self.classes.sum(axis=-1)
         return np.where(tn > _RESIDUE * weight, tn, 0.0) if self.weighted else np.asarray(tn)
+
+    @cached_property
+    def by_name(self) -> dict[str, Label]:
+        return {name: label for label, name in (self.settings.names or {}).items()}
 
     def counts(self, with_tn: bool) -> Counts:
         """Floats, so that no formula overflows. Without `with_tn`, the `tn` field is not meaningful."""
@@ -107,15 +104,17 @@ class ResultTables:
             self._float_fields = by_field.astype(np.float64, order="C")
         fields = self._float_fields
         if with_tn and not self.has_tn:
-            raise InputError("This metric needs true negatives. Pass tn to Result.from_counts.")
+            remedy = "Pass tn to Result.from_counts" if self.is_separate else "Entities have none: use an F-score"
+            raise InputError(f"This metric needs true negatives. {remedy}.")
         return Counts(fields[TP], fields[FP], fields[FN], self.tn.astype(np.float64) if with_tn else fields[TP])
 
     def counts_with_ignored(self, with_tn: bool) -> Counts:
-        """`counts`, then the ignored label if it was predicted: it has false positives and nothing else."""
-        if len(self.snapshot.labels) == self.class_count:
-            return self.counts(with_tn)
-        fp = self.dense("classes")[..., -1, FP]
-        return appended(self.counts(with_tn), (0, fp, 0, np.maximum(0, self.weight - fp)))
+        """`counts`, then the ignored labels that were predicted: they have false positives and nothing else."""
+        counts = self.counts(with_tn)
+        for place in range(self.class_count, len(self.snapshot.labels)):
+            fp = self.dense("classes")[..., place, FP]
+            counts = appended(counts, (0, fp, 0, np.maximum(0, self.weight - fp)))
+        return counts
 
 
 def appended(counts: Counts, last: tuple[Any, ...]) -> Counts:
@@ -139,7 +138,7 @@ def cells_of(snapshot: Snapshot, name: str, groups: list[int] | None) -> Cells:
 
 class _Separate(Task):
     name = "separate"
-    has_one_label = False
+    has_one_label, averages_unseen = False, True
 
     def tables(self, settings: Settings) -> dict[str, TableSpec]:
         return {"classes": TableSpec(1, (3,))}
@@ -152,6 +151,9 @@ class SeparateTables(ResultTables):
 
     def __init__(self, tp: Any, fp: Any, fn: Any, tn: Any, labels: Any) -> None:
         named = {"tp": tp, "fp": fp, "fn": fn} | ({} if tn is None else {"tn": tn})
+        if all(library_of(value) == "pandas" and set(value.index) == set(tp.index) for value in named.values()):
+            order = list(labels) if isinstance(labels, list | tuple) and set(labels) == set(tp.index) else tp.index
+            named = {name: value.loc[order] for name, value in named.items()} if tp.index.is_unique else named
         fields = [_checked_counts(value, name) for name, value in named.items()]
         settings = make_settings(_Separate(), len(fields[0]) if labels is None else labels)
         assert settings.labels is not None

@@ -1,8 +1,6 @@
 """What plots and pages draw, as plain data. Classes appear under the names that readers see."""
 
-import datetime
 import math
-import re
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable
@@ -11,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from classtally._metrics import curves, intervals
-from classtally._metrics.choice import Options, averaged, choose
+from classtally._metrics.choice import Options, averaged, choose, named_labels
 from classtally._metrics.evaluate import evaluate, per_class
 from classtally._metrics.registry import METRICS, parse
+from classtally._metrics.slicing import Slicing, as_time, time_column
 from classtally._metrics.tables import ResultTables
 from classtally._reports.outline import key_part, plural
-from classtally._reports.summary import named_slices, number, require_pairs
+from classtally._reports.scores import number
+from classtally._reports.summary import require_pairs
 from classtally._state.sparse import Array
 from classtally._state.task import FN, FP
 from classtally._support.errors import InputError, quote, quote_some
@@ -39,8 +39,6 @@ _ARGUMENTS = {
     "pr": ("labels",),
     "reliability": ("labels",),
 }
-# Narrower than `fromisoformat`, which would take an id such as "20260101" for a date.
-_ISO_TIME = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d.*)?)?")
 
 
 def plot_data(tables: ResultTables, kind: Any, labels: Any, metric: Any, normalize: Any) -> Figure:
@@ -53,7 +51,7 @@ def plot_data(tables: ResultTables, kind: Any, labels: Any, metric: Any, normali
             raise InputError(f"A {kind!r} plot takes no {argument}. Leave it out, or plot {kinds}.")
     if not tables.n:
         raise InputError("There are no rows to plot. Update the accumulator first.")
-    chosen = None if labels is None else as_labels(labels, "labels")
+    chosen = None if labels is None else named_labels(tables, labels, "labels")
     if chosen == []:
         raise InputError("labels is empty. Name at least one class, or leave it out.")
     if kind in ("slices", "time"):
@@ -78,12 +76,10 @@ def page_data(tables: ResultTables, exclude: Any = None) -> dict[str, Any]:
     page: dict[str, Any] = {}
     if tables.settings.confusion:
         page["confusion"] = _confusion(tables, None, "true")
-    if tables.settings.confusion and (slices := named_slices(tables)):
-        page["slice_caveat"] = _caveat((part for _, part in slices), "macro_f1", options)
-    if _time_column(tables) is not None:
+    if (time := _time_column(tables)) is not None:
         page["time"] = [_time_figure(tables, name, options) for name in ("macro_f1", "accuracy")]
-        if len(tables.snapshot.group_names) > 1:
-            page["slices"] = [_slice_summary(key, part, options) for key, part in _slices(tables)]
+        others = [name for name in tables.snapshot.group_names if name != time]
+        page["slices_in_time"] = [_slices_in_time(tables, name, time, options) for name in others]
     if tables.settings.bins is not None:
         drawn = [*(_curves(tables, kind, None, options) for kind in ("roc", "pr")), _reliability(tables, None)]
         page["curves"] = [figure for figure in drawn if figure["lines"]]
@@ -144,7 +140,7 @@ def _confusion(tables: ResultTables, places: list[int] | None, normalize: Any) -
         note = f"The {len(places)} most confused of {size:,} classes"
     places = list(range(size)) if places is None else places
     shown = len(places)
-    position = np.full(size + 1, shown)
+    position = np.full(len(tables.snapshot.labels), shown)
     position[places] = np.arange(shown)
     table = np.zeros((shown + 1, shown + 1), amounts.dtype)
     np.add.at(table, (position[true], position[pred]), amounts)
@@ -193,50 +189,24 @@ def _classes(tables: ResultTables, places: list[int] | None) -> Figure:
     return {"rows": _names(tables, places), "axis": "class", "series": series, "level": LEVEL, "note": note}
 
 
-def _keyed_groups(tables: ResultTables) -> list[tuple[int, tuple[Any, ...]]]:
-    return [(place, key) for place, key in enumerate(tables.snapshot.groups) if key and tables.groups is None]
+def _time_column(tables: ResultTables) -> str | None:
+    return time_column(tables.snapshot.group_names, tables.snapshot.groups if tables.groups is None else ())
 
 
-def _as_time(key: Any) -> datetime.datetime | None:
-    """In UTC, which is also what a time without a zone is taken for."""
-    if not isinstance(key, str) or not (spelling := _ISO_TIME.fullmatch(key)):
-        return None
-    try:
-        time = datetime.datetime.fromisoformat(key if spelling[1] else f"{key}-01")
-        return time.astimezone(datetime.UTC) if time.tzinfo else time.replace(tzinfo=datetime.UTC)
-    except (ValueError, OverflowError):
-        return None
-
-
-def _time_column(tables: ResultTables) -> int | None:
-    """The last group column in which every key that isn't missing is a time."""
-    keys = [key for _, key in _keyed_groups(tables)]
-    for column in reversed(range(len(tables.snapshot.group_names))):
-        parts = {key[column] for key in keys} - {None}
-        if parts and all(map(_as_time, parts)):
-            return column
-    return None
-
-
-def _slices(tables: ResultTables) -> list[tuple[dict[str, Any], ResultTables]]:
-    """The slices, each summed over time unless time is all that they differ in."""
-    names = tables.snapshot.group_names
-    summed = _time_column(tables) if len(names) > 1 else None
-    places = defaultdict(list)
-    for place, key in _keyed_groups(tables):
-        places[tuple((names[column], part) for column, part in enumerate(key) if column != summed)].append(place)
-    return [(dict(key), ResultTables(tables.snapshot, groups)) for key, groups in places.items()]
-
-
-def _slice_summary(key: dict[str, Any], part: ResultTables, options: Options) -> dict[str, Any]:
-    """Shaped like an entry of a summary's groups."""
-    found = {name: _estimate(part, name, options) for name in ("macro_f1", "accuracy")}
+def _slices_in_time(tables: ResultTables, column: str, time: str, options: Options) -> Figure:
+    """Macro F1 as a line for each of the largest slices of a column."""
+    own, crossed = Slicing(tables, [column]), Slicing(tables, [column, time])
+    largest = np.sort(np.argsort(-own.each(lambda stack: stack.n), kind="stable")[:MAX_CURVES])
+    lines: dict[Any, list[Any]] = {own.keys[place][0]: [] for place in largest.tolist()}
+    values = crossed.each(lambda stack: evaluate(stack, "macro_f1", options)).tolist()
+    for (key, period), value in zip(crossed.keys, values, strict=True):
+        if key in lines and period is not None and not math.isnan(value):
+            lines[key].append((as_time(period), value))
     return {
-        "key": key,
-        "n": part.n,
-        "classes_averaged": len(averaged(part, options)),
-        "metrics": {name: estimate["value"] for name, estimate in found.items()},
-        "intervals": {name: estimate for name, estimate in found.items() if estimate["low"] is not None},
+        "column": column,
+        "axis": time,
+        "lines": [{"name": key_part(key), "points": sorted(points)} for key, points in lines.items() if points],
+        "note": f"The {len(lines)} largest of {len(own):,} slices" if len(own) > len(lines) else "",
     }
 
 
@@ -253,15 +223,16 @@ def _metric_title(tables: ResultTables, name: str, options: Options) -> str:
 
 
 def _slice_figure(tables: ResultTables, name: str, options: Options) -> Figure:
-    if not (slices := _slices(tables)):
+    names = tables.snapshot.group_names  # time is summed over, unless the slices differ in nothing else
+    slices = Slicing(tables, [column for column in names if len(names) < 2 or column != _time_column(tables)])
+    if not slices:
         raise InputError("There are no slices to plot. Pass groups= when updating, and plot the whole result.")
     sign = 1 if parse(name).metric.higher_is_better else -1
-
-    def goodness(entry: tuple[Any, ResultTables]) -> float:
-        value = evaluate(entry[1], name, options)
-        return math.inf if math.isnan(value) else sign * value
-
-    worst = sorted(slices, key=goodness)[:MAX_PLOT_ROWS]
+    order = np.argsort(sign * slices.each(lambda stack: evaluate(stack, name, options)), kind="stable")
+    worst = [
+        (dict(zip(slices.names, slices.keys[place], strict=True)), slices.part(place))
+        for place in order[:MAX_PLOT_ROWS].tolist()
+    ]
     return {
         "rows": [", ".join(map(key_part, key.values())) for key, _ in worst],
         "sizes": [part.n for _, part in worst],
@@ -282,8 +253,8 @@ def _time_figure(tables: ResultTables, name: str, options: Options) -> Figure:
             "'2026-01-01T13:00:00Z' (or --time), and plot the whole result."
         )
     periods = defaultdict(list)
-    for place, key in _keyed_groups(tables):
-        if (time := _as_time(key[column])) is not None:
+    for place, key in enumerate(tables.snapshot.groups):
+        if key and (time := as_time(key[tables.snapshot.group_names.index(column)])) is not None:
             periods[time].append(place)
     times = sorted(periods)
     steps = [0.0, *np.diff([time.timestamp() for time in times]).tolist()]
@@ -300,7 +271,7 @@ def _time_figure(tables: ResultTables, name: str, options: Options) -> Figure:
             runs[-1].append(point)
     return {
         "metric": _metric_title(tables, name, options),
-        "axis": tables.snapshot.group_names[column],
+        "axis": column,
         "runs": [run for run in runs if run],
         "overall": number(evaluate(tables, name, options)),
         "level": LEVEL,
@@ -347,7 +318,7 @@ def _reliability(tables: ResultTables, places: list[int] | None) -> Figure:
         subjects = [(tables.labels[place], _name(tables, tables.labels[place])) for place in places]
     elif not tables.has_one_label:
         subjects = [(None, "all labels")]
-    elif len(tables.snapshot.labels) > 2:
+    elif curves.score_columns(tables) > 2:
         subjects = [(None, "predicted class")]
     else:
         subjects = [(tables.labels[-1], _name(tables, tables.labels[-1]))]

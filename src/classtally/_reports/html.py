@@ -6,73 +6,64 @@ from collections.abc import Sequence
 from importlib import resources
 from typing import Any
 
-from classtally._reports.html_charts import confusion_matrix, curve_chart, interval_mark, time_chart
+from classtally._reports.html_charts import (
+    confusion_matrix,
+    curve_chart,
+    interval_mark,
+    slices_in_time_chart,
+    time_chart,
+)
 from classtally._reports.html_tables import figure_with_interval, paragraph, sortable_table, text
 from classtally._reports.outline import (
     MAX_ROWS,
     Summary,
     TextTable,
     amount,
-    comparison_outline,
+    gates_table,
     headline,
+    in_reading_order,
+    interval_note,
     key_part,
     namer,
     ratio,
+    slice_tables,
+    source_lines,
     title_of,
-    worst_first,
 )
 
 # More rows than this make a page slow to open and to sort.
 MAX_TABLE_ROWS = 5000
+MAX_SLICES = 1000
 _RATIOS = ("precision", "recall", "f1")
 _HEADLINES = (
     "accuracy macro_f1 micro_f1 balanced_accuracy mcc kappa hamming_loss macro_roc_auc macro_average_precision "
-    "log_loss brier calibration_error"
+    "log_loss perplexity brier calibration_error"
 ).split()
 
 
 def render_html(summary: Summary, figures: dict[str, Any], *, title: str) -> str:
     """The page for `Result.to_dict` and the figures that go with it."""
-    parts = [paragraph(headline(summary)), _warnings(summary)]
+    opening = "".join(map(paragraph, [headline(summary), *source_lines(summary)]))
     if not summary["n"]:
-        return _page(title, [*parts, "<p>No rows were counted, so there are no metrics.</p>"])
-    parts.append(_headline_metrics(summary))
-    if level := summary["interval_level"]:
-        parts.append(paragraph(f"Brackets, bars and bands are {level:.0%} intervals, assuming independent rows."))
+        return page(title, summary, opening, ["<p>No rows were counted, so there are no metrics.</p>"])
+    parts = [_headline_metrics(summary)]
+    if summary["interval_level"]:
+        parts.append(paragraph(interval_note(summary).replace("Brackets", "Brackets, bars and bands")))
     parts += [
-        _section("classes", "Classes", _classes(summary)),
-        _section("averages", "Averages", _averages(summary)),
-        _section("confusion", "Confusion matrix", _confusion(summary, figures)),
-        _section("slices", "Slices, worst first", _slices(summary, figures)),
-        _section("time", "Over time", _time(summary, figures)),
-        _section("curves", "Curves", _side_by_side([curve_chart(figure) for figure in figures.get("curves", ())])),
+        section("classes", "Classes", _classes(summary)),
+        section("averages", "Averages", _averages(summary)),
+        section("confusion", "Confusion matrix", _confusion(summary, figures)),
+        section("slices", "Slices", _slices(summary)),
+        section("time", "Over time", _time(summary, figures)),
+        section("curves", "Curves", _side_by_side([curve_chart(figure) for figure in figures.get("curves", ())])),
     ]
-    return _page(title, parts)
+    return page(title, summary, opening, parts)
 
 
-def render_comparison_html(summary: Summary, models: Sequence[str], *, title: str) -> str:
-    """The page for `ComparisonResult.to_dict`. `models` names the two."""
-    sections = comparison_outline(summary, models)
-    first = next(place for place, section in enumerate(sections) if isinstance(section, TextTable))
-    parts = [*(paragraph(section) for section in sections[:first] if isinstance(section, str)), _warnings(summary)]
-    if not summary["n"]:
-        return _page(title, [*parts, "<p>No rows were counted, so there is nothing to compare.</p>"])
-    metrics, *others = (section for section in sections if isinstance(section, TextTable))
-    if len(summary["classes"]) <= MAX_ROWS:  # the table of all classes then shows its two ends at a glance
-        others = [other for other in others if not other.title.startswith("Classes")]
-    remarks = "".join(paragraph(section) for section in sections[first:] if isinstance(section, str))
-    differences = summary["differences"]
-    table = sortable_table(metrics, _difference_marks(list(differences.values())), "A better | B better")
-    parts += [
-        _cards([_difference_card(name, differences[name]) for name in ("accuracy", "macro_f1", "mcc")]),
-        _section("metrics", "Metrics", table + remarks),
-        *(_section(f"changes{place}", other.title, sortable_table(other)) for place, other in enumerate(others, 1)),
-        _section("classes", "Classes, worst change first", _compared_classes(summary)),
-    ]
-    return _page(title, parts)
-
-
-def _page(title: str, parts: Sequence[str]) -> str:
+def page(title: str, summary: Summary, opening: str, parts: Sequence[str]) -> str:
+    """A failed gate stands before all else."""
+    gates, has_failed = _gates(summary), any(not gate["holds"] for gate in summary["gates"])
+    parts = [gates * has_failed, opening, _warnings(summary), gates * (not has_failed), *parts]
     style, script = (
         resources.files(__package__).joinpath(f"report.{kind}").read_text("utf-8") for kind in ("css", "js")
     )
@@ -80,7 +71,7 @@ def _page(title: str, parts: Sequence[str]) -> str:
     # Behind the escaping, a second guard: the browser itself refuses every request and any other script.
     policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
     body = "\n".join(filter(None, parts))
-    page = f"""<!DOCTYPE html>
+    whole = f"""<!DOCTYPE html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
@@ -98,10 +89,10 @@ def _page(title: str, parts: Sequence[str]) -> str:
 </html>
 """
     # In ASCII, the page is right whatever encoding the stream that it is written to has.
-    return page.encode("ascii", "xmlcharrefreplace").decode()
+    return whole.encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _section(anchor: str, title: str, body: str) -> str:
+def section(anchor: str, title: str, body: str) -> str:
     return f'<section id="{anchor}"><h2>{text(title)}</h2>\n{body}</section>' if body else ""
 
 
@@ -109,22 +100,33 @@ def _side_by_side(charts: Sequence[str]) -> str:
     return f'<div class="charts">{"".join(charts)}</div>' if any(charts) else ""
 
 
+def _gates(summary: Summary) -> str:
+    if not summary["gates"]:
+        return ""
+    table = gates_table(summary)
+    items = "".join(
+        f'<li class="{outcome.lower()}"><b>{outcome}</b> {text(gate)} <small>value {text(value)}</small></li>'
+        for outcome, gate, value in table.rows
+    )
+    return f'<section id="gates"><h2>{text(table.title)}</h2><ul class="gates">{items}</ul></section>'
+
+
 def _warnings(summary: Summary) -> str:
     items = "".join(f"<li>{text(warning)}</li>" for warning in summary["warnings"])
     return f'<ul class="warnings" aria-label="Warnings">{items}</ul>' if items else ""
 
 
-def _cards(cards: Sequence[tuple[str, str, str]]) -> str:
+def cards(entries: Sequence[tuple[str, str, str]]) -> str:
     """Each card is a name, a figure and a remark."""
     spelled = (
         f"<div><dt>{text(name)}</dt><dd>{figure_with_interval(figure)}"
         f"{f'<small>{text(remark)}</small>' if remark else ''}</dd></div>"
-        for name, figure, remark in cards
+        for name, figure, remark in entries
     )
     return f'<dl class="cards">{"".join(spelled)}</dl>'
 
 
-def _title(summary: Summary, metric: str) -> str:
+def metric_title(summary: Summary, metric: str) -> str:
     title = title_of(summary, metric)
     return title[0].upper() + title[1:]
 
@@ -141,11 +143,11 @@ def _headline_metrics(summary: Summary) -> str:
     names += [name for name in summary["metrics"] if name.startswith("top")]
     baseline = summary["majority_baseline"]
     remarks = {} if baseline is None else {"accuracy": f"majority class {ratio(baseline)}"}
-    return _cards([(_title(summary, name), _scored(summary, name), remarks.get(name, "")) for name in names])
+    return cards([(metric_title(summary, name), _scored(summary, name), remarks.get(name, "")) for name in names])
 
 
-def _cut_note(total: int, noun: str) -> str:
-    return paragraph(f"The {MAX_TABLE_ROWS:,} worst of {total:,} {noun}." if total > MAX_TABLE_ROWS else "")
+def cut_note(total: int, shown: int, noun: str) -> str:
+    return paragraph(f"The {shown:,} worst of {total:,} {noun}." if total > shown else "")
 
 
 def _classes(summary: Summary) -> str:
@@ -154,7 +156,7 @@ def _classes(summary: Summary) -> str:
         classes = sorted(
             classes, key=lambda row: (not (row["support"] or row["fp"]), row["f1"], -row["fn"] - row["fp"])
         )
-        note = _cut_note(len(classes), "classes") or paragraph("Worst F1 first.")
+        note = cut_note(len(classes), MAX_TABLE_ROWS, "classes") or paragraph("Worst F1 first.")
     rows, marks = [], []
     for row in classes[:MAX_TABLE_ROWS]:
         bounds = None if row.get("f1_low") is None else {"low": row["f1_low"], "high": row["f1_high"]}
@@ -193,22 +195,16 @@ def _confusion(summary: Summary, figures: dict[str, Any]) -> str:
     )
 
 
-def _slices(summary: Summary, figures: dict[str, Any]) -> str:
-    if not summary["groups"]:
-        return ""
-    finest = _slice_table(summary, summary["groups"])
-    caveat = paragraph(figures.get("slice_caveat", "") if summary["interval_level"] else "")
-    if "slices" not in figures:
-        return finest + caveat
-    # A slice's single periods are small, so the worst of them are mostly noise; its whole span comes first.
-    spans = figures["slices"]
-    spans = spans if summary["interval_level"] else [span | {"intervals": {}} for span in spans]
-    periods = f"<details><summary>Each slice in each period</summary>{finest}</details>"
-    return _slice_table(summary, spans) + periods + caveat
+def _slices(summary: Summary) -> str:
+    tables = [_slice_table(summary, *table) for table in slice_tables(summary)]
+    if len(tables) > 1:  # the finest slices are small, so the worst of them are mostly noise
+        tables[-1] = f"<details><summary>Every combination</summary>{tables[-1]}</details>"
+    return "".join(tables)
 
 
-def _slice_table(summary: Summary, groups: Sequence[Summary]) -> str:
-    worst, columns = worst_first(groups)[:MAX_TABLE_ROWS], list(groups[0]["key"])
+def _slice_table(summary: Summary, groups: Sequence[Summary], count: int) -> str:
+    worst, order = in_reading_order(groups, lambda group: group["metrics"]["macro_f1"])
+    worst, columns = worst[:MAX_TABLE_ROWS], list(groups[0]["key"])
     rows = [
         [
             *map(key_part, group["key"].values()),
@@ -219,50 +215,18 @@ def _slice_table(summary: Summary, groups: Sequence[Summary]) -> str:
         ]
         for group in worst
     ]
-    header = [*columns, "macro F1", _title(summary, "accuracy").lower(), "rows", "classes"]
+    header = [*columns, "macro F1", metric_title(summary, "accuracy").lower(), "rows", "classes"]
     marks = [interval_mark(group["metrics"]["macro_f1"], group["intervals"].get("macro_f1")) for group in worst]
     table = sortable_table(TextTable("", header, rows, len(columns)), marks, "macro F1, 0 to 1")
-    return _cut_note(len(groups), "slices") + table
+    cut = paragraph(f"{len(worst):,} of {count:,} slices: the worst, or of times the latest." * (count > len(worst)))
+    return f"<h3>By {text(', '.join(columns))}, {order}</h3>{cut}{table}"
 
 
 def _time(summary: Summary, figures: dict[str, Any]) -> str:
     series, with_intervals = figures.get("time", ()), bool(summary["interval_level"])
-    charts = _side_by_side([time_chart(one, _title(summary, one["metric"]), with_intervals) for one in series])
+    charts = _side_by_side([time_chart(one, metric_title(summary, one["metric"]), with_intervals) for one in series])
     if not charts:
         return ""
     notes = ["The dashed line is the value over all rows", series[0]["note"], with_intervals and series[0]["caveat"]]
-    return charts + paragraph(" ".join(f"{note}." for note in notes if note))
-
-
-def _difference_card(name: str, difference: Summary) -> tuple[str, str, str]:
-    figure = ratio(difference["estimate"], None if difference["low"] is None else difference, "+")
-    return (
-        f"{_title({'task': 'comparison'}, name)}, B - A",
-        figure,
-        f"A {ratio(difference['a'])}, B {ratio(difference['b'])}",
-    )
-
-
-def _difference_marks(differences: Sequence[Summary]) -> list[str]:
-    ends = [abs(found[end] or 0) for found in differences for end in ("estimate", "low", "high")]
-    reach = max(ends, default=0) or 1
-    return [interval_mark(found["estimate"], found, reach) for found in differences]
-
-
-def _compared_classes(summary: Summary) -> str:
-    name, excluded, classes = namer(summary["a"]), set(summary["a"]["excluded"]), summary["classes"][:MAX_TABLE_ROWS]
-    rows = [
-        [
-            name(row["label"]) + (" (excluded)" if row["label"] in excluded else ""),
-            amount(row["support"]),
-            ratio(row["f1_a"]),
-            ratio(row["f1_b"]),
-            ratio(row["change"], sign="+"),
-        ]
-        for row in classes
-    ]
-    marks = _difference_marks([{"estimate": row["change"], "low": None, "high": None} for row in classes])
-    table = sortable_table(
-        TextTable("", ["class", "support", "f1 A", "f1 B", "B - A"], rows), marks, "A better | B better"
-    )
-    return _cut_note(len(summary["classes"]), "classes") + table
+    lines = _side_by_side([slices_in_time_chart(figure) for figure in figures["slices_in_time"]])
+    return charts + paragraph(" ".join(f"{note}." for note in notes if note)) + lines

@@ -120,6 +120,52 @@ def time_chart(figure: Figure, title: str, with_intervals: bool) -> str:
     )
 
 
+def slices_in_time_chart(figure: Figure) -> str:
+    points = [point for line in figure["lines"] for point in line["points"]]
+    if not points:
+        return ""
+    times, levels = sorted({time for time, _ in points}), _round_levels([value for _, value in points])
+    spelling, paths, dots, legend = _time_spelling(times), [], [], []
+
+    def place(time: datetime.datetime, value: float) -> Point:
+        across = (time - times[0]) / (times[-1] - times[0]) if len(times) > 1 else 0.5
+        return across, (value - levels[0]) / (levels[-1] - levels[0])
+
+    for number, line in enumerate(figure["lines"]):
+        colour, name = f"c{number % _COLOURS}", line["name"]
+        paths.append(_path([place(*point) for point in line["points"]], f"line {colour}", name))
+        for time, value in line["points"] if len(points) <= _MAX_MARKED_POINTS or len(line["points"]) == 1 else ():
+            dots.append(_dot(place(time, value), colour, f"{name}, {time.strftime(spelling)}: {ratio(value)}"))
+        legend.append(f'<li><i class="{colour}"></i><span>{text(name)}</span></li>')
+    x_ticks = [(place(time, 0)[0], time.strftime(spelling)) for time in sorted({times[0], times[-1]})]
+    y_ticks = [(place(times[0], level)[1], f"{level:g}") for level in levels]
+    plot = _plot(
+        f"Macro F1 by {figure['column']}", figure["axis"] + " (UTC)", "Macro F1", x_ticks, y_ticks, paths, dots
+    )
+    return (
+        f'<figure class="time">{plot}<ul class="legend row">{"".join(legend)}</ul>{paragraph(figure["note"])}</figure>'
+    )
+
+
+def contribution_chart(title: str, bars: Sequence[tuple[str, float, float]], rest: Sequence[float] | None) -> str:
+    """For each name a bar of its rate and one of its mix, to either side of zero."""
+    bars = [*bars, *([("all others", rest[0], rest[1])] if rest else [])]
+    reach = max(abs(value) for _, *values in bars for value in values) or 1
+
+    def bar(value: float, colour: str, part: str) -> str:
+        width = 50 * abs(value) / reach
+        style = f"margin-left:{50 - width * (value < 0):.1f}%;width:{width:.1f}%"
+        return f'<i class="{colour}" style="{style}" title="{part} {ratio(value, sign="+")}"></i>'
+
+    rows = "".join(
+        f"<span>{text(name)}</span><div>{bar(rate, 'c1', 'rate')}{bar(mix, 'c0', 'mix')}</div>"
+        f"<small>{ratio(rate + mix, sign='+')}</small>"
+        for name, rate, mix in bars
+    )
+    legend = '<li><i class="c1"></i>rate: its own accuracy</li><li><i class="c0"></i>mix: its share of the rows</li>'
+    return f'<figure><h3>{text(title)}</h3><div class="bars">{rows}</div><ul class="legend row">{legend}</ul></figure>'
+
+
 def _time_spelling(times: Sequence[datetime.datetime]) -> str:
     if any(time.second for time in times):
         return "%Y-%m-%d %H:%M:%S"

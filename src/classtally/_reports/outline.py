@@ -4,12 +4,23 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from classtally._metrics.registry import parse
+from classtally._metrics.slicing import as_time, time_column
+from classtally._support.labels import sort_key
 
 Summary = dict[str, Any]
 
 MAX_ROWS = 60
 WORST_ROWS = 20
 _RATIOS = ("precision", "recall", "f1")
+_REASONS = {"skipped": "skipped as bad", "zero_weight": "of weight zero"}
+_ROLES = {
+    "true": "truth in",
+    "pred": "predictions in",
+    "score": "scores in",
+    "weight": "weights in",
+    "count": "counts in",
+    "cluster": "clusters in",
+}
 
 
 class TextTable(NamedTuple):
@@ -56,37 +67,121 @@ def key_part(value: Any) -> str:
 
 
 def title_of(summary: Summary, metric: str) -> str:
-    return parse(metric).for_task(summary["task"] != "multilabel").title
+    return parse(metric).for_task(summary["task"]).title
 
 
 def headline(summary: Summary) -> str:
     """How many rows and classes the figures stand on, and every row that they leave out."""
-    parts = [plural(summary["n"], "row")] if summary["task"] != "separate" else []
+    unit = "token" if summary["task"] == "spans" else "row"
+    parts = [plural(summary["n"], unit)] if summary["task"] != "separate" else []
     if summary["total_weight"] is not None and parts:
         parts.append(f"total weight {amount(summary['total_weight'])}")
     parts.append(f"{plural(summary['classes_averaged'], 'class')} averaged")
     if summary["excluded"]:
         parts.append(f"excluding {', '.join(map(namer(summary), summary['excluded']))}")
-    reasons = {"ignored": "ignored", "skipped": "skipped as bad", "zero_weight": "of weight zero"}
-    dropped = [f"{plural(count, 'row')} {reasons[why]}" for why, count in summary["dropped"].items() if count]
+    dropped = [
+        f"{plural(count, unit if why == 'ignored' else 'row')} {_REASONS.get(why, why)}"
+        for why, count in summary["dropped"].items()
+        if count and (why, summary["source"]["options"].get(why)) != ("unanswered", "miss")
+    ]
+    if files := summary["source"]["files_filtered"]:
+        dropped.append(f"{plural(files, 'file')} filtered unread")
     return ", ".join(parts) + (f"; not counted: {', '.join(dropped)}" if dropped else "")
 
 
+def source_lines(summary: Summary, with_models: bool = True) -> list[str]:
+    """What the rows were read from."""
+    source, lines = summary["source"], []
+    columns = {role: source["columns"].get(role) for role in _ROLES if with_models or role != "pred"}
+    named = [
+        f"{_ROLES[role]} {name if isinstance(name, str) else ' and '.join(name)}"
+        for role, name in columns.items()
+        if name
+    ]
+    if where := source["options"].get("where"):
+        named.append(f"where {where if isinstance(where, str) else ' and '.join(where)}")
+    if isinstance(kept := source["options"].get("slices"), dict):
+        named += (
+            f"only {name} {', '.join(map(key_part, keys[:4]))}{', ...' * (len(keys) > 4)}"
+            for name, keys in kept.items()
+        )
+    if named:
+        lines.append(f"Read with {'; '.join(named)}")
+    if source["answered"] is not None:
+        misses = summary["dropped"]["unanswered"] * (source["options"].get("unanswered") == "miss")
+        lines.append(
+            f"Answered: {source['answered']:.2%}"
+            + f"; {plural(misses, 'unanswered row')} counted as misses" * bool(misses)
+        )
+    return lines
+
+
+def interval_note(summary: Summary, kind: str = "") -> str:
+    assumed = "allowing for clusters" if summary["source"]["clustered"] else "assuming independent rows"
+    return f"Brackets are {kind}{summary['interval_level']:.0%} intervals, {assumed}."
+
+
+def gate_name(gate: Summary) -> str:
+    where = gate.get("slice")
+    return gate["gate"] + (
+        f" in the slice {', '.join(map(key_part, where.values()))}" if where else gate.get("scope", "")
+    )
+
+
+def gates_table(summary: Summary) -> TextTable:
+    gates, failed = summary["gates"], sum(not gate["holds"] for gate in summary["gates"])
+    rows = [
+        ["pass" if gate["holds"] else "FAIL", gate_name(gate), _gate_value(gate["value"])] for gate in gates[:MAX_ROWS]
+    ]
+    return TextTable(
+        f"Gates: {failed:,} of {len(gates):,} fail" if failed else "Gates: all hold",
+        ["outcome", "gate", "value"],
+        rows,
+        2,
+    )
+
+
+def _gate_value(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:,.0f}" if value % 1 == 0 else f"{value:.6g}"
+
+
+def with_gates(summary: Summary, sections: list[Section]) -> list[Section]:
+    """A failed gate is the first thing that a reader needs."""
+    if not summary["gates"]:
+        return sections
+    return [*sections, gates_table(summary)] if summary["gates"][0]["holds"] else [gates_table(summary), *sections]
+
+
 def outline(summary: Summary) -> list[Section]:
-    sections: list[Section] = [headline(summary), _classes(summary), *_overall(summary)]
+    sections: list[Section] = [headline(summary), *source_lines(summary), _classes(summary), *_overall(summary)]
     if summary["top_confusions"]:
         name = namer(summary)
         rows = [[name(c["true"]), name(c["predicted"]), amount(c["count"])] for c in summary["top_confusions"]]
         sections.append(TextTable("Top confusions", ["true", "predicted", "rows"], rows, 2))
-    if summary["groups"]:
-        sections.append(_slices(summary))
+    sections += [_slices(*table) for table in slice_tables(summary)]
     if summary["interval_level"]:
-        sections.append(f"Brackets are {summary['interval_level']:.0%} intervals, assuming independent rows.")
-    return sections
+        sections.append(interval_note(summary))
+    return with_gates(summary, sections)
 
 
-def worst_first(groups: Sequence[Summary]) -> list[Summary]:
-    return sorted(groups, key=lambda group: (group["metrics"]["macro_f1"] is None, group["metrics"]["macro_f1"] or 0))
+def slice_tables(summary: Summary) -> list[tuple[list[Summary], int]]:
+    """Each column's own slices and then the finest, with how many there are in all."""
+    tables = [(own["groups"], own["count"]) for own in summary["groups_by"]]
+    return [*tables, (summary["groups"], summary["group_count"])] if summary["groups"] else []
+
+
+def in_reading_order(groups: Sequence[Summary], value: Callable[[Summary], Any]) -> tuple[list[Summary], str]:
+    """Time runs in order, within each slice of the other columns. Without it, the worst comes first."""
+    names = list(groups[0]["key"])
+    if (time := time_column(names, [tuple(group["key"].values()) for group in groups])) is None:
+        return sorted(groups, key=lambda group: (value(group) is None, value(group) or 0)), "worst first"
+
+    def place(group: Summary) -> Any:
+        moment = as_time(group["key"][time])
+        others = tuple(part for name, part in group["key"].items() if name != time)
+        return sort_key(others), moment is None, moment and moment.timestamp()
+
+    return sorted(groups, key=place), "in time order"
 
 
 def _classes(summary: Summary) -> TextTable:
@@ -134,7 +229,7 @@ def _overall(summary: Summary) -> list[Section]:
         shown = (name for name in names if name in metrics)
         return ", ".join(f"{title_of(summary, name)} {ratio(metrics[name], intervals.get(name))}" for name in shown)
 
-    if summary["task"] == "multilabel":
+    if summary["task"] != "single-label":
         lines = [line("accuracy", "hamming_loss")]
     else:
         lines = [
@@ -142,13 +237,19 @@ def _overall(summary: Summary) -> list[Section]:
             line("balanced_accuracy", "mcc", "kappa"),
             line(*(name for name in metrics if name.startswith("top"))),
         ]
-    lines += [line("macro_roc_auc", "macro_average_precision"), line("log_loss", "brier", "calibration_error")]
+    lines += [
+        line("macro_roc_auc", "macro_average_precision"),
+        line("log_loss", "perplexity", "brier", "calibration_error"),
+    ]
     return [text for text in lines if text]
 
 
-def _slices(summary: Summary) -> TextTable:
-    groups = worst_first(summary["groups"])
-    title = "Slices, worst first" if len(groups) <= MAX_ROWS else f"The {MAX_ROWS} worst of {len(groups):,} slices"
+def _slices(groups: list[Summary], count: int) -> TextTable:
+    groups, order = in_reading_order(groups, lambda group: group["metrics"]["macro_f1"])
+    title, listed = f"Slices, {order}", min(len(groups), MAX_ROWS)
+    if count > listed:
+        is_time = order != "worst first" and len(groups[0]["key"]) == 1
+        title = f"The {listed} {'latest' if is_time else 'worst'} of {count:,} slices"
     rows = [
         [
             *map(key_part, group["key"].values()),
@@ -163,64 +264,3 @@ def _slices(summary: Summary) -> TextTable:
     ]
     columns = list(groups[0]["key"])
     return TextTable(title, [*columns, "rows", "classes", "macro f1", "micro f1", "accuracy"], rows, len(columns))
-
-
-def comparison_outline(summary: Summary, models: Sequence[str]) -> list[Section]:
-    """`models` names the two."""
-
-    def change(difference: Summary) -> list[str]:
-        bounds = difference if difference["low"] is not None else None
-        return [
-            ratio(difference["a"]),
-            ratio(difference["b"]),
-            ratio(difference["estimate"], bounds, "+"),
-            _p(difference),
-        ]
-
-    header, test, name = ["A", "B", "B - A", "p"], summary["mcnemar"], namer(summary["a"])
-    sections: list[Section] = [
-        headline(summary["a"]),
-        *([f"A is {models[0]}, B is {models[1]}"] if list(models) != ["A", "B"] else []),
-        TextTable(
-            "", ["metric", *header], [[metric, *change(found)] for metric, found in summary["differences"].items()]
-        ),
-    ]
-    if test["p_value"] is not None:
-        sections.append(
-            f"Only A is right on {plural(test['only_a'], 'row')}, only B on {test['only_b']:,}; "
-            f"McNemar's exact p {_p(test)}"
-        )
-        sections.append(f"Brackets are paired {summary['interval_level']:.0%} intervals, assuming independent rows.")
-    else:
-        sections.append("Intervals and p-values need rows, and rows without weights.")
-    changed = [row for row in summary["classes"] if row["change"]]
-    gained, lost = (
-        [row for row in reversed(changed) if row["change"] > 0],
-        [row for row in changed if row["change"] < 0],
-    )
-    for title, classes in (("Classes that gained most", gained), ("Classes that lost most", lost)):
-        rows = [
-            [
-                name(row["label"]),
-                amount(row["support"]),
-                ratio(row["f1_a"]),
-                ratio(row["f1_b"]),
-                ratio(row["change"], sign="+"),
-            ]
-            for row in classes[:10]
-        ]
-        sections += [TextTable(title, ["class", "support", "f1 A", "f1 B", "B - A"], rows)] if rows else []
-    if groups := sorted(summary["groups"], key=lambda group: group["differences"]["macro_f1"]["estimate"] or 0):
-        rows = [
-            [*map(key_part, group["key"].values()), amount(group["n"]), *change(group["differences"]["macro_f1"])]
-            for group in groups[:MAX_ROWS]
-        ]
-        title = "Macro F1 by slice, worst change first" + (
-            f" ({MAX_ROWS} of {len(groups):,})" if len(groups) > MAX_ROWS else ""
-        )
-        sections.append(TextTable(title, [*groups[0]["key"], "rows", *header], rows, len(groups[0]["key"])))
-    return sections
-
-
-def _p(test: Summary) -> str:
-    return "n/a" if test["p_value"] is None else "<0.0001" if test["p_value"] < 1e-4 else f"{test['p_value']:.4f}"

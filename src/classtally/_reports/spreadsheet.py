@@ -9,7 +9,7 @@ from classtally._reports.outline import Summary
 from classtally._support.text import visible
 
 _RATIOS = ("precision", "recall", "f1")
-_DROPPED = ("ignored", "skipped", "zero_weight")
+_DROPPED = ("ignored", "skipped", "zero_weight", "filtered", "unlabelled", "unanswered")
 _COLUMNS = (
     "label",
     "tp",
@@ -26,17 +26,26 @@ _COLUMNS = (
     *_DROPPED,
 )
 _COMPARISON_COLUMNS = ("name", "a", "b", "estimate", "low", "high", "p_value", "rows", *_DROPPED)
+_DIFF_COLUMNS = ("name", "a", "b", "estimate", "low", "high", "p_value", "rate", "mix", "rows_a", "rows_b")
 
 
 def render_csv(summary: Summary) -> str:
-    """`scope` is "all" or "slice". `kind` is "class" or an average; in a comparison, "metric" or "class"."""
-    is_comparison = summary["task"] == "comparison"
-    columns, rows_of = (_COMPARISON_COLUMNS, _comparison_rows) if is_comparison else (_COLUMNS, _rows)
-    keys = list(summary["groups"][0]["key"]) if summary["groups"] else []
+    """`scope` is "gate", "all", "by COLUMN" or "slice".
+
+    `kind` is "class" or an average; in a comparison, "metric" or "class".
+    """
+    kinds = {"comparison": (_COMPARISON_COLUMNS, _comparison_rows), "diff": (_DIFF_COLUMNS, _diff_rows)}
+    columns: tuple[str, ...]
+    columns, rows_of = kinds.get(summary["task"], (_COLUMNS, _rows))
+    columns += ("gate", "value", "holds") * bool(summary["gates"])
+    keys = list(next((group["key"] for group in summary["groups"] if group["key"]), ()))
     table: list[Sequence[Any]] = [["scope", *keys, "kind", *columns]]
-    for part in (summary, *summary["groups"]):
-        scope = ["slice", *part["key"].values()] if "key" in part else ["all", *[None] * len(keys)]
-        table += ([*scope, row["kind"], *map(row.get, columns)] for row in rows_of(part))
+    for gate in summary["gates"]:
+        table.append(["gate", *map((gate.get("slice") or {}).get, keys), "gate", *map(gate.get, columns)])
+    own = [(f"by {each['column']}", group) for each in summary["groups_by"] for group in each["groups"]]
+    for scope, part in [("all", summary), *own, *(("slice", group) for group in summary["groups"])]:
+        key = [*map((part.get("key") or {}).get, keys)]
+        table += ([scope, *key, row["kind"], *map(row.get, columns)] for row in rows_of(part))
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in table)
     return text.getvalue().removesuffix("\n")
@@ -73,6 +82,33 @@ def _comparison_rows(part: Summary) -> Iterator[dict[str, Any]]:
             "estimate": row["change"],
             "rows": row["support"],
         }
+
+
+def _diff_rows(part: Summary) -> Iterator[dict[str, Any]]:
+    if "key" in part:
+        a, b, rows = part["accuracy_a"], part["accuracy_b"], {"rows_a": part["n_a"], "rows_b": part["n_b"]}
+        yield {
+            **part,
+            **rows,
+            "kind": "metric",
+            "name": "accuracy",
+            "a": a,
+            "b": b,
+            "estimate": None if part["presence"] else b - a,
+        }
+        return
+    for name, difference in part["differences"].items():
+        split = {field: part[field] for field in ("rate", "mix") if name == "accuracy"}
+        yield {
+            "kind": "metric",
+            "name": name,
+            **difference,
+            **split,
+            "rows_a": part["a"]["n"],
+            "rows_b": part["b"]["n"],
+        }
+    for row in part["classes"]:
+        yield {"kind": "class", "name": row["label"], "a": row["f1_a"], "b": row["f1_b"], "estimate": row["change"]}
 
 
 def _inert(value: Any) -> Any:

@@ -28,10 +28,10 @@ def as_list(keys: Keys) -> list[Any]:
     return keys.tolist() if isinstance(keys, np.ndarray) else list(keys)
 
 
-def _lookup_for(keys: Slots, slots: Slots, last: Label | None, allowance: int) -> Lookup | None:
-    if isinstance(last, int) and not (0 <= last < len(keys) and keys[last] == last):
-        is_class = (keys != last) | (abs(last) >= SMALL)  # an ignored value often lies far from the classes
-        keys, slots = keys[is_class], slots[is_class]
+def _lookup_for(keys: Slots, slots: Slots, last: Sequence[Label], allowance: int) -> Lookup | None:
+    for label in last:  # an ignored value often lies far from the classes
+        if isinstance(label, int) and abs(label) < SMALL and not (0 <= label < len(keys) and keys[label] == label):
+            keys, slots = keys[keys != label], slots[keys != label]
     if np.array_equal(keys, slots) and (not len(keys) or keys[-1] == len(keys) - 1):
         return Lookup(len(keys))
     low, high = int(keys.min()), int(keys.max())
@@ -48,13 +48,13 @@ def _lookup_for(keys: Slots, slots: Slots, last: Label | None, allowance: int) -
 class Axis:
     """Keys of any kind, in the order of their slots. It grows at the end only."""
 
-    def __init__(self, keys: Sequence[Any] = (), *, declared: bool = False, last: Label | None = None) -> None:
+    def __init__(self, keys: Sequence[Any] = (), *, declared: bool = False, last: Sequence[Label] = ()) -> None:
         self.keys: list[Any] = []
         self.nbytes = 0
         self.kinds: set[type] = set()  # of every key that it ever had
         self._slots: dict[Any, int] = {}
         self._declared = declared
-        self._last = last  # the ignored label, which is reported after the classes
+        self._last = last  # the ignored labels, which are reported after the classes
         self._order: Order | None = None
         self._lookup: Lookup | None = Lookup(0)
         self._looked_up = 0
@@ -87,12 +87,12 @@ class Axis:
         self._order, self._lookup, self._looked_up = None, Lookup(0), 0
 
     def order(self) -> Order:
-        """Declared keys as declared and discovered ones sorted, with the ignored label last."""
+        """Declared keys as declared and discovered ones sorted, with the ignored labels last."""
         if self._order is None:
             keys = list(self.keys) if self._declared else _sorted(self.keys)
-            if self._last is not None and self._last in self:
-                keys.remove(self._last)
-                keys.append(self._last)
+            for label in filter(self.__contains__, self._last):
+                keys.remove(label)
+                keys.append(label)
             self._order = Order(tuple(keys), None if keys == self.keys else self.locate(keys))
         return self._order
 
@@ -127,7 +127,7 @@ class Axis:
 class IntegerAxis:
     """Declared integer labels, held without a Python object for each. It never changes."""
 
-    def __init__(self, keys: range | Slots, *, last: Label | None = None) -> None:
+    def __init__(self, keys: range | Slots, *, last: Sequence[Label] = ()) -> None:
         self.keys = keys
         self.nbytes = 0 if isinstance(keys, range) else 2 * keys.nbytes
         self._last = last
@@ -156,10 +156,10 @@ class IntegerAxis:
         return np.where(own[slots] == keys, slots, -1)
 
     def order(self) -> Order:
-        """The keys as declared, with the ignored label last."""
+        """The keys as declared, with the ignored labels last."""
         if self._order is None:
-            last = int(self.locate([self._last])[0])
-            if last in (-1, len(self) - 1):
+            last = [slot for slot in self.locate(self._last).tolist() if slot >= 0]
+            if last == list(range(len(self) - len(last), len(self))):
                 self._order = Order(self.keys, None)
             else:
                 slots = np.append(np.delete(np.arange(len(self)), last), last)

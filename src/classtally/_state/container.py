@@ -16,7 +16,7 @@ import numpy as np
 from classtally._state.sparse import Array
 from classtally._support.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _HEADER = "header.json"
 _SEAL = b"classtally sha256 "
@@ -30,9 +30,10 @@ def pack(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> bytes:
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr(_entry(_HEADER), text.encode(errors="surrogatepass"))
         for name, array in arrays.items():
-            member = io.BytesIO()
-            np.lib.format.write_array(member, _narrowest(array), version=(1, 0), allow_pickle=False)
-            archive.writestr(_entry(f"{name}.npy"), member.getbuffer())
+            stored = np.ascontiguousarray(array, narrowest_type(array))
+            with archive.open(_entry(f"{name}.npy"), "w", force_zip64=stored.nbytes > 2**30) as member:
+                np.lib.format.write_array_header_1_0(member, np.lib.format.header_data_from_array_1_0(stored))
+                member.write(stored.reshape(-1).view(np.uint8).data)
         archive.comment = _SEAL + bytes(_DIGEST_LENGTH)
     with buffer.getbuffer() as data:
         data[-_DIGEST_LENGTH:] = _digest(data)
@@ -74,9 +75,8 @@ def _digest(data: memoryview) -> bytes:
     return hashlib.sha256(data[:-_DIGEST_LENGTH]).hexdigest().encode()
 
 
-def _narrowest(array: Array) -> Array:
-    dtype = array.dtype if array.dtype.kind == "f" else np.min_scalar_type(array.max(initial=0))
-    return np.ascontiguousarray(array, dtype.newbyteorder("<"))
+def narrowest_type(array: Array) -> np.dtype[Any]:
+    return (array.dtype if array.dtype.kind == "f" else np.min_scalar_type(array.max(initial=0))).newbyteorder("<")
 
 
 def _read_array(member: bytes) -> Array:

@@ -6,35 +6,56 @@ from typing import Any
 import numpy as np
 
 from classtally._state.axis import Keys, as_list
+from classtally._state.container import narrowest_type
+from classtally._state.dense import Dense
+from classtally._state.origin import Origin
 from classtally._state.settings import Settings, too_large
-from classtally._state.snapshot import Snapshot
-from classtally._state.sparse import Array, Sparse, Table
+from classtally._state.shards import ShardIds
+from classtally._state.sparse import Array, Sparse, Table, as_sparse
 from classtally._state.state import State
-from classtally._state.tally import Tally
+from classtally._state.tally import Selection, Tally, select
 from classtally._state.task import TableSpec
 from classtally._support.labels import INT64_MAX, as_label, as_labels
+
+_BLOCK_CELLS = 2**17
 
 
 def encode(state: State, prefix: str) -> tuple[dict[str, Any], dict[str, Array]]:
     """Equal states give equal output, whatever order their labels and rows came in."""
     with state.lock:
-        snapshot, shards, has_unnamed_rows = Snapshot(state), sorted(state.shards), state.has_unnamed_rows
-    entry = {
-        "labels": as_list(snapshot.labels) if state.settings.labels is None else None,
-        "groups": as_list(snapshot.groups),
-        "group_names": snapshot.group_names,
-        "weighted": snapshot.weighted,
-        "columns": snapshot.columns,
-        "shards": shards,
-        "has_unnamed_rows": has_unnamed_rows,
-    }
-    arrays: dict[str, Array] = {}
-    for name, spec in snapshot.specs.items():
-        if spec.sparse:
-            arrays[f"{prefix}{name}.cells"], arrays[prefix + name] = snapshot.cells(name)
-        else:
-            arrays[prefix + name] = snapshot.dense(name)
+        (labels, label_slots), (groups, group_slots) = state.labels.order(), state.groups.order()
+        entry = {
+            "labels": as_list(labels) if state.settings.labels is None else None,
+            "groups": as_list(groups),
+            "group_names": state.group_names,
+            "weighted": state.weighted,
+            "columns": state.columns,
+            "shards": sorted(state.shards),
+            "has_unnamed_rows": state.has_unnamed_rows,
+            "origin": state.origin.as_json(),
+        }
+        axes = (group_slots, len(groups)), (label_slots, len(labels))
+        arrays: dict[str, Array] = {}
+        for name, spec in state.specs.items():
+            if spec.sparse:
+                coords, amounts = as_sparse(select(state.content(name), spec, *axes)).cells()
+                arrays[f"{prefix}{name}.cells"] = coords
+                arrays[prefix + name] = amounts.astype(np.float64 if state.weighted else np.int64, copy=False)
+            else:
+                arrays[prefix + name] = _in_order(state.dense(name), spec, *axes)
     return entry, arrays
+
+
+def _in_order(table: Dense, spec: TableSpec, groups: Selection, labels: Selection) -> Array:
+    """In its narrowest type, and sorted a few groups at a time, so that no other copy of it is made."""
+    ordered = np.empty(spec.shape(groups[1], labels[1]), narrowest_type(table.values))
+    slots = np.arange(groups[1]) if groups[0] is None else groups[0]
+    step = max(1, _BLOCK_CELLS // max(1, ordered[0].size))
+    for first in range(0, len(slots), step):
+        own = slots[first : first + step]
+        part = Dense(table.values[own], None if table.carry is None else table.carry[own])
+        ordered[first : first + step] = select(part.view(len(own), labels[1], spec.label_axes), spec, (None, 0), labels)
+    return ordered
 
 
 def decode(settings: Settings, entry: Mapping[str, Any], arrays: Mapping[str, Array], prefix: str) -> State:
@@ -58,8 +79,9 @@ def decode(settings: Settings, entry: Mapping[str, Any], arrays: Mapping[str, Ar
     if sum(arrays[f"{prefix}totals"].ravel().tolist()) > INT64_MAX:
         raise ValueError("the totals overflow")
     columns = None if entry["columns"] is None else int(entry["columns"])
-    shards = set(map(str, entry["shards"]))
-    state.add(Tally(labels, tables, groups, names, weighted, columns, shards, bool(entry["has_unnamed_rows"])))
+    shards, origin = ShardIds(map(str, entry["shards"])), Origin.from_json(entry.get("origin"))
+    is_partly_named = bool(entry["has_unnamed_rows"])
+    state.add(Tally(labels, tables, groups, names, weighted, columns, shards, is_partly_named, origin=origin))
     return state
 
 

@@ -1,11 +1,12 @@
 """Merging states: the same settings, and no shard twice."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from classtally._state.dense import Undo
+from classtally._state.naming import frame_warnings
 from classtally._state.state import State, remember, transaction
-from classtally._support.errors import InputError, quote, quote_some
+from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some, warn
 from classtally._support.locks import holding
 
 
@@ -20,7 +21,7 @@ def check_shard(shard: object) -> str | None:
 
 def is_duplicate(target: State, source: State, duplicates: str) -> bool:
     """Whether `source` is to be left out, since its shards are in `target` already."""
-    shared = sorted(target.shards & source.shards)
+    shared = target.shards.shared_with(source.shards)
     if not shared:
         return False
     if duplicates == "error":
@@ -41,9 +42,23 @@ def check_duplicates(duplicates: object) -> None:
         raise InputError(f'duplicates is {quote(duplicates)}. Pass "error" or "skip".')
 
 
+def differences(first: State, second: State) -> Iterator[ClasstallyWarning]:
+    """Signs that two states don't belong together, though their settings agree."""
+    yield from first.origin.differences(second.origin)
+    yield from frame_warnings(first.origin, second.origin)
+    if bool(first.group_names) != bool(second.group_names) and first.rows and second.rows:
+        yield ClasstallyWarning(
+            "sliced and unsliced",
+            f"One state is sliced by {quote_some(first.group_names or second.group_names)} and another is not sliced, "
+            "so the slices cover only some of the rows.",
+        )
+
+
 def merge_state(target: State, source: State, undo: Undo | None) -> None:
     """Add `source` to `target`. The caller has compared their settings and shards."""
     tally = source.view()
+    for warning in differences(target, source):
+        warn(warning)
     if bool(target.shards) != bool(source.shards):
         nameless = source if target.shards else target
         tally = replace(tally, has_unnamed_rows=tally.has_unnamed_rows or nameless.rows_met > 0)

@@ -51,13 +51,15 @@ def group_weights(state: State, tally: Tally) -> Any:
     """The sum of the rows' weights in each group."""
     if state.settings.task.has_one_label:
         return np.asarray(tally.tables["classes"])[..., ::FN].sum(axis=(1, 2))
+    if "matches" in tally.tables:
+        return np.asarray(tally.tables["matches"]).sum(axis=1)
     coords, amounts = tally.tables["samples"].cells()  # type: ignore[union-attr]
     return np.bincount(coords[0], amounts, len(tally.groups))
 
 
 def cleared(state: State) -> State | None:
     """The state with its counts zeroed and its labels kept; or None, if that wouldn't make it empty."""
-    if state.weighted or len(state.groups.keys) > 1 or state.columns:
+    if state.weighted or len(state.groups.keys) > 1 or state.columns or state.origin.left_out:
         return None
     for table in state.tables.values():
         if not isinstance(table, Dense):

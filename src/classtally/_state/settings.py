@@ -14,10 +14,20 @@ from classtally._kernels.records import SMALL
 from classtally._state.axis import Axis, IntegerAxis, Keys, as_list, same_keys
 from classtally._state.edges import Bins, check_bins, edges_of
 from classtally._state.task import TableSpec, Task
-from classtally._support.errors import InputError, quote
-from classtally._support.labels import INT64_MAX, INT64_MIN, Label, as_label, as_labels, other_type, type_clash
+from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some, warn
+from classtally._support.labels import (
+    INT64_MAX,
+    INT64_MIN,
+    Label,
+    as_label,
+    as_labels,
+    other_type,
+    sort_key,
+    type_clash,
+)
 
 DEFAULT_MAX_BYTES = 2**31
+NO_ANSWER = "\0(no answer)"  # what a row predicts that has no prediction: a miss, and no false positive
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,31 +37,36 @@ class Settings:
     task: Task
     labels: Keys | None = None
     names: Mapping[Label, str] | None = None
-    ignore: Label | None = None
+    ignore: tuple[Label, ...] = ()
     confusion: bool = False
     threshold: float | tuple[float, ...] = 0.5
     top_k: tuple[int, ...] = ()
     bins: Bins = None
     max_bytes: int = DEFAULT_MAX_BYTES
+    loss: bool = False
+    spans: bool | str = False
+    tags: Mapping[Label, str] | None = None  # with `spans`, what was declared; `labels` are then their entity types
+    needs_probabilities: bool = field(init=False)
     needs_scores: bool = field(init=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "needs_scores", bool(self.top_k) or self.bins is not None)
+        object.__setattr__(self, "needs_probabilities", self.loss or self.bins is not None)
+        object.__setattr__(self, "needs_scores", bool(self.top_k) or self.needs_probabilities)
 
     @cached_property
-    def ignored_class(self) -> Label | None:
-        """The label that has a slot, since it can be predicted, but is never reported as a class."""
-        return self.ignore if self.task.has_one_label else None
+    def ignored_classes(self) -> tuple[Label, ...]:
+        """The labels that have slots, since they can be predicted, but are never reported as classes."""
+        return (*self.ignore, *[NO_ANSWER] * (self.labels is None)) if self.task.has_one_label else ()
 
     @cached_property
     def axis(self) -> Axis | IntegerAxis | None:
-        """The declared labels, then the ignored one. States share it."""
+        """The declared labels, then the ignored ones. States share it."""
         if self.labels is None:
             return None
-        axis = _declared_axis(self.labels, self.ignored_class)
-        if self.ignored_class is None or self.ignored_class in axis:
-            return axis
-        return _declared_axis(_compact([*as_list(self.labels), self.ignored_class]), self.ignored_class)
+        axis = _declared_axis(self.labels, self.ignored_classes)
+        if more := [label for label in self.ignored_classes if label not in axis]:
+            return _declared_axis(_compact([*as_list(self.labels), *more]), self.ignored_classes)
+        return axis
 
     @cached_property
     def tables(self) -> dict[str, TableSpec]:
@@ -67,31 +82,39 @@ class Settings:
 
     @cached_property
     def small_ignored(self) -> NDArray[np.int32]:
-        """The ignored value, if kernels can tell it from others."""
-        return np.array([self.ignore] if isinstance(self.ignore, int) and abs(self.ignore) < SMALL else [], np.int32)
+        """The ignored values that kernels can tell from others."""
+        return np.array([label for label in self.ignore if isinstance(label, int) and abs(label) < SMALL], np.int32)
 
     def arguments(self) -> dict[str, Any]:
         """The settings as JSON values, under the names that they are saved under."""
-        labels: Any = self.labels
+        labels: Any = self.labels if self.tags is None else list(self.tags)
         if labels is not None:
             labels = len(labels) if isinstance(labels, range) else as_list(labels)
+        names = self.tags or self.names
         return {
             "labels": labels,
-            "names": None if self.names is None else list(self.names.values()),
+            "names": None if names is None else list(names.values()),
             **{name: self._plain(name) for name in _PLAIN_SETTINGS},
         }
 
     def _plain(self, name: str) -> Any:
-        return name in self.task.saved_as if name in TASK_FLAGS else getattr(self, name)
+        if name == "ignore":
+            return self.ignore[0] if len(self.ignore) == 1 else list(self.ignore) or None
+        return name in self.task.saved_as if name in ("multilabel", "paired") else getattr(self, name)
+
+    def _compared(self, name: str) -> Any:
+        if name == "threshold" and isinstance(self.threshold, tuple) and self.labels is not None:
+            return dict(zip(as_list(self.labels), self.threshold, strict=True))
+        return self._plain(name)
 
     def require_same(self, other: "Settings", action: str = "merge") -> None:
         """Refuse to merge states that were counted by different rules."""
         if other is self:
             return
         differing = [
-            f"{name}={quote(self._plain(name))} against {name}={quote(other._plain(name))}"
-            for name in ("names", *_PLAIN_SETTINGS)
-            if self._plain(name) != other._plain(name)
+            f"{name}={quote(self._compared(name))} against {name}={quote(other._compared(name))}"
+            for name in ("names", "tags", *_PLAIN_SETTINGS)
+            if self._compared(name) != other._compared(name)
         ]
         if not _same_labels(self.labels, other.labels):
             mine, theirs = self.arguments()["labels"], other.arguments()["labels"]
@@ -103,8 +126,8 @@ class Settings:
             )
 
 
-TASK_FLAGS = ("multilabel", "paired")
-_PLAIN_SETTINGS = ("multilabel", "ignore", "confusion", "threshold", "top_k", "bins", "paired")
+TASK_FLAGS = ("multilabel", "spans", "paired")
+_PLAIN_SETTINGS = ("multilabel", "ignore", "confusion", "threshold", "top_k", "bins", "paired", "loss", "spans")
 
 
 def make_settings(
@@ -117,10 +140,15 @@ def make_settings(
     threshold: Any = 0.5,
     top_k: Any = (),
     bins: Any = None,
+    loss: Any = False,
+    spans: Any = False,
     max_bytes: Any = DEFAULT_MAX_BYTES,
 ) -> Settings:
     """Check the arguments of a constructor, or those of a saved header."""
+    ignored = [] if ignore is None else as_labels(ignore, "ignore")
     if isinstance(labels, Mapping):
+        by_name = {name: label for label, name in labels.items() if name not in labels and isinstance(name, str)}
+        ignored = [as_label(by_name.get(label, label), "ignore") for label in ignored]  # type: ignore[arg-type]
         labels, names = list(labels), list(labels.values())
     max_bytes = whole_number(max_bytes, "max_bytes")
     declared = None if labels is None else _check_labels(labels, max_bytes)
@@ -130,17 +158,19 @@ def make_settings(
         task=task,
         labels=declared,
         names=names,
-        ignore=None if ignore is None else as_label(ignore, "ignore"),
+        ignore=tuple(sorted(set(ignored), key=sort_key)),
         confusion=check_flag(confusion, "confusion"),
-        threshold=_check_threshold(threshold),
+        threshold=_check_threshold(_in_order(threshold, declared, names)),
         top_k=tuple(sorted({whole_number(k, "top_k") for k in np.atleast_1d(top_k).tolist()})),
         bins=check_bins(bins),
         max_bytes=max_bytes,
+        loss=check_flag(loss, "loss"),
+        spans=spans if isinstance(spans, str) else check_flag(spans, "spans"),
     )
-    task.check(settings)
-    ignored, axis = settings.ignored_class, settings.axis
-    if ignored is not None and axis is not None and (other := other_type(ignored, axis)) is not None:
-        raise type_clash(ignored, other)
+    settings = task.settle(settings)
+    for label in settings.ignored_classes:
+        if (other := other_type(label, settings.axis or (), settings.ignore)) is not None:
+            raise type_clash(label, other)
     return settings
 
 
@@ -154,7 +184,7 @@ def whole_number(value: Any, name: str) -> int:
 def too_large(needed: int, max_bytes: int) -> InputError:
     return InputError(
         f"The state would take {needed:,} bytes, more than max_bytes={max_bytes:,}. "
-        "Check that the labels and groups are classes and not ids, or raise max_bytes."
+        "Check that the labels and groups are classes and not ids, or raise max_bytes (--max-bytes)."
     )
 
 
@@ -195,7 +225,7 @@ def _compact(labels: list[Label]) -> Keys:
     return range(len(labels)) if np.array_equal(integers, np.arange(len(labels))) else integers
 
 
-def _declared_axis(keys: Keys, last: Label | None) -> Axis | IntegerAxis:
+def _declared_axis(keys: Keys, last: tuple[Label, ...]) -> Axis | IntegerAxis:
     if isinstance(keys, range | np.ndarray):
         return IntegerAxis(keys, last=last)
     return Axis(keys, declared=True, last=last)
@@ -205,6 +235,22 @@ def _same_labels(first: Keys | None, second: Keys | None) -> bool:
     if first is None or second is None:
         return first is second
     return same_keys(first, second) or set(as_list(first)) == set(as_list(second))
+
+
+def _in_order(threshold: Any, labels: Keys | None, names: Mapping[Label, str] | None) -> Any:
+    """Thresholds that carry labels, as a dict or a pandas Series does, in the order of the declared ones."""
+    if not hasattr(threshold, "keys") or type(threshold.keys()).__name__ == "RangeIndex":
+        return threshold
+    given = dict(threshold.items())
+    own: list[Any] = list(range(len(given))) if labels is None else as_list(labels)
+    for keys in (own, list((names or {}).values())):
+        if set(keys) == set(given):
+            return [given[key] for key in keys]
+    if labels is None and not isinstance(threshold, Mapping):
+        text = "threshold names its labels, but none are declared, so it applies by position. Declare labels=[...]."
+        warn(ClasstallyWarning("unused", text))
+        return threshold
+    raise InputError(f"threshold is for {quote_some(given)}. Declare exactly those as labels=[...].")
 
 
 def _check_threshold(threshold: Any) -> float | tuple[float, ...]:

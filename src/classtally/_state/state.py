@@ -9,7 +9,10 @@ import numpy as np
 
 from classtally._state.axis import Axis, IntegerAxis, Keys, Slots, as_list, key_bytes, same_keys
 from classtally._state.dense import Dense, Undo
+from classtally._state.naming import named_like, with_booleans
+from classtally._state.origin import UNKNOWN
 from classtally._state.settings import Settings, too_large
+from classtally._state.shards import NO_SHARDS, ShardIds
 from classtally._state.sparse import Array, Sparse, Table, as_sparse, hashed_cells, new_hash_table
 from classtally._state.tally import UNGROUPED, Tally, pick
 from classtally._state.task import ROWS, TableSpec
@@ -53,12 +56,13 @@ class State:
         self.settings, self.specs, self.lock = settings, settings.tables, new_lock()
         self.is_scratch = scratch_rows > 0
         self._dense_pairs = min(max(_DENSE_PAIRS, scratch_rows // 2), _SCRATCH_PAIRS)
-        self.labels = Axis(last=settings.ignored_class) if settings.axis is None else settings.axis
+        self.labels = Axis(last=settings.ignored_classes) if settings.axis is None else settings.axis
         self.groups = Axis(UNGROUPED)
         self.group_names: tuple[str, ...] = ()
         self.weighted = False
         self.columns: int | None = None
-        self.shards = set() if shard is None else {shard}
+        self.shards = NO_SHARDS if shard is None else ShardIds([shard])
+        self.origin = UNKNOWN
         self.has_unnamed_rows = False
         self.warnings: frozenset[ClasstallyWarning] = frozenset()  # given already, so kernels needn't stop for them
         self.hashed: Array | None = None  # what kernels have added to the sparse table
@@ -89,16 +93,18 @@ class State:
 
     def contents(self, *, copy: bool) -> dict[str, Table]:
         """The tables without their spare room."""
-        groups, labels = len(self.groups.keys), len(self.labels.keys)
-        is_full = self.room == (groups, labels) and not self.weighted and self.settings.bins is None
+        is_full = self.room == (len(self.groups.keys), len(self.labels.keys))
         tables: dict[str, Table] = {}
         for name, table in self.tables.items():
-            if isinstance(table, Sparse):
-                tables[name] = self._with_hashed(table)
-            else:
-                used = table.values if is_full else table.view(groups, labels, self.specs[name].label_axes)
-                tables[name] = used.copy() if copy else used
+            used = table.values if is_full and isinstance(table, Dense) and table.carry is None else self.content(name)
+            tables[name] = used.copy() if copy and not isinstance(used, Sparse) else used
         return tables
+
+    def content(self, name: str) -> Table:
+        table = self.tables[name]
+        if isinstance(table, Sparse):
+            return self._with_hashed(table)
+        return table.view(len(self.groups), len(self.labels), self.specs[name].label_axes)
 
     def _with_hashed(self, table: Sparse) -> Sparse:
         if self.hashed is None:
@@ -117,6 +123,7 @@ class State:
             self.shards,
             self.has_unnamed_rows,
             self.warnings,
+            self.origin,
         )
 
     def copy(self) -> "State":
@@ -140,6 +147,7 @@ class State:
         Without `undo`, a failure leaves the state broken: that is for one that no one else has seen.
         """
         can_undo, undo = undo is not None, [] if undo is None else undo
+        tally = self._named_alike(tally, undo)
         self._check(tally)
         label_slots, new_labels = _align(self.labels, tally.labels)
         group_slots, new_groups = _align(self.groups, tally.groups)
@@ -160,9 +168,7 @@ class State:
         fixed_bytes = self._make_room(new_groups, new_labels)
         _extend(self.labels, new_labels, undo)
         _extend(self.groups, new_groups, undo)
-        if new_shards := [shard for shard in tally.shards if shard not in self.shards]:
-            undo.append(lambda: self.shards.difference_update(new_shards))
-            self.shards.update(new_shards)
+        self.shards, self.origin = self.shards.plus(tally.shards), self.origin.plus(tally.origin)
 
         tables = {name: self._fitted(name, table) for name, table in self.tables.items()}
         for name, added in tally.tables.items():
@@ -183,8 +189,21 @@ class State:
                     self.hashed = new_hash_table(hash_room)
         self.tables = tables
 
+    def _named_alike(self, tally: Tally, undo: Undo) -> Tally:
+        """Where booleans meet a log's words for them, both become 0 and 1, whichever side has the words."""
+        if (axes := tally.origin.booleans - self.origin.booleans) and self.settings.labels is None:
+            own = Tally(self.labels.keys, {}, self.groups.keys, self.group_names)
+            if (renamed := with_booleans(own, axes)) is not own:
+                remember(self, undo)
+                self.labels = Axis(as_list(renamed.labels), last=self.settings.ignored_classes)
+                self.groups = Axis(renamed.groups)
+        if self.origin is UNKNOWN and tally.group_names == self.group_names:
+            return tally
+        return named_like(tally, self.group_names, self.origin)
+
     def require_compatible(self, tally: Tally) -> None:
         """Refuse what `absorb` would refuse for its labels, columns or group names."""
+        tally = named_like(tally, self.group_names, self.origin)
         self._check(tally)
         self._check_new_labels(_align(self.labels, tally.labels)[1])
 
@@ -192,6 +211,8 @@ class State:
         totals = tally.tables.get("totals")
         if isinstance(totals, np.ndarray) and self.rows_met + int(totals.sum()) > INT64_MAX:
             raise overflow_error()
+        if "tokens" in tally.tables:
+            self.require_room_for_tokens(float(np.asarray(tally.tables["tokens"]).sum(dtype=float)))
         if self.columns and tally.columns and self.columns != tally.columns:
             raise InputError(
                 f"These rows have {tally.columns} label columns, but earlier rows had {self.columns}. "
@@ -203,12 +224,16 @@ class State:
                 f"{quote_some(self.group_names)}. Slice every batch and shard by the same columns."
             )
 
+    def require_room_for_tokens(self, tokens: float) -> None:
+        if self.dense("tokens").values.sum(dtype=float) + tokens > INT64_MAX / 2:
+            raise overflow_error()
+
     def _check_new_labels(self, labels: list[Any]) -> None:
         if not labels:
             return
         if self.settings.axis is not None or not isinstance(self.labels, Axis):
             raise InputError(f"The label {quote(labels[0])} is not among the declared labels. Declare it.")
-        arriving = {*labels, self.settings.ignored_class}
+        arriving = {*labels, *(self.settings.ignore if self.settings.ignored_classes else ())}
         is_mixed = {int, str} <= self.labels.kinds.union(map(type, arriving))
         for label in labels if is_mixed else ():
             if (other := other_type(label, self.labels, arriving)) is not None:

@@ -7,12 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classtally._state.axis import Keys
+from classtally._state.origin import UNKNOWN, Origin
+from classtally._state.shards import NO_SHARDS, ShardIds
 from classtally._state.sparse import Sparse, Table
 from classtally._state.task import ROWS, TableSpec
 from classtally._support.errors import ClasstallyWarning
 from classtally._support.labels import GroupKey
 
 UNGROUPED: Sequence[GroupKey] = ((),)
+CLUSTER = "(cluster)"  # the last group column, if it holds the buckets of clusters. Results hide it.
+MODEL = "(model)"  # the first, if it tells two models' entities apart
 
 
 @dataclass
@@ -28,9 +32,10 @@ class Tally:
     group_names: tuple[str, ...] = ()
     weighted: bool = False
     columns: int | None = None  # the width of the matrices that fix the set of labels
-    shards: Set[str] = field(default_factory=frozenset)
+    shards: ShardIds = field(default_factory=lambda: NO_SHARDS)
     has_unnamed_rows: bool = False  # some rows belong to none of `shards`
     warnings: Set[ClasstallyWarning] = field(default_factory=frozenset)  # for the user to hear before it is added
+    origin: Origin = UNKNOWN
 
     @property
     def rows(self) -> int:

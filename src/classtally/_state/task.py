@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 # The fields of tables. Rows that are not counted are recorded in "totals" under the first group, which has no key.
 __all__ = ["FN", "FP", "IGNORED", "LOG_LOSS", "ROWS", "SKIPPED", "SQUARED_ERROR", "TP", "UNJUDGED", "WEIGHTLESS"]
 
+TOKENS, IGNORED_TOKENS, ILL_FORMED = range(3)  # the fields of "tokens"
+
 
 class TableSpec(NamedTuple):
     label_axes: int
@@ -41,11 +43,14 @@ class Task:
 
     name: str
     has_one_label = True  # a row has exactly one true class, so that every class sees the same rows
+    has_true_negatives = True
+    averages_unseen = False  # a macro average covers the classes that no row holds too
     saved_as: tuple[str, ...] = ()  # the flags that stand for it in saved settings
 
     def tables(self, settings: "Settings") -> dict[str, TableSpec]:
         """The tables beside "totals", by the names that they are saved under."""
         raise NotImplementedError
 
-    def check(self, settings: "Settings") -> None:
-        """Refuse settings that make no sense for it."""
+    def settle(self, settings: "Settings") -> "Settings":
+        """Refuse settings that make no sense for it, and return them as it keeps them."""
+        return settings

@@ -11,16 +11,19 @@ import numpy as np
 from classtally._accumulator import Accumulator
 from classtally._inputs.arrays import widened
 from classtally._inputs.batch import Batch
+from classtally._inputs.row_options import given
 from classtally._persistence import Persistent
 from classtally._result import Result, result_of
 from classtally._state.pruning import group_weights, occupied_part
 from classtally._state.settings import Settings
 from classtally._state.sparse import Sparse, Table
 from classtally._state.state import State
-from classtally._state.tally import Tally
+from classtally._state.tally import CLUSTER, Tally
+from classtally._state.task import TOKENS
 from classtally._streams.template import template_state
 from classtally._support.errors import InputError, quote
 from classtally._support.locks import new_lock
+from classtally._support.tracing import untraced
 from classtally._tasks.counting import Warner, add, multiplicity, on_host
 
 # A class is left out of results once it weighs less than a row of this many half-lives' age.
@@ -75,19 +78,27 @@ class Decayed(Persistent):
         if self._half_life != other._half_life:
             raise InputError(f"half_life is {self._half_life:g} against {other._half_life:g}. Make them alike.")
 
+    @untraced
     def update(
         self,
         y_true: Any,
         y_pred: Any,
         *,
+        axis: int = -1,
         sample_weight: Any = None,
         counts: Any = None,
         mask: Any = None,
         groups: Any = None,
+        clusters: Any = None,
     ) -> Self:
         """As `Accumulator.update`."""
-        return self._add(self._task.prepare_labels(self._settings, y_true, y_pred, sample_weight, counts, mask, groups))
+        return self._add(
+            self._task.prepare_labels(
+                self._settings, y_true, y_pred, axis, given(sample_weight, counts, mask, groups, clusters)
+            )
+        )
 
+    @untraced
     def update_logits(
         self,
         y_true: Any,
@@ -98,12 +109,16 @@ class Decayed(Persistent):
         counts: Any = None,
         mask: Any = None,
         groups: Any = None,
+        clusters: Any = None,
     ) -> Self:
         """As `Accumulator.update_logits`."""
         return self._add(
-            self._task.prepare_scores(self._settings, y_true, logits, True, axis, sample_weight, counts, mask, groups)
+            self._task.prepare_scores(
+                self._settings, y_true, logits, True, axis, given(sample_weight, counts, mask, groups, clusters)
+            )
         )
 
+    @untraced
     def update_proba(
         self,
         y_true: Any,
@@ -114,23 +129,27 @@ class Decayed(Persistent):
         counts: Any = None,
         mask: Any = None,
         groups: Any = None,
+        clusters: Any = None,
     ) -> Self:
         """As `Accumulator.update_proba`."""
         return self._add(
             self._task.prepare_scores(
-                self._settings, y_true, probabilities, False, axis, sample_weight, counts, mask, groups
+                self._settings, y_true, probabilities, False, axis, given(sample_weight, counts, mask, groups, clusters)
             )
         )
 
+    @untraced
     def result(self) -> Result:
         """The metrics with the newest row at its full weight."""
         with self._lock:
             floor = self._row_weight(_FORGOTTEN)
-            tally = occupied_part(self._state, floor, floor)
+            tally = occupied_part(self._state, floor, None if CLUSTER in self._state.group_names else floor)
             # Rows of forgotten slices still belong to `n`.
-            totals = np.array(tally.tables["totals"])
-            totals[0] += self._state.totals.sum(axis=0) - totals.sum(axis=0)
-            return result_of(self._scaled(replace(tally, tables=tally.tables | {"totals": totals}), self._since))
+            tables = dict(tally.tables)
+            for name in [name for name, spec in self._settings.tables.items() if spec.holds == "rows"]:
+                rows = tables[name] = np.array(tables[name])
+                rows[0] += self._state.dense(name).values.sum(axis=0) - rows.sum(axis=0)
+            return result_of(self._scaled(replace(tally, tables=tables), self._since))
 
     def __repr__(self) -> str:
         return f"<Decayed: half-life of {self._half_life:g} rows>"
@@ -139,6 +158,8 @@ class Decayed(Persistent):
         """What an average row of this age weighs in the tables."""
         rows = self._state.rows
         total = float(group_weights(self._state, self._state.view()).sum())
+        if self._settings.spans:  # an entity weighs as much as one token does
+            total *= rows / max(1, self._state.dense("tokens").values[:, TOKENS].sum())
         return total / self._series(rows) * 2.0**-half_lives if rows else 0.0
 
     def _series(self, rows: Any) -> Any:
@@ -155,10 +176,9 @@ class Decayed(Persistent):
                 coords, amounts = table.cells()
                 tables[name] = Sparse.of(coords[:, amounts > floor], amounts[amounts > floor] * factor)
             else:
-                tables[name] = table if name == "totals" else table * factor
+                tables[name] = table if self._settings.tables[name].holds == "rows" else table * factor
         state = State(self._settings)
-        if tally.weighted:
-            state.add(replace(tally, tables=tables))
+        state.add(replace(tally, tables=tables) if tally.weighted else Tally((), {"totals": tables["totals"]}))
         return state
 
     def _add(self, batch: Batch) -> Self:

@@ -13,6 +13,8 @@ def template_state(like: Any) -> State:
         raise InputError(
             f"The first argument is of type {type(like).__name__}. Pass an accumulator, as in acc.empty()."
         )
+    if like._defers:
+        raise InputError("A stream reads each batch to know where it falls, so it can't defer. Leave out defer=True.")
     template = like._state.copy()
     if template.rows_met:
         raise InputError("The accumulator holds rows, whose age is unknown. Pass acc.empty() instead.")

@@ -4,6 +4,7 @@ from typing import Any
 
 from classtally._inputs.arrays import Array
 from classtally._inputs.batch import Batch
+from classtally._inputs.row_options import Given
 from classtally._kernels.records import Decisions
 from classtally._state.settings import Settings
 from classtally._state.state import State
@@ -17,22 +18,11 @@ class CountingTask(Task):
 
     decides_cells = False  # so that a chunk's temporaries grow with its classes
 
-    def prepare_labels(
-        self, settings: Settings, y_true: Any, y_pred: Any, sample_weight: Any, counts: Any, mask: Any, groups: Any
-    ) -> Batch:
+    def prepare_labels(self, settings: Settings, y_true: Any, y_pred: Any, axis: Any, given: Given | None) -> Batch:
         raise NotImplementedError
 
     def prepare_scores(
-        self,
-        settings: Settings,
-        y_true: Any,
-        scores: Any,
-        is_logits: bool,
-        axis: Any,
-        sample_weight: Any,
-        counts: Any,
-        mask: Any,
-        groups: Any,
+        self, settings: Settings, y_true: Any, scores: Any, is_logits: bool, axis: Any, given: Given | None
     ) -> Batch:
         raise NotImplementedError
 
@@ -56,27 +46,31 @@ class CountingTask(Task):
         """Which rows the `ignore` setting drops."""
         raise NotImplementedError
 
-    def count_on_device(self, settings: Settings, batch: Batch) -> Tally | None:
-        """The counts of a batch of tensors, if they are less to fetch than its rows, and every row is good."""
+    def count_on_device(self, settings: Settings, batch: Batch, is_deferred: bool) -> Any:
+        """A batch of tensors, counted where it lies; or None, if its rows are less to fetch than the counts."""
         return None
 
-    def fetch(self, settings: Settings, batch: Batch) -> Batch:
-        """A batch of tensors in host memory, decided where it was if that leaves less to fetch."""
+    def fetch(self, settings: Settings, batch: Batch, move: Any) -> Batch:
+        """A batch of tensors, decided where it was if that leaves less to fetch, and then given to `move`."""
         raise NotImplementedError
 
 
-def histogram_tables(settings: Settings) -> dict[str, TableSpec]:
-    bins = len(settings.edges)
-    return {
-        "bins": TableSpec(1, (bins, 2)),  # negative, positive
-        "bin_sums": TableSpec(1, (bins,), "sums"),  # the probabilities in each bin
-        "losses": TableSpec(0, (2,), "sums"),
-    }
+def score_tables(settings: Settings) -> dict[str, TableSpec]:
+    tables, bins = {}, len(settings.edges)
+    if bins:
+        tables["bins"] = TableSpec(1, (bins, 2))  # negative, positive
+        tables["bin_sums"] = TableSpec(1, (bins,), "sums")  # the probabilities in each bin
+    return tables | ({"losses": TableSpec(0, (2,), "sums")} if settings.needs_probabilities else {})
+
+
+def require_last_axis(axis: Any) -> None:
+    if axis != -1:
+        raise InputError("axis is for the labels of multilabel masks. For scores, use update_logits or update_proba.")
 
 
 def needs_scores_error() -> InputError:
     return InputError(
-        "top_k and bins need scores, and update() takes predicted labels. Use update_proba or update_logits."
+        "top_k, bins and loss need scores, and update() takes predicted labels. Use update_proba or update_logits."
     )
 
 

@@ -88,15 +88,15 @@ class Binding:
         """The lookups for a chunk of one label a row, and its true, predicted and other codes and row options."""
         settings, axis, width = state.settings, state.labels, max(2, chunk.width) if chunk.width else 0
         columns = width if settings.labels is None else 0  # undeclared, a true label must be a column's number
-        special = {} if settings.ignore is None else {settings.ignore: IGNORED_ROW}
+        special = dict.fromkeys(settings.ignore, IGNORED_ROW)
         if settings.labels is None and PADDING in axis and PADDING_WARNING not in state.warnings:
             special.setdefault(PADDING, UNKNOWN)
         true, true_lookup = self._codes("true", chunk.true, axis, special, first, stop, columns)
-        special = {} if settings.ignore is None else {settings.ignore: int(axis.locate([settings.ignore])[0])}
+        special = dict(zip(settings.ignore, axis.locate(settings.ignore).tolist(), strict=True))
         other, other_lookup, slots = None, NOTHING, None
         if not width:
             pred, pred_lookup = self._codes("pred", pred, axis, special, first, stop)
-        elif settings.bins is not None:
+        elif settings.needs_probabilities:
             pred_lookup, slots = column_slots(state, width, state.columns == width)
         elif settings.labels is not None:
             pred_lookup = Lookup(width)

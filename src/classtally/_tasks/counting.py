@@ -13,20 +13,22 @@ from typing import Any
 import numpy as np
 
 from classtally import _device
-from classtally._inputs.arrays import Array
+from classtally._inputs.arrays import Array, widened
 from classtally._inputs.batch import Batch, coded_rows
 from classtally._inputs.coded import LazyColumn
 from classtally._inputs.indicators import LabelSets
 from classtally._kernels.records import BLOCK
 from classtally._kernels.threads import in_parts
 from classtally._state.dense import Undo, require_finite
+from classtally._state.naming import frame_warnings
 from classtally._state.pruning import occupied_part
 from classtally._state.settings import Settings
 from classtally._state.state import State, overflow_error, roll_back
 from classtally._state.tally import Tally
 from classtally._support.errors import ClasstallyWarning, LabelTypeClashError, warn
 from classtally._tasks import validation
-from classtally._tasks.scores import SCORES_PER_THREAD
+from classtally._tasks.doubts import doubts
+from classtally._tasks.scores import MANY_CLASSES, SCORES_PER_THREAD
 
 Admit = Callable[[Tally], None]  # sees what a state is about to gain, beyond counts in slots that it has; may refuse it
 
@@ -53,44 +55,62 @@ def add(state: State, batch: Batch, start: int, stop: int, admit: Admit) -> None
     settings = state.settings
     task: Any = settings.task
     try:
+        if (state.binding is None or batch.unused) and start < stop:
+            _admit_doubts(settings, batch, admit)
         if not batch.is_plain and _device.is_in(batch):
-            if (tally := task.count_on_device(settings, batch)) is not None:
-                admit(tally)
-                state.add(tally)
+            counted = task.count_on_device(settings, batch, False)
+            if counted is not None and (tally := counted.fetch()) is not None:
+                commit(state, tally, batch, admit)
                 return
-            batch = task.fetch(settings, batch)
+            batch = task.fetch(settings, batch, _device.fetch_batch)
         if start == stop:
             return
-        if (stop - start) * (batch.width or 1) <= _IN_PLACE_ROWS or _is_small(state, batch, stop - start):
+        is_small = (stop - start) * (batch.width or 1) <= _IN_PLACE_ROWS or _is_small(state, batch, stop - start)
+        if is_small and batch.frame is None:  # a frame's columns are matched by name as they are committed
             chunk = batch if batch.is_plain else task.read(settings, batch, start, stop)
             decided = chunk.decided or (task.decide(settings, chunk, start, stop) if chunk.width else None)
             with state.lock:
                 reached = task.count(state, chunk, decided, start, stop, True)
-                if reached == stop or _grow_and_count(state, chunk, decided, start, stop, admit):
+                if reached == stop or _grow_and_count(state, batch, chunk, decided, (start, stop), admit):
                     return
-        tally = count_apart(settings, batch, start, stop)
-        admit(tally)
-        state.add(tally)
+        commit(state, count_apart(settings, batch, start, stop), batch, admit)
     except LabelTypeClashError as error:
         raise _placed(error, batch) from None
+
+
+def commit(state: State, tally: Tally, batch: Batch, admit: Admit) -> None:
+    if tally.rows:
+        tally.origin = batch.origin()
+        tally.warnings = {*tally.warnings, *frame_warnings(state.origin, tally.origin)}
+    admit(tally)
+    state.add(tally)
+
+
+def _admit_doubts(settings: Settings, batch: Batch, admit: Admit) -> None:
+    found = {*doubts(settings, batch), *[ClasstallyWarning("unused", batch.unused)] * bool(batch.unused)}
+    if found:
+        admit(Tally((), {}, warnings=found))
 
 
 def on_host(settings: Settings, batch: Batch) -> Batch:
     """For callers that need a batch's rows, and not just its counts."""
     task: Any = settings.task
-    return task.fetch(settings, batch) if not batch.is_plain and _device.is_in(batch) else batch
+    return task.fetch(settings, batch, _device.fetch_batch) if not batch.is_plain and _device.is_in(batch) else batch
 
 
 def multiplicity(settings: Settings, batch: Batch) -> tuple[Array, Array | None]:
-    """How many rows each entry adds to `n`; and to the ignored rows, if any can be."""
+    """How many rows each entry adds to `n`; and to the rows that are ignored or weightless, if any can be."""
     task: Any = settings.task
     times = validation.multiplicity(batch, 0, batch.size)
     times = np.ones(batch.size, np.int64) if times is None else times.astype(np.int64, copy=False)
     ignored = [task.ignored_rows(settings, batch, *rows) for rows in _chunks(settings, batch, 0, batch.size)]
-    if not ignored or ignored[0] is None:
-        return times, None
-    dropped = times * np.concatenate(ignored)
-    return times - dropped, dropped
+    dropped = None if not ignored or ignored[0] is None else times * np.concatenate(ignored)
+    counted, (mask, weights, counts, _) = times if dropped is None else times - dropped, batch.options
+    if weights is not None and (weightless := widened(weights).reshape(-1) == 0).any():
+        weightless &= True if mask is None else widened(mask).reshape(-1) == 1
+        repeats = 1 if counts is None else np.nan_to_num(widened(counts).reshape(-1)).clip(0, 2**52).astype(np.int64)
+        dropped = weightless * repeats + (0 if dropped is None else dropped)
+    return counted, dropped
 
 
 def count_apart(settings: Settings, batch: Batch, start: int, stop: int) -> Tally:
@@ -105,7 +125,11 @@ def count_apart(settings: Settings, batch: Batch, start: int, stop: int) -> Tall
 
     needs_gil = any(getattr(column, "needs_gil", isinstance(column, LabelSets)) for column in (batch.true, batch.pred))
     rows_per_thread = min(_CHUNK_ROWS * (1 + batch.is_plain), max(1, SCORES_PER_THREAD // (batch.width or 1)))
-    rows_per_thread = stop if needs_gil else min(rows_per_thread, 4 * _chunk_rows(settings, batch))
+    rows_per_thread = (
+        stop
+        if needs_gil or (settings.loss and batch.width >= MANY_CLASSES)
+        else min(rows_per_thread, 4 * _chunk_rows(settings, batch))
+    )
     total, *others = in_parts(count_part, start, stop, rows_per_thread)
     for other in others:
         total.absorb(other.view(), None)
@@ -143,10 +167,15 @@ def count_into(scratch: State, batch: Batch, start: int, stop: int) -> None:
             window = min(4 * window, _CHUNK_ROWS)
 
 
-def _grow_and_count(state: State, chunk: Batch, decided: Any, start: int, stop: int, admit: Admit) -> bool:
+def _grow_and_count(
+    state: State, batch: Batch, chunk: Batch, decided: Any, rows: tuple[int, int], admit: Admit
+) -> bool:
     """False leaves it to a scratch state, whose sums and size are checked as they are committed."""
     task: Any = state.settings.task
+    start, stop = rows
     needed = task.validate(state.settings, chunk, decided, start, stop, stop)
+    if len(needed.labels) or len(needed.groups) > 1:
+        needed.origin = batch.origin()
     admit(needed)
     undo: Undo = []
     rows_met = state.rows_met
@@ -165,9 +194,9 @@ def _grow_and_count(state: State, chunk: Batch, decided: Any, start: int, stop: 
 def _padded(scratch: State, needed: Tally) -> Tally:
     """With every integer up to the highest, if they lie close together, so that each label is its own slot."""
     labels, settings = needed.labels, scratch.settings
-    if "classes" not in scratch.tables or isinstance(settings.ignore, str) or needed.columns:
+    if "classes" not in scratch.tables or str in map(type, [*settings.ignore, *labels[:1]]) or needed.columns:
         return needed
-    classes = [label for label in labels if label != settings.ignore]
+    classes = [label for label in labels if label not in settings.ignore]
     if not classes or classes[0] < 0 or classes[-1] > 4 * max(len(classes), len(scratch.labels), 16):
         return needed
     return replace(needed, labels=list(dict.fromkeys([*range(classes[-1] + 1), *labels])))
@@ -185,7 +214,7 @@ def _bins(state: State) -> int:
 
 def _chunk_rows(settings: Settings, batch: Batch) -> int:
     task: Any = settings.task
-    if batch.width and settings.bins is not None:
+    if batch.width and (settings.bins is not None or (settings.loss and batch.width < MANY_CLASSES)):
         return max(1, 2**16 // batch.width)
     if (
         batch.width
@@ -193,6 +222,8 @@ def _chunk_rows(settings: Settings, batch: Batch) -> int:
         and not (isinstance(batch.true, LabelSets) and isinstance(batch.pred, LabelSets))
     ):
         return max(1, 2**19 // batch.width)
+    if batch.width and settings.loss:
+        return max(1, 2**26 // batch.width)  # deciding has its own threads
     if batch.width:
         return (
             min(_CHUNK_ROWS, max(1, (2 * SCORES_PER_THREAD - 1) // batch.width))

@@ -12,11 +12,13 @@ from numpy import ndarray
 
 from classtally import _device, _kernels
 from classtally._inputs.arrays import Array, as_numbers, library_of, on_device, plain, require_shape
-from classtally._inputs.batch import Batch, add_options, as_mask, rows_of
+from classtally._inputs.batch import Batch, as_mask, rows_of
 from classtally._inputs.coded import Coded, unify
+from classtally._inputs.frames import alike
 from classtally._inputs.indicators import LabelSets, as_multilabel
+from classtally._inputs.row_options import Given, add_options
 from classtally._inputs.scores import as_scores, class_axis_of, classes_last, cuts_of, limits_of
-from classtally._kernels.records import INVALID, LIMIT, SMALL, UNJUDGED, Decisions, Lookup, Lookups
+from classtally._kernels.records import INVALID, LIMIT, UNJUDGED, Decisions, Lookup, Lookups
 from classtally._state.axis import IntegerAxis, as_list
 from classtally._state.settings import Settings
 from classtally._state.state import State
@@ -25,7 +27,7 @@ from classtally._state.task import TableSpec
 from classtally._support.errors import InputError
 from classtally._support.labels import Invalid, judge_all
 from classtally._tasks import scores, validation
-from classtally._tasks.base import CountingTask, histogram_tables, needs_scores_error, require_width
+from classtally._tasks.base import CountingTask, needs_scores_error, require_width, score_tables
 from classtally._tasks.binding import NOTHING, bind, column_slots, group_codes
 
 _UINT8 = np.dtype(np.uint8)
@@ -35,14 +37,13 @@ class Multilabel(CountingTask):
     name = "multilabel"
     saved_as = ("multilabel",)
     has_one_label = False
-    decides_cells = True
+    decides_cells = averages_unseen = True
 
     def tables(self, settings: Settings) -> dict[str, TableSpec]:
         samples = TableSpec(0, (2**31,) * 3, sparse=True)  # a row's own TP × FP × FN
-        histograms = {} if settings.bins is None else histogram_tables(settings)
-        return {"classes": TableSpec(1, (4,)), "samples": samples, **histograms}
+        return {"classes": TableSpec(1, (4,)), "samples": samples, **score_tables(settings)}
 
-    def check(self, settings: Settings) -> None:
+    def settle(self, settings: Settings) -> Settings:
         if settings.confusion or settings.top_k:
             raise InputError(
                 "confusion and top_k need one label a row, so they don't go with multilabel=True. "
@@ -50,31 +51,29 @@ class Multilabel(CountingTask):
             )
         if settings.labels is not None:
             _require_thresholds(settings, len(settings.labels), "there are")
+        return settings
 
-    def prepare_labels(
-        self, settings: Settings, y_true: Any, y_pred: Any, sample_weight: Any, counts: Any, mask: Any, groups: Any
-    ) -> Batch:
+    def prepare_labels(self, settings: Settings, y_true: Any, y_pred: Any, axis: Any, given: Given | None) -> Batch:
         if settings.needs_scores:
             raise needs_scores_error()
         hidden: list[Array] = []
-        true, pred = _indicators(y_true, "y_true", -1, hidden), _indicators(y_pred, "y_pred", -1, hidden)
-        return _batch(settings, Batch(true, pred, (), 0), -1, hidden, (sample_weight, counts, mask, groups))
+        true, pred, frame = plain(y_true), plain(y_pred), None
+        if true is None or pred is None or axis != -1 or min(true.ndim, pred.ndim) < 2:
+            y_true, y_pred, given, frame = _by_name(settings, y_true, y_pred, "y_pred", given)
+            true, pred = as_multilabel(y_true, "y_true", axis, hidden), as_multilabel(y_pred, "y_pred", axis, hidden)
+        return _batch(settings, Batch(true, pred, (), 0, frame=frame), axis, hidden, given)
 
     def prepare_scores(
-        self,
-        settings: Settings,
-        y_true: Any,
-        scores: Any,
-        is_logits: bool,
-        axis: Any,
-        sample_weight: Any,
-        counts: Any,
-        mask: Any,
-        groups: Any,
+        self, settings: Settings, y_true: Any, scores: Any, is_logits: bool, axis: Any, given: Given | None
     ) -> Batch:
         name = "logits" if is_logits else "probabilities"
         hidden: list[Array] = []
         pred: Any = plain(scores)
+        true, frame = plain(y_true), None
+        if true is None or pred is None:
+            y_true, scores, given, frame = _by_name(settings, y_true, scores, name, given)
+        if true is None or axis != -1 or true.ndim < 2:
+            true = as_multilabel(y_true, "y_true", axis, hidden)
         if pred is None or pred.dtype.kind not in "fV":
             pred, masked = as_scores(scores, name)
             hidden += [] if masked is None else [classes_last(masked, class_axis_of(axis, masked.shape, name))]
@@ -86,8 +85,7 @@ class Multilabel(CountingTask):
             pred = pred[:, None]
         elif axis != -1:
             pred = classes_last(pred, class_axis_of(axis, tuple(pred.shape), name))
-        batch = Batch(_indicators(y_true, "y_true", axis, hidden), pred, (), 0, 0, is_logits)
-        return _batch(settings, batch, axis, hidden, (sample_weight, counts, mask, groups))
+        return _batch(settings, Batch(true, pred, (), 0, 0, is_logits, frame=frame), axis, hidden, given)
 
     def read(self, settings: Settings, batch: Batch, start: int, stop: int) -> Batch:
         chunk = batch.chunk(start, stop, batch.width)
@@ -117,7 +115,7 @@ class Multilabel(CountingTask):
         _kernels.compare_cells(
             cuts, low, high, settings.small_ignored, true, pred, chunk.hidden, start * width, stop * width, fields
         )
-        if settings.bins is None:
+        if not settings.needs_probabilities:
             return tuple.__new__(Decisions, (fields, None, None, None, None))  # a third of the usual call's time
         return Decisions(
             fields, None, *scores.binned(settings, chunk, (None, None, None, fields), start, stop, len(fields))
@@ -165,38 +163,39 @@ class Multilabel(CountingTask):
         return needed
 
     def ignored_rows(self, settings: Settings, batch: Batch, start: int, stop: int) -> Array | None:
-        if (settings.ignore is None and batch.hidden is None) or _are_sets(batch):
+        if (not settings.ignore and batch.hidden is None) or _are_sets(batch):
             return None
         fields, width = (batch.decided or self.decide(settings, batch, start, stop)).pred, batch.width
         return np.asarray(
             (rows_of(fields, start * width, stop * width, stop * width).reshape(-1, width) == UNJUDGED).all(1)
         )
 
-    def count_on_device(self, settings: Settings, batch: Batch) -> Tally | None:
-        return _device.count_cells(settings, batch)
+    def count_on_device(self, settings: Settings, batch: Batch, is_deferred: bool) -> Any:
+        return None if is_deferred else _device.count_cells(settings, batch)
 
-    def fetch(self, settings: Settings, batch: Batch) -> Batch:
-        return _device.fetch_batch(batch, _device.decide_cells(settings, batch))
+    def fetch(self, settings: Settings, batch: Batch, move: Any) -> Batch:
+        return move(batch, _device.decide_cells(settings, batch))
 
 
-def _indicators(value: Any, name: str, axis: Any, hidden: list[Array]) -> Any:
-    array = plain(value) if axis == -1 else None
-    return array if array is not None and array.ndim > 1 else as_multilabel(value, name, axis, hidden)
+def _by_name(settings: Settings, y_true: Any, y_pred: Any, name: str, given: Given | None) -> tuple[Any, ...]:
+    """Both sides and the options, with the columns of frames in one order; and `Batch.frame`."""
+    (y_true, y_pred, mask), frame = alike([y_true, y_pred, given and given[2]], ["y_true", name, "mask"], settings)
+    return y_true, y_pred, given and (*given[:2], mask, *given[3:]), frame
 
 
 def _are_sets(batch: Batch) -> bool:
     return isinstance(batch.true, LabelSets) and isinstance(batch.pred, LabelSets)
 
 
-def _batch(settings: Settings, batch: Batch, axis: Any, hidden: list[Array], options: tuple[Any, ...]) -> Batch:
+def _batch(settings: Settings, batch: Batch, axis: Any, hidden: list[Array], given: Given | None) -> Batch:
     """Complete a batch that has its two sides."""
-    true, pred, (weights, counts, mask, groups) = batch.true, batch.pred, options
+    true, pred, mask = batch.true, batch.pred, given and given[2]
     shape, pred_shape, name = true.shape, pred.shape, "y_true"
     batch.is_plain = type(true) is ndarray is type(pred)
     if not batch.is_plain and _are_sets(batch):
         require_shape("y_pred", pred_shape, shape)
         batch.shape, batch.size = shape, shape[0]
-        return add_options(batch, [], *options)
+        return batch if given is None else add_options(batch, [], given)
     if type(true) is LabelSets:  # they have no width, so they take the other side's
         shape, name = (*shape, pred_shape[-1]), batch.names[1]
     if shape != pred_shape:
@@ -219,19 +218,20 @@ def _batch(settings: Settings, batch: Batch, axis: Any, hidden: list[Array], opt
         require_width(settings, name, batch.width)
         if type(settings.threshold) is tuple and batch.is_logits is not None:
             _require_thresholds(settings, batch.width, f"{batch.names[1]} has")
-    if type(settings.ignore) is int and abs(settings.ignore) >= SMALL and type(true) is ndarray:
-        hidden = [*hidden, true == settings.ignore]
+    for label in settings.ignore if len(settings.ignore) > len(settings.small_ignored) else ():
+        if isinstance(label, int) and type(true) is ndarray:
+            hidden = [*hidden, true == label]
     for cells in hidden:
         batch.hidden = cells if batch.hidden is None else batch.hidden | cells
-    if not (batch.is_plain or hidden or settings.ignore in (0, 1)) and all(map(_lists_members, (true, pred))):
+    if not (batch.is_plain or hidden or {0, 1}.intersection(settings.ignore)) and all(
+        map(_lists_members, (true, pred))
+    ):
         labels = None if settings.labels is None or isinstance(settings.labels, range) else as_list(settings.labels)
         batch.true, batch.pred = (
             side if isinstance(side, LabelSets) else LabelSets(side.indptr, Coded(side.indices, labels), False)
             for side in (true, pred)
         )
-    return (
-        batch if weights is counts is mask is groups is None else add_options(batch, [], weights, counts, mask, groups)
-    )
+    return batch if given is None else add_options(batch, [], (given[0], given[1], mask, given[3], given[4]))
 
 
 def _require_thresholds(settings: Settings, width: int, whose: str) -> None:
@@ -250,7 +250,8 @@ def _members(settings: Settings, side: Any, start: int, stop: int) -> tuple[Arra
     if not isinstance(side, LabelSets):
         return np.zeros(0, np.int64), Coded(np.zeros(0, np.int64))
     rows, labels = side.members(start, stop)
-    kept = None if settings.ignore is None or not side.may_ignore else np.flatnonzero(~labels.equals(settings.ignore))
+    ignored = labels.is_among(settings.ignore) if side.may_ignore else None
+    kept = None if ignored is None else np.flatnonzero(~ignored)
     return rows if kept is None else rows[kept], labels.take(kept)
 
 
@@ -273,12 +274,15 @@ def _bad_cell(settings: Settings, chunk: Batch, row: int, column: int) -> InputE
     for side, name in zip((chunk.true, chunk.pred), chunk.names, strict=True):
         if name != "y_true" and chunk.is_logits is not None:
             break
+        if side is None:
+            return InputError(f"Row {row} holds an indicator other than 0 and 1, or a bad score. Check the batch.")
         dense = _dense(settings, side, row, row + 1, chunk.width)
         value = (scores.row_of(chunk, side, row) if dense is side else dense[0])[column].item()
         if value not in (0, 1):
-            remedy = (
-                "For scores, use update_proba or update_logits; for integer labels, pass a set a row; "
-                "for unknown cells, set ignore"
-            )
+            remedy = "For scores, use update_proba or update_logits; for integer labels, pass a set a row"
+            if value in (-1, 255):
+                remedy = f"If the only other value is {int(value < 0)}, pass {name} > 0; for unknown cells, set ignore"
+            elif value < 0:
+                remedy = "For unknown cells, set ignore; for scores, use update_logits"
             return Invalid(value, "but an indicator is 0 or 1", remedy).error(name, chunk.position(row, column))
     return scores.bad_score(chunk, row, column)

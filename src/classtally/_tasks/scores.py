@@ -20,6 +20,7 @@ from classtally._support.labels import Invalid
 from classtally._tasks.binding import true_columns
 
 SCORES_PER_THREAD = 2**21
+MANY_CLASSES = 64  # from here on, losses are quicker summed a row than a column at a time
 INT32 = np.dtype(np.int32)
 # For each float type: its kernel, and the bits of 1.0 and of infinity.
 _FLOATS = {
@@ -37,38 +38,47 @@ def _argmax(dtype: np.dtype[Any], is_logits: bool) -> Any:
 
 
 @functools.lru_cache(maxsize=64)
-def _threshold(threshold: float, is_logits: bool) -> Any:
-    return functools.partial(_kernels.pass_threshold, cuts_of(threshold, is_logits).item(), *limits_of(is_logits))
+def _threshold(threshold: float, is_logits: bool, width: int) -> Any:
+    return functools.partial(
+        _kernels.pass_threshold, cuts_of(threshold, is_logits).item(), *limits_of(is_logits), width
+    )
 
 
 def decide(settings: Settings, chunk: Batch, start: int, stop: int) -> Decisions:
     """For one true label a row."""
     rows, width, scores = stop - start, chunk.width, chunk.pred
-    kernel = _argmax(scores.dtype, chunk.is_logits) if width > 1 else _threshold(settings.threshold, chunk.is_logits)
+    if width > 2 or (width == 2 and settings.threshold == 0.5):
+        kernel = _argmax(scores.dtype, chunk.is_logits)
+    else:
+        kernel = _threshold(settings.threshold, chunk.is_logits, width)
     pred, true, columns, ks, hits = empty(rows, INT32), None, None, None, None
     if settings.needs_scores:
         true, columns = true_columns(settings, chunk, start, stop)
         ks, hits = (settings.ks, empty(rows, INT32)) if settings.top_k else (None, None)
-    if rows * width < 2 * SCORES_PER_THREAD:
+    losses = empty(2 * rows) if settings.loss and settings.bins is None and width >= MANY_CLASSES else None
+    if losses is None and rows * width < 2 * SCORES_PER_THREAD:
         kernel(scores, true, columns, ks, start, stop, stop, pred, hits)
     else:
 
         def decide_part(first: int, last: int, _: object) -> None:
             kernel(scores, true, columns, ks, first, last, stop, pred, hits)
+            if losses is not None:
+                known: Any = (chunk.is_logits, true, columns, pred)
+                _kernels.sum_losses(scores, width, *known, first, last, stop, losses)
 
-        in_parts(decide_part, start, stop, max(1, SCORES_PER_THREAD // width))
-    if settings.bins is None:
-        return tuple.__new__(Decisions, (pred, hits, None, None, None))  # a third of the usual call's time
+        in_parts(decide_part, start, stop, max(1, SCORES_PER_THREAD // width // (1 if losses is None else 8)))
+    if losses is not None or not settings.needs_probabilities:
+        return tuple.__new__(Decisions, (pred, hits, None, None, losses))  # a third of the usual call's time
     cells = rows * (width + 1 if width > 2 else 2)
     return Decisions(pred, hits, *binned(settings, chunk, (true, columns, pred, None), start, stop, cells))
 
 
-def binned(settings: Settings, chunk: Batch, truth: tuple[Any, ...], start: int, stop: int, cells: int) -> list[Array]:
+def binned(settings: Settings, chunk: Batch, truth: tuple[Any, ...], start: int, stop: int, cells: int) -> list[Any]:
     """The `bins`, `probabilities` and `losses` of `Decisions`."""
     found: list[Array] = [empty(cells, INT32), empty(cells), empty(2 * (stop - start))]
     scores: Any = (chunk.pred, chunk.width, chunk.is_logits, *truth, settings.edges, _guide(settings.bins), start, stop)
     _kernels.bin_scores(*scores, *found)
-    return found
+    return found if settings.bins is not None else [None, None, found[2]]
 
 
 @functools.lru_cache(maxsize=8)
@@ -87,6 +97,8 @@ def row_of(batch: Batch, matrix: Any, row: int) -> Array:
 
 
 def bad_score(batch: Batch, row: int, column: int | None = None) -> InputError:
+    if batch.pred is None:  # a deferred update keeps no scores
+        return InputError(f"{batch.names[1]}{list(batch.position(row))} holds NaN, or a probability outside 0 to 1.")
     scores, (low, high) = row_of(batch, batch.pred, row), limits_of(batch.is_logits)
     if column is None:
         column = int(((scores >= low) & (scores <= high)).argmin())

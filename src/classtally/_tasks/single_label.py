@@ -1,6 +1,7 @@
 """One true label a row, and a predicted label, a score for each class, or one score for the second of two."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,19 @@ from numpy import ndarray
 
 from classtally import _device, _kernels
 from classtally._inputs.arrays import Array, plain, require_shape
-from classtally._inputs.batch import Batch, add_options, coded_rows, read_labels, rows_of
+from classtally._inputs.batch import Batch, coded_rows, read_labels, rows_of
+from classtally._inputs.coded import LazyColumn
 from classtally._inputs.columns import as_column
-from classtally._inputs.scores import as_scores, classes_last, find_class_axis
+from classtally._inputs.frames import as_declared, names_of
+from classtally._inputs.row_options import Given, add_options
+from classtally._inputs.scores import as_scores, class_axis_of, classes_last, find_class_axis
 from classtally._state.settings import Settings
 from classtally._state.state import State
 from classtally._state.tally import Tally
 from classtally._state.task import TableSpec
 from classtally._support.errors import InputError
 from classtally._tasks import scores, validation
-from classtally._tasks.base import CountingTask, histogram_tables, needs_scores_error, require_width
+from classtally._tasks.base import CountingTask, needs_scores_error, require_last_axis, require_width, score_tables
 from classtally._tasks.binding import PADDING, PADDING_WARNING, bind
 
 
@@ -30,49 +34,47 @@ class SingleLabel(CountingTask):
             tables["pairs"] = TableSpec(2, sparse=True)  # truth × prediction
         if settings.top_k:
             tables["ranks"] = TableSpec(0, (len(settings.top_k) + 1,))  # the first k that a row hits, or none
+        tables |= score_tables(settings)
         if settings.bins is not None:
-            tables |= histogram_tables(settings)
             tables["confidence"] = TableSpec(0, (len(settings.edges), 2))  # by the highest probability: wrong, right
             tables["confidence_sums"] = TableSpec(0, (len(settings.edges),), "sums")
         return tables
 
-    def check(self, settings: Settings) -> None:
+    def settle(self, settings: Settings) -> Settings:
         if isinstance(settings.threshold, tuple):
             raise InputError("threshold lists several values. Pass one, or set multilabel=True.")
+        return settings
 
-    def prepare_labels(
-        self, settings: Settings, y_true: Any, y_pred: Any, sample_weight: Any, counts: Any, mask: Any, groups: Any
-    ) -> Batch:
+    def prepare_labels(self, settings: Settings, y_true: Any, y_pred: Any, axis: Any, given: Given | None) -> Batch:
         if settings.needs_scores:
             raise needs_scores_error()
+        if axis != -1:
+            require_last_axis(axis)
         hidden: list[Array] = []
         batch = label_batch(y_true, y_pred, "y_pred", hidden)
-        if sample_weight is counts is mask is groups is None and not hidden:
-            return batch
-        return add_options(batch, hidden, sample_weight, counts, mask, groups)
+        return batch if given is None and not hidden else add_options(batch, hidden, given or (None,) * 5)
 
     def prepare_scores(
-        self,
-        settings: Settings,
-        y_true: Any,
-        scores: Any,
-        is_logits: bool,
-        axis: Any,
-        sample_weight: Any,
-        counts: Any,
-        mask: Any,
-        groups: Any,
+        self, settings: Settings, y_true: Any, scores: Any, is_logits: bool, axis: Any, given: Given | None
     ) -> Batch:
-        name, masked, is_plain = "logits" if is_logits else "probabilities", None, True
+        name, masked, is_plain, frame = "logits" if is_logits else "probabilities", None, True, None
         hidden: list[Array] = []
         true: Any = plain(y_true)
         pred: Any = plain(scores)
         if true is None or pred is None or pred.dtype.kind not in "fV":
-            true, (pred, masked) = as_column(y_true, "y_true", hidden), as_scores(scores, name)
+            true, scores = as_column(y_true, "y_true", hidden), as_declared(scores, name, settings)
+            pred, masked = as_scores(scores, name)
+            frame = names_of(scores) if settings.labels is None else None
             is_plain = type(true) is ndarray is type(pred)
         shape, score_shape = true.shape, pred.shape
         if 0 in shape and 0 in score_shape:
-            return add_options(Batch(true, true, shape, 0), [], sample_weight, counts, mask, groups)
+            return add_options(Batch(true, true, shape, 0), [], given or (None,) * 5)
+        if len(shape) == len(score_shape) > 2 and shape != score_shape and shape[class_axis_of(axis, shape, name)] == 1:
+            kept = tuple(size for place, size in enumerate(shape) if place != axis % len(shape))  # of (B, 1, H, W)
+            true = replace(true, shape=kept) if isinstance(true, LazyColumn) else true.reshape(kept)
+            if given is not None:
+                given = tuple(part.reshape(kept) if getattr(part, "shape", None) == shape else part for part in given)
+            shape = kept
         class_axis: int | None
         if axis == -1 and score_shape[:-1] == shape and score_shape and score_shape[-1]:
             class_axis, width = len(shape), score_shape[-1]
@@ -89,11 +91,14 @@ class SingleLabel(CountingTask):
                 )
             require_width(settings, name, width)
         batch = Batch(true, pred, shape, math.prod(shape), width, is_logits, class_axis, is_plain)
+        batch.frame = frame
+        if class_axis is None and axis != -1 and not (-len(shape) <= axis < len(shape) and shape[axis] == 1):
+            batch.unused = (
+                f"axis is not used: {name} has the shape of y_true, so each score is for a row of two classes."
+            )
         if masked is not None:
             hidden.append(masked if class_axis is None else np.asarray(masked.any(axis=class_axis)))
-        if sample_weight is counts is mask is groups is None and not hidden:
-            return batch
-        return add_options(batch, hidden, sample_weight, counts, mask, groups)
+        return batch if given is None and not hidden else add_options(batch, hidden, given or (None,) * 5)
 
     def read(self, settings: Settings, batch: Batch, start: int, stop: int) -> Batch:
         chunk = batch.chunk(start, stop)
@@ -129,9 +134,7 @@ class SingleLabel(CountingTask):
     def validate(self, settings: Settings, chunk: Batch, decided: Any, first: int, last: int, stop: int) -> Tally:
         columns = [chunk.true] if chunk.width else [chunk.true, chunk.pred, chunk.other][: len(chunk.names)]
         coded = [coded_rows(column, first, last, stop) for column in columns]
-        rows = validation.counted_rows(
-            chunk, first, last, None if settings.ignore is None else coded[0].equals(settings.ignore)
-        )
+        rows = validation.counted_rows(chunk, first, last, coded[0].is_among(settings.ignore))
         width, predicted = max(2, chunk.width) if chunk.width else 0, None
         if width:
             predicted = rows_of(decided.pred, first, last, stop)[rows - first]
@@ -140,7 +143,7 @@ class SingleLabel(CountingTask):
         coded = [column.take(None if len(rows) == last - first else rows - first) for column in coded]
         labels = validation.valid_labels(settings, chunk, coded, [rows] * len(coded), width)
         needed = validation.needs_of(chunk, rows, first, last, stop)
-        if len(rows) and settings.bins is not None:
+        if len(rows) and settings.needs_probabilities:
             labels, needed.columns = list(range(width)), width
         elif predicted is not None:
             labels = sorted({*labels, *np.unique(predicted).tolist()}) if settings.labels is None else labels
@@ -150,15 +153,13 @@ class SingleLabel(CountingTask):
         return needed
 
     def ignored_rows(self, settings: Settings, batch: Batch, start: int, stop: int) -> Array | None:
-        return (
-            None if settings.ignore is None else coded_rows(batch.true, start, stop, batch.size).equals(settings.ignore)
-        )
+        return coded_rows(batch.true, start, stop, batch.size).is_among(settings.ignore) if settings.ignore else None
 
-    def count_on_device(self, settings: Settings, batch: Batch) -> Tally | None:
-        return _device.count_labels(settings, batch)
+    def count_on_device(self, settings: Settings, batch: Batch, is_deferred: bool) -> Any:
+        return _device.count_labels(settings, batch, is_deferred)
 
-    def fetch(self, settings: Settings, batch: Batch) -> Batch:
-        return _device.fetch_batch(batch, _device.decide_labels(settings, batch))
+    def fetch(self, settings: Settings, batch: Batch, move: Any) -> Batch:
+        return move(batch, _device.decide_labels(settings, batch))
 
 
 def label_batch(y_true: Any, y_pred: Any, name: str, hidden: list[Array]) -> Batch:

@@ -12,7 +12,7 @@ from classtally._state.axis import IntegerAxis
 from classtally._state.settings import Settings
 from classtally._state.state import overflow_error
 from classtally._state.tally import UNGROUPED, Tally
-from classtally._support.errors import InputError, quote
+from classtally._support.errors import InputError, Position, quote
 from classtally._support.labels import INT64_MAX, Invalid, Label, other_type, sort_key
 
 
@@ -24,7 +24,7 @@ def multiplicity(batch: Batch, first: int, last: int) -> Array | None:
     def checked(name: str, numbers: Array, valid: Array, wanted: str) -> Array:
         if not valid.all() and (bad := ~valid if times is None else ~valid & times).any():
             row = int(bad.argmax())
-            raise Invalid(numbers[row].item(), "", f"Pass {wanted}").error(name, batch.position(first + row))
+            raise Invalid(numbers[row].item(), "", f"Pass {wanted}").error(name, _own(batch, name, first + row))
         return np.asarray(numbers > 0 if times is None else (numbers > 0) & times)
 
     if weights is not None:
@@ -43,6 +43,15 @@ def multiplicity(batch: Batch, first: int, last: int) -> Array | None:
         if weights is not None and not np.isfinite(np.where(times > 0, weights, 0) * times).all():
             raise InputError("A weight times its count is more than a float64 holds. Scale them down.")
     return times
+
+
+def _own(batch: Batch, name: str, row: int) -> Position:
+    """Without the axes over which the option was spread."""
+    strides, position = (
+        (batch.options.counts if name == "counts" else batch.options.weights).strides,
+        batch.position(row),
+    )
+    return position[: max(1, len(strides) - strides.count(0))] if len(strides) > 1 and 0 in strides else position
 
 
 def counted_rows(batch: Batch, first: int, last: int, ignored: Array | None) -> Array:
@@ -74,7 +83,7 @@ def may_mix_types(settings: Settings, chunk: Batch, columns: Sequence[Any] = ())
     kinds: set[type] = set()
     for column in columns or [chunk.true, chunk.pred, chunk.other][: len(chunk.names)]:
         values = column.values if isinstance(column, Coded) else None
-        kinds |= {int} if values is None else {type(value) for value in values if value != settings.ignore}
+        kinds |= {int} if values is None else {type(value) for value in values if value not in settings.ignore}
     return {int, str} <= kinds
 
 
@@ -97,8 +106,10 @@ def valid_labels(
         code: value for code, value in enumerate(values if Invalid in kinds else ()) if isinstance(value, Invalid)
     }
     if (axis := settings.axis or (IntegerAxis(range(width)) if width else None)) is not None:
-        for code in np.flatnonzero(axis.locate(values) < 0).tolist():
-            faults.setdefault(code, _unknown(settings, values[code], width))
+        unknown = np.flatnonzero(axis.locate(values) < 0).tolist()
+        truth = {values[code] for code in np.unique(codes[0])} if unknown else set()
+        for code in unknown:
+            faults.setdefault(code, _unknown(settings, values[code], width, truth))
     elif len(kinds) > 1 and not faults and not chunk.allows_mixed:
         faults = _mixed(settings, values, np.concatenate([column[:1] for column in codes]))
     if not faults:
@@ -108,7 +119,7 @@ def valid_labels(
     raise faults[codes[side][hits[side][0]]].error(chunk.names[side], chunk.position(row), is_member=are_members)
 
 
-def _unknown(settings: Settings, label: Any, width: int) -> Invalid:
+def _unknown(settings: Settings, label: Any, width: int, truth: set[Any]) -> Invalid:
     if settings.labels is None or settings.axis is None:
         reason, remedy = (
             f"but the scores are for the labels 0 to {width - 1}",
@@ -119,13 +130,16 @@ def _unknown(settings: Settings, label: Any, width: int) -> Invalid:
         remedy = "Add it to labels, or pass labels=None to discover them"
         if not isinstance(label, Invalid) and (other := other_type(label, settings.axis)) is not None:
             remedy = f"{quote(other)} is; convert the labels to one type"
-    if label in (-100, -1, 255) and settings.ignore is None and settings.task.has_one_label:
-        remedy = f"To drop padded rows, pass ignore={label}"
+    if label in (-100, -1, 255) and settings.task.has_one_label:
+        pair, classes = [-1, 1] if label == -1 else [0, 255], width or len(settings.labels)  # type: ignore[arg-type]
+        remedy = f"To drop padded rows, pass ignore={[*settings.ignore, label] if settings.ignore else label}"
+        if label != -100 and classes == 2 and truth <= set(pair):  # dropping it would leave one class
+            remedy = f"If the two classes are {pair[0]} and {pair[1]}, declare labels={pair}"
     return Invalid(label, reason, remedy, "undeclared")
 
 
 def _mixed(settings: Settings, values: Sequence[Any], first_codes: Array) -> dict[int, Invalid]:
-    classes = {code: value for code, value in enumerate(values) if value != settings.ignore}
+    classes = {code: value for code, value in enumerate(values) if value not in settings.ignore}
     if len(set(map(type, classes.values()))) < 2:
         return {}
     first = values[first_codes[0]]

@@ -1,0 +1,66 @@
+"""Data frames, whose columns are matched by name."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from classtally._inputs.arrays import library_of
+from classtally._state.axis import as_list
+from classtally._state.settings import Settings
+from classtally._support.errors import InputError, quote_some
+from classtally._support.labels import Invalid, Label, judge_all
+
+
+def names_of(frame: Any) -> tuple[Label, ...] | None:
+    """None for what is no frame, and for columns that pandas has only numbered."""
+    if library_of(frame) not in ("pandas", "polars", "pyarrow") or not hasattr(frame, "columns"):
+        return None
+    columns = frame.column_names if library_of(frame) == "pyarrow" else frame.columns
+    names: list[Any] = judge_all(list(columns))
+    is_named = type(columns).__name__ != "RangeIndex" and Invalid not in map(type, names)
+    return tuple(names) if is_named and len(set(names)) == len(names) > 1 else None
+
+
+def in_order(frame: Any, wanted: Sequence[Label]) -> Any:
+    """The frame with the columns of these names, which a frame may spell as text; None if it has others."""
+    places = {str(name): place for place, name in enumerate(names_of(frame) or ())}
+    if places.keys() != set(map(str, wanted)):
+        return None
+    order, library = [places[str(name)] for name in wanted], library_of(frame)
+    return (
+        frame.iloc[:, order] if library == "pandas" else frame[:, order] if library == "polars" else frame.select(order)
+    )
+
+
+def as_declared(frame: Any, argument: str, settings: Settings) -> Any:
+    """With its columns in the order of the labels, if it names them. Undeclared labels are the columns' numbers."""
+    if (names := names_of(frame)) is None:
+        return frame
+    labels = list(range(len(names))) if settings.labels is None else as_list(settings.labels)
+    for wanted in (labels, list((settings.names or {}).values())):
+        if (ordered := in_order(frame, wanted)) is not None:
+            return ordered
+        if settings.labels is not None and any(
+            isinstance(name, str) and name in wanted and wanted.index(name) != place for place, name in enumerate(names)
+        ):
+            raise InputError(
+                f"{argument} has the columns {quote_some(names)}, but the labels are {quote_some(wanted)}. "
+                "Pass one column for each label, under its name."
+            )
+    return frame
+
+
+def alike(frames: Sequence[Any], arguments: Sequence[str], settings: Settings) -> tuple[list[Any], Any]:
+    """The frames with their columns in one order, and the names of those if the labels don't say them."""
+    frames = [as_declared(frame, argument, settings) for frame, argument in zip(frames, arguments, strict=True)]
+    names = next(filter(None, map(names_of, frames)), None)
+    for place, frame in enumerate(frames):
+        if names is None or (own := names_of(frame)) is None:
+            continue
+        if (ordered := in_order(frame, names)) is not None:
+            frames[place] = ordered
+        elif any(name in names and names.index(name) != column for column, name in enumerate(own)):
+            raise InputError(
+                f"{arguments[place]} has the columns {quote_some(own)}, but {arguments[0]} has {quote_some(names)}. "
+                "Give both the same columns."
+            )
+    return frames, names if settings.labels is None else None

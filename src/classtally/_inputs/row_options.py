@@ -1,0 +1,147 @@
+"""The keyword arguments of an update that have a value for each row, or for each image or sentence."""
+
+import math
+import zlib
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from classtally import _kernels
+from classtally._inputs.arrays import Array, Shape, as_numbers, library_of, on_device, plain, require_shape
+from classtally._inputs.batch import PLAIN_GROUPS, Batch, as_mask, coded_rows, group_argument, key_part
+from classtally._inputs.coded import Coded, LazyColumn
+from classtally._inputs.columns import as_column
+from classtally._kernels.records import RowOptions
+from classtally._state.tally import CLUSTER
+from classtally._support.errors import InputError
+from classtally._support.labels import INT64_MAX, Invalid, judge_all
+
+Given = tuple[Any, Any, Any, Any, Any]  # sample_weight, counts, mask, groups and clusters, as the user passed them
+
+_UINT8 = np.dtype(np.uint8)
+
+
+def given(sample_weight: Any, counts: Any, mask: Any, groups: Any, clusters: Any) -> Given | None:
+    if sample_weight is counts is mask is groups is clusters is None:
+        return None
+    return sample_weight, counts, mask, groups, clusters
+
+
+def add_options(batch: Batch, hidden: list[Array], passed: Given) -> Batch:
+    """Give a new batch the keyword arguments of its update. `hidden` rows are masked out."""
+    weights, counts, mask, groups, clusters = passed
+    if weights is not None:
+        weights = _numbers(batch, weights, "sample_weight", hidden)
+    if counts is not None:
+        counts = _numbers(batch, counts, "counts", hidden)
+    if mask is not None:
+        mask = _numbers(batch, mask, "mask", hidden)
+    if groups is not None:
+        groups = _groups(batch, groups, hidden)
+    if clusters is not None:
+        groups = _with_clusters(batch, groups, clusters, hidden)
+    if hidden:
+        kept = [~masked.reshape(-1) for masked in hidden]
+        kept += [] if mask is None else [as_mask(as_numbers(mask, "mask")[0]).reshape(-1)]
+        mask = reduce(np.logical_and, kept)
+    batch.options = tuple.__new__(RowOptions, (mask, weights, counts, groups))  # a third of the usual call's time
+    return batch
+
+
+def for_each_row(column: Any, name: str, shape: Shape) -> Any:
+    """A column of the rows' shape, from one that may have only the leading axes. Nothing is copied."""
+    own, shape = tuple(column.shape), tuple(shape)
+    if not (0 < len(own) < len(shape) and own == shape[: len(own)] and math.prod(shape) > math.prod(own)):
+        require_shape(name, own, shape, "the rows have shape")
+        return column
+    if isinstance(column, LazyColumn):
+        repeats = math.prod(shape[len(own) :])
+
+        def read(start: int, stop: int) -> Coded:
+            codes, values = column.read(start // repeats, -(-stop // repeats))
+            return Coded(codes[np.arange(start, stop) // repeats - start // repeats], values)
+
+        return LazyColumn(shape, read, is_boolean=column.is_boolean)
+    spread = column.reshape(own + (1,) * (len(shape) - len(own)))
+    if isinstance(spread, np.ndarray):
+        return np.broadcast_to(spread, shape)
+    return (
+        spread.expand(shape) if library_of(spread) == "torch" else np.broadcast_to(as_numbers(spread, name)[0], shape)
+    )
+
+
+def _numbers(batch: Batch, value: Any, name: str, hidden: list[Array]) -> Any:
+    array = plain(value)
+    if array is None and on_device(value):
+        array, batch.is_plain = value, False
+    elif array is None:
+        array, masked = as_numbers(value, name)
+        hidden += [] if masked is None else [for_each_row(masked, name, batch.shape)]
+    return array if array.shape == batch.shape else for_each_row(array, name, batch.shape)
+
+
+def _keys(batch: Batch, keys: Any, name: str, hidden: list[Array]) -> Any:
+    masked: list[Array] = []
+    column = as_column(keys, name, masked)
+    hidden += (for_each_row(rows, name, batch.shape) for rows in masked)
+    return column
+
+
+def _groups(batch: Batch, groups: Any, hidden: list[Array]) -> Any:
+    if (array := plain(groups)) is not None:
+        batch.group_names = PLAIN_GROUPS
+        return array if array.shape == batch.shape else for_each_row(array, "groups", batch.shape)
+    if library_of(groups) and hasattr(groups, "columns"):
+        groups = {name: groups[name] for name in getattr(groups, "column_names", groups.columns)}
+    elif isinstance(groups, list) and groups and isinstance(groups[0], tuple) and len(batch.shape) == 1:
+        if any(not isinstance(key, tuple) or len(key) != len(groups[0]) for key in groups):
+            raise InputError("The tuples in groups differ in length. Give every key the same parts.")
+        groups = {f"group{part}": keys for part, keys in enumerate(zip(*groups, strict=True), 1)}
+    named = groups if isinstance(groups, Mapping) else {PLAIN_GROUPS[0]: groups}
+    batch.group_names, columns = tuple(map(str, named)), []
+    if CLUSTER in batch.group_names:
+        raise InputError(f"groups has a column named {CLUSTER!r}, which is kept for clusters=. Rename it.")
+    for place, keys in enumerate(named.values()):
+        argument = group_argument(batch, place)
+        columns.append(for_each_row(_keys(batch, keys, argument, hidden), argument, batch.shape))
+    if len(columns) == 1 and isinstance(columns[0], np.ndarray):
+        return columns[0]
+    batch.is_plain &= not columns
+    return columns or None
+
+
+def _with_clusters(batch: Batch, groups: Any, clusters: Any, hidden: list[Array]) -> Any:
+    """The groups with one more column, the bucket of each row's cluster."""
+    keys = plain(clusters)
+    if keys is None or keys.dtype.kind != "i":
+        keys = _keys(batch, clusters, "clusters", hidden)
+    buckets = keys if type(keys) is not np.ndarray and on_device(keys) else buckets_of(keys)
+    if buckets.shape != batch.shape:
+        buckets = for_each_row(buckets, "clusters", batch.shape)
+    batch.group_names = (*batch.group_names, CLUSTER)
+    if groups is None and type(buckets) is np.ndarray:
+        return buckets
+    batch.is_plain = False
+    return [*([] if groups is None else groups if type(groups) is list else [groups]), buckets]
+
+
+def buckets_of(keys: Any) -> Array:
+    """They are the same in every process, and whatever the container. Rows without a key are one cluster."""
+    if type(keys) is np.ndarray and keys.dtype.kind == "i":
+        _kernels.hash_clusters(keys, buckets := np.empty(keys.shape, _UINT8))
+        return buckets
+    size = math.prod(keys.shape)
+    codes, values = coded_rows(keys, 0, size, size)
+    if values is None:
+        return buckets_of(codes).reshape(keys.shape)
+    parts = [key_part(value) if isinstance(value, Invalid) else value for value in judge_all(values)]
+    for code, part in enumerate(parts):
+        if isinstance(part, Invalid) and (rows := np.argwhere((codes == code).reshape(keys.shape))).size:
+            raise part.error("clusters", tuple(rows[0].tolist()))
+    numbers = [
+        part if type(part) is int and abs(part) <= INT64_MAX else zlib.crc32(str(part).encode(errors="surrogatepass"))
+        for part in parts
+    ]
+    return buckets_of(np.array(numbers, np.int64)).take(codes).reshape(keys.shape)

@@ -1,0 +1,17 @@
+"""The bucket of each cluster's key."""
+
+from classtally._kernels.columns import read
+from classtally._kernels.objects import i64, part, stack, u64
+from classtally._kernels.records import BLOCK, BUCKET_BITS, Bytes, Column
+
+_GOLDEN = u64(0x9E3779B97F4A7C15)  # Fibonacci hashing, which spreads successive ids evenly
+
+
+def hash_clusters(keys: Column, buckets: Bytes) -> int:
+    block = stack(i64, BLOCK)
+    for start in range(0, len(buckets), BLOCK):
+        found = part(buckets, start, min(BLOCK, len(buckets) - start))
+        read(keys, start, len(found), len(buckets), block)
+        for i in range(len(found)):
+            found[i] = u64(block[i]) * _GOLDEN >> u64(64 - BUCKET_BITS)
+    return 0

@@ -1,0 +1,53 @@
+"""Errors that hold when rows come in clusters: a jackknife over the buckets that the clusters were hashed into."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from classtally._metrics.choice import Options
+from classtally._metrics.evaluate import evaluate
+from classtally._metrics.stacks import LeftOut
+from classtally._metrics.tables import ResultTables
+from classtally._state.sparse import Array
+from classtally._state.task import ROWS
+from classtally._support.errors import InputError
+
+FEW_CLUSTERS = 20
+
+
+def buckets_of(tables: ResultTables) -> tuple[Array, Array]:
+    """The places in `by_cluster` that hold these rows, and the bucket of each."""
+    snapshot, (owners, buckets) = tables.snapshot, tables.snapshot.cluster_places
+    assert snapshot.by_cluster is not None
+    is_own = snapshot.by_cluster.dense("totals")[:, ROWS] > 0
+    places = np.flatnonzero(is_own if tables.groups is None else is_own & np.isin(owners, tables.groups))
+    if (buckets[places] < 0).any():
+        raise InputError("Some rows were counted without clusters=, so there is no interval. Pass it with every batch.")
+    return places, buckets[places]
+
+
+def bucket_count(tables: ResultTables) -> int:
+    return len(np.unique(buckets_of(tables)[1]))
+
+
+def without_each(tables: ResultTables) -> tuple[Array, LeftOut]:
+    """The occupied buckets, and the tables without each in turn."""
+    places, buckets = buckets_of(tables)
+    occupied, owners = np.unique(buckets, return_inverse=True)
+    assert tables.snapshot.by_cluster is not None
+    return occupied, LeftOut(tables.snapshot.by_cluster, places, owners, len(occupied))
+
+
+def left_out(tables: ResultTables, name: str, options: Options) -> dict[int, float]:
+    """The metric without each bucket in turn."""
+    occupied, stack = without_each(tables)
+    return dict(zip(occupied.tolist(), evaluate(stack, name, options).tolist(), strict=True))
+
+
+def variance(values: Any) -> float:
+    """Infinite if it can't be told, as when one bucket alone makes the metric defined."""
+    values = np.array(list(values))
+    if len(values) < 2 or not np.isfinite(values).all():
+        return math.inf
+    return float((len(values) - 1) * values.var()) if np.ptp(values) > 1e-13 else 0.0

@@ -1,0 +1,130 @@
+"""Whether two values of a metric differ by more than noise. docs/uncertainty.md gives the methods."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from classtally._metrics import clusters, intervals
+from classtally._metrics.choice import Options
+from classtally._metrics.distributions import mcnemar_p_value, score_at, two_sided, z_score
+from classtally._metrics.evaluate import evaluate, resolve
+from classtally._metrics.influence import (
+    jackknife,
+    margins_of,
+    removal_effects,
+    rotation,
+    slopes,
+    variance,
+    with_half_rows,
+)
+from classtally._metrics.registry import Name, parse
+from classtally._metrics.tables import ResultTables
+from classtally._state.sparse import Array, Cells
+
+
+class Difference(NamedTuple):
+    """The second value minus the first."""
+
+    estimate: float
+    low: float
+    high: float
+    p_value: float
+
+
+_UNDEFINED = Difference(math.nan, math.nan, math.nan, math.nan)
+
+
+def paired(a: ResultTables, b: ResultTables, joint: Any, text: str, level: float, options: Options) -> Difference:
+    """Of two models on the same rows. `joint` holds truth × A × B, on the label axis that both results have."""
+    if a.has_clusters:
+        return clustered(a, b, text, level, options)
+    z, name = z_score(level), parse("accuracy" if text == "top1_accuracy" else text)
+    intervals.require_counts(a, name, text)
+    estimate = evaluate(b, text, options) - evaluate(a, text, options)
+    if math.isnan(estimate):
+        return _UNDEFINED
+    metrics = intervals.with_listed_classes(a, name, options), intervals.with_listed_classes(b, name, options)
+
+    def per_cell(effect: Any, cells: Cells) -> Array:
+        true, *preds = cells.coords
+        first, second = (effect(metric, true, pred, cells.amounts) for metric, pred in zip(metrics, preds, strict=True))
+        return np.asarray(second - first)
+
+    # Half a row on which only A is right and half a row on which only B is, so that agreement isn't certainty.
+    own, other = rotation(joint)
+    smoothed = with_half_rows(joint, [[own, own, other], [own, other, own]])
+    bias, jackknife_variance = jackknife(per_cell(removal_effects, joint), joint)
+    error = math.sqrt(max(variance(per_cell(slopes, smoothed), smoothed.amounts), jackknife_variance))
+    if intervals.is_accuracy_alike(a, name, metrics[0]) and intervals.is_accuracy_alike(b, name, metrics[1]):
+        exact = mcnemar_p_value(*disagreements(joint))
+        return _tested(estimate, estimate, error, z, name, exact)._replace(p_value=exact)
+    return _tested(estimate, estimate - bias, error, z, name, 2.0 ** (1 - min(_rows_that_matter(metrics, joint), 1000)))
+
+
+def disagreements(joint: Cells) -> tuple[int, int]:
+    """The rows on which only A is right, and only B."""
+    (true, a, b), amounts = joint
+    return int(amounts[(a == true) & (b != true)].sum()), int(amounts[(b == true) & (a != true)].sum())
+
+
+def _rows_that_matter(metrics: Any, joint: Cells) -> int:
+    """The rows on which swapping the two predictions would move the metric."""
+    (true, *preds), amounts = joint
+    matters = np.zeros(len(amounts), bool)
+    for metric, own in zip(metrics, preds, strict=True):
+        counts = margins_of(true, own, amounts, int(joint.coords.max()) + 1)
+        first, second = (slopes(metric, true, pred, amounts, counts) for pred in preds)
+        matters |= ~np.isclose(first, second, rtol=1e-9, atol=0)
+    is_about_one: Any = np.ones(len(amounts), bool)
+    if (places := metrics[0].choice.places) is not None:  # at 0/0 there is no slope, and yet a row may matter
+        is_about_one = np.isin(joint.coords, places).any(axis=0)
+    return int(amounts[(matters if matters.any() else is_about_one) & (preds[0] != preds[1])].sum())
+
+
+def _tested(
+    estimate: float, centre: float, error: float, z: float, name: Name, least_p: float, freedom: int | None = None
+) -> Difference:
+    """The interval widens with a p-value that is raised to `least_p`, so that gates on either agree."""
+    reach = name.metric.highest - name.metric.lowest
+    if not 0 < error < math.inf:
+        if not (error == 0 and centre and least_p < 1):
+            return Difference(estimate, -reach, reach, 1.0)
+        error = abs(centre) * 1e-6
+    p_value = two_sided(centre / error, freedom)
+    if p_value < least_p:
+        p_value = min(1.0, least_p)
+        error = max(error, abs(centre) / min(z, score_at(p_value, freedom)) if p_value > two_sided(z, freedom) else 0)
+    low, high = max(-reach, centre - z * error), min(reach, centre + z * error)
+    return Difference(estimate, float(min(low, estimate)), float(max(high, estimate)), p_value)
+
+
+def clustered(a: ResultTables, b: ResultTables, text: str, level: float, options: Options) -> Difference:
+    """Each bucket leaves both sides at once, which is right whether or not they have clusters in common."""
+    z_score(level)
+    values = [evaluate(side, text, options) for side in (a, b)]
+    if math.isnan(estimate := values[1] - values[0]):
+        return _UNDEFINED
+    first, second = (clusters.left_out(side, text, options) for side in (a, b))
+    changes = np.array([second.get(bucket, values[1]) - first.get(bucket, values[0]) for bucket in {*first, *second}])
+    error, freedom = math.sqrt(clusters.variance(changes)), max(1, len(changes) - 1)
+    return _tested(estimate, estimate, error, z_score(level, freedom), resolve(a, text), 2.0**-freedom, freedom)
+
+
+def unpaired(a: ResultTables, b: ResultTables, text: str, level: float, options: Options) -> Difference:
+    """Of two sets of rows, from each one's own interval, as Newcombe does for shares."""
+    if a.has_clusters and b.has_clusters:
+        return clustered(a, b, text, level, options)
+
+    def bounds(level: float) -> tuple[float, float, float]:
+        first, second = (intervals.interval(side, text, level, options) for side in (a, b))
+        change = second.estimate - first.estimate
+        below = math.hypot(second.estimate - second.low, first.high - first.estimate)
+        return change, change - below, change + math.hypot(second.high - second.estimate, first.estimate - first.low)
+
+    found = bounds(level)
+    estimate, low, high = found if level == 0.95 else bounds(0.95)
+    if math.isnan(estimate):
+        return _UNDEFINED
+    toward_zero = estimate - low if estimate > 0 else high - estimate
+    return Difference(*found, two_sided(z_score(0.95) * estimate / toward_zero) if estimate and toward_zero else 1.0)

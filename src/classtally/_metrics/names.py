@@ -1,0 +1,116 @@
+"""The one grammar of names, `NAME[label].statistic`, for results, adapters and gates."""
+
+import functools
+import math
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from classtally._metrics import intervals
+from classtally._metrics.choice import Options, choose, label_for
+from classtally._metrics.evaluate import evaluate, every_class
+from classtally._metrics.registry import Area, Overall, PerClass, parse
+from classtally._metrics.slicing import Slicing
+from classtally._metrics.stacks import Stack
+from classtally._metrics.tables import ResultTables
+from classtally._support.errors import InputError, quote
+
+EVERY_CLASS = "*"
+_OVER_SLICES = {"group_mean": np.mean, "group_min": np.min, "group_max": np.max}
+_STATISTICS = ("low", "high", *_OVER_SLICES)
+_NAME = re.compile(r"(?P<name>\w+(?:\.\d+)?)(?:\[(?P<label>.*)\])?(?:\.(?P<statistic>[A-Za-z_]+))?", re.DOTALL)
+
+
+class Request(NamedTuple):
+    name: str
+    label: str | None = None  # as it is written
+    statistic: str | None = None
+
+    def __str__(self) -> str:
+        label = "" if self.label is None else f"[{self.label}]"
+        return f"{self.name}{label}{f'.{self.statistic}' if self.statistic else ''}"
+
+
+def read_name(text: Any, more_statistics: tuple[str, ...] = ()) -> Request:
+    if not isinstance(text, str):
+        raise InputError(f"A metric's name is {quote(text)}. Pass a string, such as 'macro_f1'.")
+    return _read(text, more_statistics)
+
+
+@functools.lru_cache(maxsize=1024)
+def _read(text: str, more_statistics: tuple[str, ...]) -> Request:
+    match = _NAME.fullmatch(text)
+    request = Request(**match.groupdict()) if match else Request(text)
+    parse(request.name)
+    if request.statistic not in (None, *_STATISTICS, *more_statistics):
+        raise InputError(f"{quote(text)} ends in no statistic. Those are .{', .'.join(_STATISTICS + more_statistics)}.")
+    return request
+
+
+def options_used(request: Request, task: str, has_label: bool) -> set[str]:
+    """The fields of `Options` that can change its value."""
+    name = parse(request.name).for_task(task)
+    used = {"label", *["zero_division"] * isinstance(name.metric, PerClass)}
+    if name.average == "binary":
+        return used | {"pos_label"}
+    is_mean = isinstance(name.metric, PerClass | Area) or (
+        isinstance(name.metric, Overall) and name.metric.is_class_mean
+    )
+    return used | {"labels", "exclude"} if is_mean and not has_label and request.label in (None, EVERY_CLASS) else used
+
+
+def expanded(tables: ResultTables, request: Request, options: Options) -> Iterator[tuple[Request, Options]]:
+    """The request with its label among the options; for `[*]`, one for each class."""
+    if request.label is None:
+        yield request, options
+        return
+    if options.label is not None:
+        raise InputError(f"{request} names its class already. Leave out label=.")
+    if request.label != EVERY_CLASS:
+        yield request, options._replace(label=label_for(tables, request.label))
+        return
+    for label, shown in classes_of(tables, options):
+        yield request._replace(label=shown), options._replace(label=label)
+
+
+def classes_of(tables: ResultTables, options: Options) -> list[tuple[Any, str]]:
+    """Each class that `labels` and `exclude` leave, and how a name spells it."""
+
+    places, names = choose(tables, options).places, tables.settings.names or {}
+    labels = tables.labels if places is None else [tables.labels[place] for place in places.tolist() if place >= 0]
+    is_clear = len(set(names.values())) == len(names)
+    return [(label, names[label] if names and is_clear else str(label)) for label in labels]
+
+
+def value_of(tables: ResultTables, request: Request, options: Options) -> float:
+    """For a request that `expanded` gave."""
+    if request.statistic is None:
+        return float(evaluate(tables, request.name, options))
+    if request.statistic in ("low", "high"):
+        return float(getattr(intervals.interval(tables, request.name, 0.95, options), request.statistic))
+    if not len(slicing := Slicing(tables)):
+        if not math.isnan(evaluate(tables, request.name, options)) or tables.n:
+            raise InputError(f"{request} needs slices, and there are none. Pass groups= (--by) when counting.")
+        return math.nan
+    values = slicing.each(lambda stack: defined_values(stack, request.name, options))
+    values = values[~np.isnan(values)]
+    return float(_OVER_SLICES[request.statistic](values)) if len(values) else math.nan  # type: ignore[operator]
+
+
+def defined_values(stack: Stack, name: str, options: Options) -> Any:
+    """NaN where the metric is 0/0."""
+    is_undefined = np.isnan(evaluate(stack, name, options._replace(zero_division=math.nan)))
+    return np.where(is_undefined, np.nan, evaluate(stack, name, options))
+
+
+def values_of(tables: ResultTables, request: Request, options: Options) -> dict[str, float]:
+    name = parse(request.name)
+    if request.label == EVERY_CLASS and not request.statistic and name.takes_average and name.average is None:
+        classes = classes_of(tables, options)
+        values = every_class(
+            tables, name.metric, options._replace(labels=[label for label, _ in classes], exclude=None)
+        )
+        return {f"{request.name}[{shown}]": value for (_, shown), value in zip(classes, values.tolist(), strict=True)}
+    return {str(each): value_of(tables, each, own) for each, own in expanded(tables, request, options)}

@@ -1,0 +1,26 @@
+"""Gates as JUnit XML, which CI services show as tests."""
+
+from xml.etree import ElementTree
+
+from classtally._reports.outline import Summary, gate_name
+from classtally._support.text import visible
+
+
+def render_junit(summary: Summary, report: str, title: str) -> str:
+    """`report` is the text report, which goes along as the suite's output."""
+    gates = summary["gates"]
+    counts = {"tests": str(len(gates)), "failures": str(sum(not gate["holds"] for gate in gates)), "errors": "0"}
+    suites = ElementTree.Element("testsuites", counts)
+    suite = ElementTree.SubElement(suites, "testsuite", counts, name=_legal(title))
+    for gate in gates:
+        case = ElementTree.SubElement(suite, "testcase", classname="classtally", name=_legal(gate_name(gate)))
+        if not gate["holds"]:
+            ElementTree.SubElement(case, "failure", message=_legal(gate["reason"]))
+    for tag, lines in (("system-out", report.split("\n")), ("system-err", summary["warnings"])):
+        ElementTree.SubElement(suite, tag).text = "\n".join(map(_legal, lines))
+    ElementTree.indent(suites)
+    return ElementTree.tostring(suites, "utf-8", xml_declaration=True).decode()
+
+
+def _legal(text: str) -> str:
+    return visible(text).replace("\ufffe", "\\ufffe").replace("\uffff", "\\uffff")

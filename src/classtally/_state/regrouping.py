@@ -1,0 +1,102 @@
+"""Cutting a state into other slices, without its rows."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from classtally._state.origin import Origin
+from classtally._state.pruning import occupied_part
+from classtally._state.sparse import Array, Sparse, Table
+from classtally._state.state import State
+from classtally._state.tally import CLUSTER, MODEL, Tally
+from classtally._state.task import ROWS
+from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some, warn
+from classtally._support.labels import GroupKey, Label, as_label, sort_key
+
+Test = Callable[[Label | None], bool]
+
+
+def sum_by(table: Array, places: Array, owners: Array, size: int) -> Array:
+    """`size` entries, to which each of `table[places]` is added at its owner."""
+    sums = np.zeros((size, *table.shape[1:]), table.dtype)
+    order = np.argsort(owners, kind="stable")
+    starts = np.flatnonzero(np.diff(owners[order], prepend=-1))
+    if len(starts):
+        sums[owners[order[starts]]] = np.add.reduceat(table[places[order]], starts)
+    return sums
+
+
+def with_keys(tally: Tally, keys: Sequence[GroupKey | None], names: tuple[str, ...]) -> Tally:
+    """The tally with a new key for each group. Equal ones are added up, and those with None go."""
+    slots: dict[GroupKey, int] = {(): 0}
+    owners = np.array([-1 if key is None else slots.setdefault(key, len(slots)) for key in keys])
+    kept = np.flatnonzero(owners >= 0)
+    tables: dict[str, Table] = {
+        name: table.mapped([owners]) if isinstance(table, Sparse) else sum_by(table, kept, owners[kept], len(slots))
+        for name, table in tally.tables.items()
+    }
+    return replace(tally, tables=tables, groups=list(slots), group_names=names if len(slots) > 1 else ())
+
+
+def key_tests(state: State, where: Any) -> dict[str, Test]:
+    """The argument `where`, as tests. A key that no slice has draws a warning."""
+    if not isinstance(where, Mapping | None):
+        raise InputError(f"where is {quote(where)}. Pass a mapping from group columns to their keys.")
+    tests: dict[str, Test] = {}
+    for name, given in (where or {}).items():
+        listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+        keys = [None if key is None else as_label(key, f"where[{name!r}]") for key in listed]
+        tests[name] = set(keys).__contains__
+        if name in state.group_names:
+            part = state.group_names.index(name)
+            if absent := set(keys).difference(key[part] for key in state.groups.keys[1:]):
+                warn(ClasstallyWarning("unknown key", f"No slice has {quote_some(absent)} for {quote(name)}."))
+    return tests
+
+
+def regrouped(
+    state: State,
+    by: Sequence[str],
+    where: Mapping[str, Test],
+    changes: Mapping[str, Callable[[Any], Label | None]] | None = None,
+) -> State:
+    """A new state of the slices that pass `where`, sliced `by` some of their columns, after `changes` to those."""
+    with state.lock:
+        tally, own = state.view(), [name for name in state.group_names if name not in (MODEL, CLUSTER)]
+        for name in [*by, *where]:
+            if name not in own and state.rows:
+                known = f"Pass one of {quote_some(own)}" if own else "Count the rows with groups= or --by"
+                raise InputError(f"The state is not sliced by {quote(name)}. {known}.")
+        if len(set(by)) < len(by):
+            raise InputError(f"by names {quote_some(by)}. Name each column once.")
+        names = (*{MODEL}.intersection(state.group_names), *by, *{CLUSTER}.intersection(state.group_names))
+        keys: list[GroupKey | None] = [None if where else ()]
+        kept = defaultdict(set)
+        for key in tally.groups[1:]:
+            row = dict(zip(tally.group_names, key, strict=True))
+            if not all(test(row[name]) for name, test in where.items()):
+                keys.append(None)
+                continue
+            for name in where:
+                kept[name].add(row[name])
+            row |= {name: change(row[name]) for name, change in (changes or {}).items()}
+            keys.append(tuple(row[name] for name in names))
+        cut, made = with_keys(tally, keys, names), State(state.settings)
+        if where:
+            before, after = (np.asarray(part.tables["totals"]) for part in (tally, cut))
+            after[0, ROWS + 1 :] = before[0, ROWS + 1 :]  # these rows have no key, so any filter keeps them
+            options = dict(tally.origin.options or {})
+            earlier = options["slices"] if isinstance(options.get("slices"), dict) else {}
+            options["slices"] = earlier | {name: sorted(kept[name], key=sort_key) for name in where}
+            origin = tally.origin.plus(Origin(left_out={"filtered": tally.rows - cut.rows}))
+            cut.origin = replace(origin, options=options)
+        cut.origin = replace(cut.origin, inputs=())  # more rows of those inputs wouldn't be cut alike
+        made.add(cut)
+    if not where:
+        return made
+    pruned = State(state.settings)
+    pruned.add(occupied_part(made))
+    return pruned

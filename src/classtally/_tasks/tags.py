@@ -1,0 +1,103 @@
+"""What a tag such as "B-PER" says: where its token stands in an entity, and the entity's type."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from classtally._kernels.records import (
+    BARE,
+    BEGIN,
+    END,
+    IGNORED_ROW,
+    INSIDE,
+    LAST,
+    LENIENT,
+    MUST_BEGIN,
+    MUST_END,
+    OUTSIDE,
+    SINGLE,
+    SMALL,
+    UNIT,
+    UNKNOWN,
+    Lookup,
+)
+from classtally._state.settings import Settings
+from classtally._support.labels import Invalid
+
+SCHEMES: dict[bool | str, tuple[int, str]] = {
+    True: (LENIENT, "BIESLUM"),
+    "iob2": (MUST_BEGIN, "BI"),
+    "iobes": (MUST_END, "BIES"),
+    "bilou": (MUST_END, "BILU"),
+}
+UNTYPED = "_"
+_PREFIXES = {"B": BEGIN, "I": INSIDE, "M": INSIDE, "E": END, "S": SINGLE, "L": LAST, "U": UNIT}
+_NO_TAG = 8 + OUTSIDE  # an ignored value that is predicted: outside every entity, and yet not "O"
+
+
+class Tag(NamedTuple):
+    prefix: int
+    type: str | None
+
+
+@functools.lru_cache(maxsize=4096)
+def read_tag(text: str, scheme: bool | str) -> Tag | Invalid:
+    if text == "O":
+        return Tag(OUTSIDE, None)
+    letter, _, rest = text.partition("-")
+    if letter in _PREFIXES and letter in SCHEMES[scheme][1] and (rest or letter != "M"):
+        return Tag(_PREFIXES[letter], rest or UNTYPED)
+    if scheme is True:
+        return Tag(BARE, text) if text.strip() else Invalid(text, "which is no tag", 'Outside entities, write "O"')
+    prefixes = ", ".join(f"{letter}-" for letter in SCHEMES[scheme][1])
+    return Invalid(text, f"but {scheme} has only O and the prefixes {prefixes}", "Name the scheme that the tags follow")
+
+
+def tag_of(value: Any, settings: Settings) -> Tag | Invalid:
+    """For a label of either side that isn't ignored."""
+    if isinstance(value, Invalid):
+        return value
+    if (tags := settings.tags) is None:
+        if isinstance(value, str):
+            return read_tag(value, settings.spans)
+        remedy = "Declare the tags as labels=[...], in the order of their numbers, or as labels=id2label"
+        return Invalid(value, "a tag with no name", "To drop padding, pass ignore=-100" if value == -100 else remedy)
+    if value in tags or value in tags.values():
+        return read_tag(tags.get(value, value), settings.spans)
+    remedy = "To drop padding, pass ignore=-100" if value == -100 else "Add it to labels"
+    return Invalid(value, f"which is not among the {len(tags):,} declared tags", remedy)
+
+
+def codes_of(values: Sequence[Any], settings: Settings, types: dict[Any, int], is_truth: bool) -> Any:
+    """Each value as kernels take a tag. New types are numbered in `types`."""
+    codes = np.full(len(values), UNKNOWN, np.int32)
+    for place, value in enumerate(values):
+        if value in settings.ignore or (settings.tags or {}).get(value) in settings.ignore:
+            codes[place] = IGNORED_ROW if is_truth else _NO_TAG
+        elif isinstance(tag := tag_of(value, settings), Tag):
+            codes[place] = tag.prefix and 8 * types.setdefault(tag.type, len(types)) + tag.prefix
+    return codes
+
+
+def declared_types(settings: Settings) -> dict[Any, int]:
+    return {name: place for place, name in enumerate(settings.labels or ())}
+
+
+@functools.lru_cache(maxsize=16)
+def integer_lookups(settings: Settings) -> tuple[Lookup, Lookup, Lookup]:
+    """From the numbers of declared tags to codes: for the truth, for predicted labels, and for predicted columns."""
+    keys: list[Any] = list(settings.tags or ())
+    numbers = range(min(keys, default=0), max(keys, default=-1) + 1)
+    far = [label for label in settings.ignore if isinstance(label, int) and abs(label) < SMALL]
+
+    def lookup(values: Sequence[Any], low: int, is_truth: bool, special: Sequence[int]) -> Lookup:
+        pairs = np.array([(label, IGNORED_ROW if is_truth else _NO_TAG) for label in special], np.int32)
+        return Lookup(len(values), low, codes_of(values, settings, declared_types(settings), is_truth), pairs)
+
+    return (
+        lookup(numbers, numbers.start, True, far),
+        lookup(numbers, numbers.start, False, far),
+        lookup(keys, 0, False, ()),
+    )
