@@ -1,11 +1,11 @@
 """Each engine's `accumulate` beside its own group-by of (true, pred), on the same Parquet files."""
 
 import os
-import sys
 
 import numpy as np
 import pytest
 
+from tests.integrations.engine_support import connected_to, local_spark
 from tests.support import predictions
 
 pa = pytest.importorskip("pyarrow")
@@ -47,23 +47,14 @@ def dask_client(tmp_path):
         yield client
 
 
-@pytest.fixture
-def spark(tmp_path, monkeypatch):
-    sql = pytest.importorskip("pyspark.sql")
-    monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
-    monkeypatch.setenv("PYSPARK_PYTHON", sys.executable)
-    session = (
-        sql.SparkSession.builder.master(f"local[{WORKERS}]")
-        .config("spark.driver.host", "127.0.0.1")
-        .config("spark.driver.bindAddress", "127.0.0.1")
-        .config("spark.ui.enabled", "false")
-        .config("spark.ui.showConsoleProgress", "false")
-        .config("spark.sql.shuffle.partitions", str(WORKERS))  # the default of 200 would handicap the group-by
-        .config("spark.sql.warehouse.dir", str(tmp_path))
-        .getOrCreate()
-    )
-    yield session
-    session.stop()
+@pytest.fixture(params=["Spark", "Spark Connect"])
+def engine(request, tmp_path):
+    with local_spark(tmp_path, f"local[{WORKERS}]") as session:
+        if request.param == "Spark":
+            yield request.param, session
+        else:
+            with connected_to(session) as remote:
+                yield request.param, remote
 
 
 @pytest.mark.usefixtures("dask_client")
@@ -85,10 +76,10 @@ def test_dask(race, logs):
     race(f"Dask, Parquet, {classes:,} classes", ours, {"Dask group-by": group_by}, rows=ROWS, rounds=3)
 
 
-def test_spark(race, logs, spark):
+def test_spark(race, logs, engine):
     from classtally.integrations.spark import accumulate
 
-    classes, folder, right = logs
+    (classes, folder, right), (name, spark) = logs, engine
 
     def ours():
         return accumulate(spark.read.parquet(folder), "y_true", "y_pred")
@@ -99,4 +90,4 @@ def test_spark(race, logs, spark):
 
     result = ours().result()
     assert (result.n, result.tp.sum(), group_by()["count"].to_numpy().sum()) == (ROWS, right, ROWS)
-    race(f"Spark, Parquet, {classes:,} classes", ours, {"Spark group-by": group_by}, rows=ROWS, rounds=3)
+    race(f"{name}, Parquet, {classes:,} classes", ours, {"Spark group-by": group_by}, faster=0.8, rows=ROWS, rounds=5)

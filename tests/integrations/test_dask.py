@@ -95,6 +95,7 @@ def test_like_gives_its_settings_and_own_id_but_no_rows(parts):
     assert total.shards == {"monday"}
     with refused(total, "monday.*twice"):
         total.merge(total.copy())
+    assert total.copy().merge(total, duplicates="skip").to_bytes() == total.to_bytes()
 
 
 def test_max_bytes_holds_in_the_merge():
@@ -204,6 +205,26 @@ def test_multilabel_arrays_keep_rows_whole_and_take_weights_and_slices():
     y_true, y_pred = da.from_array(true, chunks=(20, 4)), da.from_array(pred, chunks=(25, 2))
     total = accumulate(y_true, y_pred, weight=da.from_array(weights, chunks=7), by={"site": keys}, like=expected)
     assert total.to_bytes() == expected.to_bytes()
+
+
+def test_arrays_of_scores_counts_clusters_and_dates():
+    rng = np.random.default_rng(0)
+    true, scores, counts = rng.integers(0, 3, 60), rng.dirichlet([1, 1, 1], 60), rng.integers(0, 4, 60)
+    days = np.datetime64("2025-03-01") + counts
+    like = ct.Accumulator(3, top_k=2)
+    expected = like.empty().update_proba(true, scores, counts=counts, clusters=true, groups=days.astype(str))
+    lazy_true, lazy_scores = da.from_array(true, chunks=25), da.from_array(scores, chunks=(40, 2))
+    total = accumulate(lazy_true, score=lazy_scores, count=counts, cluster=true, by=days, like=like)
+    assert total.to_bytes() == expected.to_bytes()
+    scores[53, 2] = np.nan
+    with pytest.raises(ct.ClasstallyError, match=r"^In block \[2\]: probabilities\[53, 2\] is "):
+        accumulate(lazy_true, score=scores, like=like)
+
+
+def test_a_pair_of_arrays_gives_a_comparison():
+    (true, first), (_, second) = predictions(60, 3, seed=0), predictions(60, 3, seed=1)
+    total = accumulate(da.from_array(true, chunks=25), (da.from_array(first, chunks=40), second))
+    assert total.to_bytes() == ct.Comparison().update(true, first, second).to_bytes()
 
 
 def test_arrays_with_unknown_chunk_sizes():

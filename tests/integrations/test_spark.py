@@ -1,14 +1,13 @@
 import doctest
-import sys
 
 import numpy as np
 import pytest
 
 import classtally as ct
+from tests.integrations import engine_support
 from tests.support import counted_by_hand, predictions, table
 
 pyspark = pytest.importorskip("pyspark")
-sql = pytest.importorskip("pyspark.sql")
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
 
@@ -17,28 +16,17 @@ from classtally.integrations.spark import accumulate  # noqa: E402
 SCHEMA = "label string, guess string, region string, weight double"
 
 
-@pytest.fixture(scope="module")
-def spark(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
-        patch.setenv("PYSPARK_PYTHON", sys.executable)
-        session = (
-            sql.SparkSession.builder.master("local[2,2]")  # two threads, and two attempts a task
-            .config("spark.driver.host", "127.0.0.1")
-            .config("spark.driver.bindAddress", "127.0.0.1")
-            .config("spark.ui.enabled", "false")
-            .config("spark.ui.showConsoleProgress", "false")
-            .config("spark.sql.shuffle.partitions", "2")
-            .config("spark.sql.warehouse.dir", str(tmp_path_factory.mktemp("warehouse")))
-            .getOrCreate()
-        )
-        yield session
-        session.stop()
+spark, connect = engine_support.spark, engine_support.connect
+
+
+@pytest.fixture(params=["spark", "connect"])
+def session(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="module")
 def parts():
-    """Enough partitions for a level of merging on the executors. Each has its own labels, and two are empty."""
+    """Each partition has its own labels, and two are empty."""
 
     def rows(number):
         pairs = zip(*(codes.tolist() for codes in predictions(500, 4, seed=number)), strict=True)
@@ -82,7 +70,8 @@ def test_frame_without_partitions_gives_an_empty_state(frame):
     assert accumulate(frame.limit(0), "label", "guess").to_bytes() == ct.Accumulator().to_bytes()
 
 
-def test_task_that_fails_once_is_not_counted_twice(spark, tmp_path):
+@pytest.mark.parametrize("count", [None, "one"], ids=["grouped", "row by row"])
+def test_task_that_fails_once_is_not_counted_twice(session, tmp_path, count):
     def fail_once(batches):
         yield from batches  # the rows go downstream before the task fails
         task = pyspark.TaskContext.get()
@@ -90,10 +79,15 @@ def test_task_that_fails_once_is_not_counted_twice(spark, tmp_path):
             (tmp_path / "failed").touch()
             raise OSError("a passing fault")
 
-    rows = spark.range(400_000, numPartitions=2).selectExpr("id % 7 as label", "id % 5 as guess")
-    total = accumulate(rows.mapInArrow(fail_once, rows.schema), "label", "guess")
+    rows = session.range(400_000, numPartitions=2).selectExpr("id % 7 as label", "id % 5 as guess", "1 as one")
+    total = accumulate(rows.mapInArrow(fail_once, rows.schema), "label", "guess", count=count)
     assert (tmp_path / "failed").exists()
     assert table(total.result()) == counted_by_hand(np.arange(400_000) % 7, np.arange(400_000) % 5)
+
+
+def test_collation_does_not_join_labels(spark):
+    rows = spark.sql("select col1 collate utf8_lcase as label, 'a' as guess from values ('a'), ('A')")
+    assert accumulate(rows, "label", "guess").result().labels == ("A", "a")
 
 
 def test_multilabel_list_columns(spark):
@@ -117,16 +111,17 @@ def test_bad_row_names_its_partition_row_and_column_without_a_java_trace(spark):
     assert caught.value.__context__ is None
 
 
-def test_bad_row_names_its_file_where_it_has_one(spark, tmp_path):
+@pytest.mark.parametrize("cluster", [None, "guess"], ids=["grouped", "row by row"])
+def test_bad_row_names_its_file_where_it_has_one(session, tmp_path, cluster):
     for number in range(5):
         labels = ["a", None if number == 3 else "b"]
         pq.write_table(pa.table({"label": labels, "guess": ["a", "a"]}), tmp_path / f"day{number}.parquet")
-    logs = spark.read.parquet(str(tmp_path))
+    logs = session.read.parquet(str(tmp_path))
     with pytest.raises(ct.ClasstallyError, match=r"column 'label'.*day3\.parquet$"):
-        accumulate(logs, "label", "guess")
-    joined = logs.join(spark.read.parquet(str(tmp_path / "day0.parquet")).select("guess"), "guess")
+        accumulate(logs, "label", "guess", cluster=cluster)
+    joined = logs.join(session.read.parquet(str(tmp_path / "day0.parquet")).select("guess"), "guess")
     with pytest.raises(ct.ClasstallyError, match=r"^In partition \d, row \d+ of column 'label'"):
-        accumulate(joined, "label", "guess")
+        accumulate(joined, "label", "guess", cluster=cluster)
 
 
 def test_wrong_arguments_are_refused_up_front(spark, frame):

@@ -5,46 +5,89 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import accumulate as running_sums
 from itertools import product
-from typing import Any
+from typing import Any, Unpack, overload
 
 import classtally as ct
 from classtally._support.errors import InputError
 from classtally._support.extras import require
-from classtally.integrations._engines import Columns, reworded, template_of, with_shard_of
+from classtally.integrations._engines import (
+    Columns,
+    Counted,
+    Options,
+    as_shard,
+    by_argument,
+    pred_names,
+    reworded,
+    shard_of,
+    template_of,
+    update,
+)
+from classtally.integrations._table_columns import holder_of
 
 __all__ = ["accumulate"]
 
 _dask = require("dask", "dask")
 
 _FAN_IN = 8  # how many states a merging task holds at once
+_ROW_OPTIONS = {"sample_weight": "weight", "counts": "count", "clusters": "cluster"}
+_KEYWORDS = _ROW_OPTIONS | {"probabilities": "score"}  # what accumulate calls the arguments of update
 
 
+@overload
+def accumulate(
+    frame: Any,
+    true: Any = None,
+    pred: str | None = None,
+    *,
+    score: Any = None,
+    like: ct.Accumulator | None = None,
+    **options: Unpack[Options],
+) -> ct.Accumulator: ...
+@overload
 def accumulate(
     frame: Any,
     true: Any,
-    pred: str | None = None,
+    pred: Sequence[str] | None = None,
+    *,
+    like: ct.Comparison | None = None,
+    **options: Unpack[Options],
+) -> ct.Comparison: ...
+def accumulate(
+    frame: Any,
+    true: Any = None,
+    pred: str | Sequence[str] | None = None,
     *,
     by: Any = (),
     weight: Any = None,
-    like: ct.Accumulator | None = None,
-) -> ct.Accumulator:
-    """Count a Dask DataFrame, or a pair of Dask arrays, on the current Dask client or scheduler.
+    count: Any = None,
+    score: Any = None,
+    cluster: Any = None,
+    like: ct.Accumulator | ct.Comparison | None = None,
+    shard: str | int | None = None,
+) -> Any:
+    """Count a Dask DataFrame, or Dask arrays, on the current Dask client or scheduler.
 
     The counts equal those of one process, even if tasks are retried or workers die.
 
     Parameters
     ----------
     frame, true, pred
-        A DataFrame and the names of its true and predicted columns. Or, as `accumulate(y_true, y_pred)`,
-        two arrays of one shape, however they are chunked.
+        A DataFrame and the names of its true and predicted columns. "a.b" is a field of a struct, and two
+        names in `pred` give a `Comparison`. Or arrays of one shape, however they are chunked:
+        `accumulate(y_true, y_pred)` or `accumulate(y_true, (pred_a, pred_b))`.
     by
         The column or columns to slice by; see `Result.groups`. With arrays: an array of keys, or a mapping
         from names to such arrays.
-    weight
-        The column of row weights. With arrays: an array of them.
+    weight, count, cluster
+        The columns for `sample_weight`, `counts` and `clusters` of `Accumulator.update`. With arrays: arrays.
+    score
+        In place of `pred`, the column of probabilities: one of the label 1, or, with `like`, a list with one
+        for each class. With arrays: `accumulate(y_true, score=probabilities)`.
     like
-        An accumulator whose settings, `max_bytes` and `shard` the result takes. Its rows are not included,
-        and it is left as it is.
+        An accumulator or a comparison whose settings, `max_bytes` and `shard` the result takes. Its rows are
+        not included, and it is left as it is.
+    shard
+        An id for the result's rows, by which a merge can refuse or skip a repeat.
 
     Examples
     --------
@@ -53,24 +96,33 @@ def accumulate(
     >>> accumulate(da.from_array([0, 1, 2, 2], chunks=2), da.from_array([0, 1, 1, 2], chunks=3)).result().accuracy()
     0.75
     """
-    template = template_of(like)
+    optional = {"score": score, "weight": weight, "count": count, "cluster": cluster}
     if _is_array(frame):
         if pred is not None:
             raise InputError("With arrays there are no columns to name. Call accumulate(y_true, y_pred).")
-        states = _block_states(template, frame, true, by, weight)
+        is_pair = isinstance(true, tuple | list) and all(hasattr(each, "shape") for each in true)
+        preds = list(true) if is_pair else [] if true is None and score is not None else [true]
+        template = template_of(like, len(preds), score is not None)
+        states = _block_states(template, by_argument(frame, preds, **optional), by)
     elif _dask.is_dask_collection(frame) and hasattr(frame, "columns") and frame.ndim == 2:
-        states = _partition_states(template, frame, Columns.chosen(list(frame.columns), true, pred, by, weight))
+        preds = pred_names(pred, score)
+        template = template_of(like, len(preds), score is not None)
+        columns = Columns.chosen(
+            list(frame.columns), true, preds, by, may_be_field=partial(_may_be_field, frame), **optional
+        )
+        states = _partition_states(template, frame, columns)
     else:
         raise InputError(
             f"frame is a {type(frame).__name__} from {type(frame).__module__.partition('.')[0]}. Pass a Dask "
             "DataFrame and two column names, or two Dask arrays. For data in memory, use Accumulator.update."
         )
+    shard = shard_of(like, shard)
     while len(states) > 1:
         states = [_dask.delayed(_merge)(*states[start : start + _FAN_IN]) for start in range(0, len(states), _FAN_IN)]
-    return with_shard_of(like, states[0].compute() if states else template)
+    return as_shard(states[0].compute() if states else template, shard)
 
 
-def _merge(first: ct.Accumulator, *others: ct.Accumulator) -> ct.Accumulator:
+def _merge(first: Counted, *others: Counted) -> Counted:
     # Into a new state: a worker keeps a task's inputs, and hands the same objects to a retry.
     merged = first.copy()
     try:
@@ -81,15 +133,22 @@ def _merge(first: ct.Accumulator, *others: ct.Accumulator) -> ct.Accumulator:
     return merged
 
 
-def _partition_states(template: ct.Accumulator, frame: Any, columns: Columns) -> list[Any]:
+def _may_be_field(frame: Any, name: Any) -> bool:
+    """Dask doesn't know the fields of a column of dicts, so the tasks check those."""
+    holder = holder_of(name, frame.columns)
+    return holder is not None and frame.dtypes[holder].kind == "O"
+
+
+def _partition_states(template: Counted, frame: Any, columns: Columns) -> list[Any]:
+    needed = dict.fromkeys(name if name in frame.columns else holder_of(name, frame.columns) for name in columns.names)
     # Simplifying is what makes a reader skip unused columns. Full optimisation would also join
     # partitions, and the number in an error would no longer be that of `frame.partitions`.
-    partitions = frame[columns.names].simplify().to_delayed(optimize_graph=False)
+    partitions = frame[list(needed)].simplify().to_delayed(optimize_graph=False)
     count = _dask.delayed(partial(_count_partition, template, columns))
     return [count(partition, number) for number, partition in enumerate(partitions)]
 
 
-def _count_partition(template: ct.Accumulator, columns: Columns, partition: Any, number: int) -> ct.Accumulator:
+def _count_partition(template: Counted, columns: Columns, partition: Any, number: int) -> Counted:
     state = template.empty()
     try:
         columns.count(state, partition)
@@ -98,28 +157,27 @@ def _count_partition(template: ct.Accumulator, columns: Columns, partition: Any,
     return state
 
 
-def _block_states(template: ct.Accumulator, y_true: Any, y_pred: Any, by: Any, weight: Any) -> list[Any]:
-    y_true = _with_whole_rows(y_true)
+def _block_states(template: Counted, arrays: Mapping[str, Any], by: Any) -> list[Any]:
+    y_true = _with_whole_rows(arrays["y_true"])
     if isinstance(by, Mapping):
         keys = dict(by)
     else:
         keys = {} if by is None or (isinstance(by, tuple | list) and not by) else {"group": by}
-    true_blocks, pred_blocks = y_true.to_delayed(), _aligned_blocks(y_pred, "y_pred", y_true, y_true.ndim)
-    # Multilabel rows have one weight and one key for all of the last axis.
+    # Multilabel rows and sentences have one weight and one key for all of the last axis.
     row_axes = max(1, y_true.ndim - 1)
-    weight_blocks = None if weight is None else _aligned_blocks(weight, "weight", y_true, row_axes)
-    key_blocks = {name: _aligned_blocks(array, "by", y_true, row_axes) for name, array in keys.items()}
+    blocks = {"y_true": y_true.to_delayed()}
+    for argument, array in list(arrays.items())[1:]:
+        fewest_axes = row_axes if argument in _ROW_OPTIONS else y_true.ndim
+        blocks[argument] = _aligned_blocks(array, _KEYWORDS.get(argument, argument), y_true, fewest_axes)
+    key_blocks = [_aligned_blocks(array, "by", y_true, row_axes) for array in keys.values()]
 
     starts = [[0, *running_sums(sizes)] for sizes in y_true.chunks]
-    count = _dask.delayed(partial(_count_block, template, list(keys)))
+    count = _dask.delayed(partial(_count_block, template, list(blocks), list(keys)))
     return [
         count(
             index,
             [axis[place] for axis, place in zip(starts, index, strict=True)],
-            true_blocks[index],
-            pred_blocks[index],
-            None if weight_blocks is None else weight_blocks[index],
-            *(blocks[index] for blocks in key_blocks.values()),
+            *(each[index] for each in (*blocks.values(), *key_blocks)),
         )
         for index in product(*map(range, y_true.numblocks))
     ]
@@ -146,13 +204,16 @@ def _aligned_blocks(array: Any, name: str, y_true: Any, fewest_axes: int) -> Any
     if y_true.shape[1:] == (1,):
         fewest_axes = 1
     is_known = _has_known_shape(array) and _has_known_shape(y_true)
-    if array.ndim < fewest_axes or array.ndim > y_true.ndim or (is_known and array.shape != y_true.shape[: array.ndim]):
+    axes = array.ndim
+    if name == "score" and axes == y_true.ndim + 1:
+        array, axes = array.rechunk({y_true.ndim: -1}), y_true.ndim  # a row's scores stay together
+    if not fewest_axes <= axes <= y_true.ndim or (is_known and array.shape[:axes] != y_true.shape[:axes]):
         raise InputError(
             f"{name} has shape {array.shape}, but y_true has shape {y_true.shape}. Pass one value for each row."
         )
     if is_known:
-        array = array.rechunk(y_true.chunks[: array.ndim])
-    elif array.numblocks != y_true.numblocks[: array.ndim]:
+        array = array.rechunk(y_true.chunks[:axes] + array.chunks[axes:])
+    elif array.numblocks[:axes] != y_true.numblocks[:axes]:
         # With equally many blocks, `update` compares their shapes once they are computed.
         raise InputError(
             f"{name} and y_true are chunked differently, and some chunks are of unknown size. "
@@ -162,26 +223,26 @@ def _aligned_blocks(array: Any, name: str, y_true: Any, fewest_axes: int) -> Any
 
 
 def _count_block(
-    template: ct.Accumulator,
+    template: Counted,
+    arguments: Sequence[str],
     key_names: Sequence[str],
     number: tuple[int, ...],
     start: Sequence[float],
-    y_true: Any,
-    y_pred: Any,
-    weights: Any,
-    *keys: Any,
-) -> ct.Accumulator:
-    groups = dict(zip(key_names, keys, strict=True)) or None
+    *blocks: Any,
+) -> Counted:
+    state, groups = template.empty(), dict(zip(key_names, blocks[len(arguments) :], strict=True))
     try:
-        return template.empty().update(y_true, y_pred, sample_weight=weights, groups=groups)
+        update(state, dict(zip(arguments, blocks, strict=False)), groups)
     except ct.ClasstallyError as error:
         raise InputError(f"In block {list(number)}: {reworded(error, partial(_place_in_array, start))}") from None
+    return state
 
 
 def _place_in_array(start: Sequence[float], argument: str, index: tuple[int, ...]) -> str:
     if any(map(math.isnan, start)):
         return f"the block's {argument}{list(index)}"
-    return f"{argument}{[int(first) + place for first, place in zip(start, index, strict=False)]}"
+    # Scores may have one more axis, which is whole in every block.
+    return f"{argument}{[int(first) + place for first, place in zip([*start, 0], index, strict=False)]}"
 
 
 def _is_array(value: object) -> bool:

@@ -1,28 +1,46 @@
-"""Counting on Spark: a state for each partition through `mapInArrow`, merged as a tree."""
+"""Counting on Spark, classic or Connect: its own group-by where that shrinks the rows, then a state a partition.
+
+Only DataFrame calls and SQL expressions are used, since Spark Connect has no RDDs. States travel as rows, because
+Spark keeps the rows of one attempt at a task, whereas its own accumulators would count a retry twice.
+"""
 
 import math
-import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple, Unpack, overload
 
 import classtally as ct
 from classtally._support.errors import InputError
 from classtally._support.extras import require
-from classtally.integrations._engines import Columns, is_placed, template_of, with_shard_of
+from classtally.integrations._engines import (
+    Columns,
+    Counted,
+    Options,
+    as_shard,
+    is_placed,
+    pred_names,
+    shard_of,
+    template_of,
+)
 
 __all__ = ["accumulate"]
 
 _pyspark = require("pyspark", "spark")
 _sql = require("pyspark.sql", "spark")
-_functions = require("pyspark.sql.functions", "spark")
+_types = require("pyspark.sql.types", "spark")
 _spark_errors = require("pyspark.errors", "spark")
 _arrow = require("pyarrow", "spark")
 
-_FAN_IN = 16  # at most about this many states meet in one task, or on the driver
+_FAN_IN = 64  # how many partitions' states are sent to the same merging task
 _UPDATE_ROWS = 2**17  # an update judges each distinct label once, which shows in batches as small as Spark's
-_FILE_COLUMN = "file"
+_FILE, _COUNT = "file", "count"
+_OUTCOMES = "batch int, state binary, refusal string, partition int"
+_LABELS = {"y_true", "y_pred", "pred_a", "pred_b"}
+# A string with a collation is none of these: its group-by would join labels that differ.
+_KEY_TYPES = {"string", "boolean", "tinyint", "smallint", "int", "bigint", "float", "double"}
+_KEY_TYPES |= {"date", "timestamp", "timestamp_ntz"}
 
 
 @dataclass(frozen=True)
@@ -33,33 +51,60 @@ class _Refusal:
     partition: int | None = None
 
 
-_Outcome = ct.Accumulator | _Refusal
+class _Field(NamedTuple):
+    name: str
+    expression: str
+    type: str
 
 
+@overload
 def accumulate(
     frame: Any,
     true: str,
-    pred: str,
+    pred: str | None = None,
+    *,
+    score: str | None = None,
+    like: ct.Accumulator | None = None,
+    **options: Unpack[Options],
+) -> ct.Accumulator: ...
+@overload
+def accumulate(
+    frame: Any, true: str, pred: Sequence[str], *, like: ct.Comparison | None = None, **options: Unpack[Options]
+) -> ct.Comparison: ...
+def accumulate(
+    frame: Any,
+    true: str,
+    pred: str | Sequence[str] | None = None,
     *,
     by: str | Sequence[str] = (),
     weight: str | None = None,
-    like: ct.Accumulator | None = None,
-) -> ct.Accumulator:
+    count: str | None = None,
+    score: str | None = None,
+    cluster: str | None = None,
+    like: ct.Accumulator | ct.Comparison | None = None,
+    shard: str | int | None = None,
+) -> Any:
     """Count a Spark DataFrame on its executors, which must have classtally installed.
 
-    The counts equal those of one process, even if tasks are retried.
+    The counts equal those of one process, even if tasks are retried. The session may be one of Spark Connect.
 
     Parameters
     ----------
     frame, true, pred
-        A DataFrame and the names of its true and predicted columns.
+        A DataFrame and the names of its true and predicted columns. "a.b" is a field of a struct, and two
+        names in `pred` give a `Comparison`.
     by
         The column or columns to slice by; see `Result.groups`.
-    weight
-        The column of row weights.
+    weight, count, cluster
+        The columns for `sample_weight`, `counts` and `clusters` of `Accumulator.update`.
+    score
+        In place of `pred`, the column of probabilities: one of the label 1, or, with `like`, an array with
+        one for each class.
     like
-        An accumulator whose settings, `max_bytes` and `shard` the result takes. Its rows are not included,
-        and it is left as it is.
+        An accumulator or a comparison whose settings, `max_bytes` and `shard` the result takes. Its rows are
+        not included, and it is left as it is.
+    shard
+        An id for the result's rows, by which a merge can refuse or skip a repeat.
 
     Examples
     --------
@@ -69,13 +114,16 @@ def accumulate(
     0.5
     """
     _require_batch_frame(frame)
-    template, columns = template_of(like), Columns.chosen(frame.columns, true, pred, by, weight)
-    outcomes = _outcomes(frame.select(*_selected(columns)), template, columns)
-    depth = max(2, math.ceil(math.log(max(1, outcomes.getNumPartitions()), _FAN_IN)))
-    total = outcomes.treeAggregate(template, _merge, _merge, depth)
+    preds, fields = pred_names(pred, score), _fields(frame.schema)
+    template, shard = template_of(like, len(preds), score is not None), shard_of(like, shard)
+    columns = Columns.chosen(
+        [field.name for field in fields], true, preds, by, score=score, weight=weight, count=count, cluster=cluster
+    )
+    by_name = {field.name: field for field in fields}
+    total = _count(frame, [by_name[name] for name in columns.names], template, columns)
     if isinstance(total, _Refusal):
-        raise InputError(_with_file(total, frame, template, columns).message)
-    return with_shard_of(like, total)
+        raise InputError(total.message)
+    return as_shard(total, shard)
 
 
 def _require_batch_frame(frame: Any) -> None:
@@ -84,40 +132,77 @@ def _require_batch_frame(frame: Any) -> None:
             f"frame is a {type(frame).__name__} from {type(frame).__module__.partition('.')[0]}. "
             "Pass a pyspark.sql.DataFrame. For data in memory, use Accumulator.update."
         )
-    if type(frame).__module__.startswith("pyspark.sql.connect"):
-        raise InputError("frame is from Spark Connect, which has no RDDs to merge states with. Use a classic session.")
     if frame.isStreaming:
         raise InputError("frame is a stream. Call accumulate on each batch, in writeStream.foreachBatch.")
 
 
-def _selected(columns: Columns) -> list[Any]:
-    # Spark reads a dot as a field of a struct. Backticks prevent that here, but mapInArrow needs plain names.
-    quoted = ["`" + name.replace("`", "``") + "`" for name in columns.names]
-    return [_functions.col(name).alias(f"column{number}") for number, name in enumerate(quoted)]
+def _fields(struct: Any, name: str = "", expression: str = "") -> list[_Field]:
+    """With the fields of structs as columns named `a.b`, unless a column has that very name."""
+    fields, own_names = [], {name + field.name for field in struct}
+    for field in struct:
+        quoted = expression + "`" + field.name.replace("`", "``") + "`"
+        if isinstance(field.dataType, _types.StructType):
+            inner = _fields(field.dataType, f"{name}{field.name}.", f"{quoted}.")
+            fields += [each for each in inner if each.name not in own_names]
+        else:
+            fields.append(_Field(name + field.name, quoted, field.dataType.simpleString()))
+    return fields
 
 
-def _outcomes(frame: Any, template: ct.Accumulator, columns: Columns) -> Any:
-    """An RDD with an outcome for each partition. Spark's own accumulators would count a retried task twice."""
+def _count(frame: Any, fields: Sequence[_Field], template: Counted, columns: Columns) -> Counted | _Refusal:
+    plain_names = [f"column{number}" for number in range(len(fields))]  # mapInArrow can't take dots
+    selected = [f"{field.expression} AS {name}" for field, name in zip(fields, plain_names, strict=True)]
+    rows = frame.selectExpr(*selected)
+    # Scores, weights and clusters seldom repeat, and a sum would hide a bad weight or count.
+    is_grouped = columns.arguments.keys() <= _LABELS and all(field.type in _KEY_TYPES for field in fields)
+    if is_grouped:
+        total = _collected(_outcomes(rows.groupBy(*plain_names).count(), template, columns), template)
+    else:
+        total = _count_rows(rows, template, columns)
+    if not isinstance(total, _Refusal) or total.partition is None:
+        return total
+
+    # Read again to say where the bad row is. Groups don't tell, and file names cost too much to send with good rows.
+    if frame.inputFiles():
+        with suppress(_spark_errors.AnalysisException):  # a joined row has no single file
+            named = frame.selectExpr(*selected, f"input_file_name() AS {_FILE}")
+            if is_grouped:
+                return _count_rows(named, template, columns)
+            again = _count_rows(named.where(f"spark_partition_id() = {total.partition}"), template, columns)
+            return again if isinstance(again, _Refusal) else total
+    return _count_rows(rows, template, columns) if is_grouped else total
+
+
+def _count_rows(rows: Any, template: Counted, columns: Columns) -> Counted | _Refusal:
+    """With a level of merging on the executors, so that the caller gets at most a state a shuffle partition."""
+
+    def merge(batches: Iterable[Any]) -> Iterator[Any]:
+        yield _as_row(_merged(batches, template), 0)
+
+    return _collected(_outcomes(rows, template, columns).repartition("batch").mapInArrow(merge, _OUTCOMES), template)
+
+
+def _outcomes(frame: Any, template: Counted, columns: Columns) -> Any:
+    """A DataFrame with a row for each partition: its state, or its refusal."""
 
     def count(batches: Iterable[Any]) -> Iterator[Any]:
-        # Pickled, because that keeps max_bytes, which the saved form leaves to whoever loads it.
-        outcome = pickle.dumps(_count_partition(template, columns, batches))
-        yield _arrow.record_batch({"outcome": _arrow.array([outcome], _arrow.binary())})
+        partition = _pyspark.TaskContext.get().partitionId()
+        yield _as_row(_count_partition(template, columns, batches, partition), partition // _FAN_IN)
 
-    return frame.mapInArrow(count, "outcome binary").rdd.map(_unpickle)
-
-
-def _unpickle(row: Any) -> _Outcome:
-    return pickle.loads(row.outcome)
+    return frame.mapInArrow(count, _OUTCOMES)
 
 
-def _count_partition(template: ct.Accumulator, columns: Columns, batches: Iterable[Any]) -> _Outcome:
+def _collected(outcomes: Any, template: Counted) -> Counted | _Refusal:
+    return _merged(outcomes.toArrow().to_batches(), template)
+
+
+def _count_partition(template: Counted, columns: Columns, batches: Iterable[Any], partition: int) -> Counted | _Refusal:
     state, first_row = template.empty(), 0
     for table in _gathered(batches):
+        counts = table[_COUNT].to_numpy() if _COUNT in table.column_names else None
         try:
-            columns.count(state, dict(zip(columns.names, table.columns, strict=False)))
+            columns.count(state, dict(zip(columns.names, table.columns, strict=False)), counts)
         except ct.ClasstallyError as error:
-            partition = _pyspark.TaskContext.get().partitionId()
             message = f"In partition {partition}, {columns.explain(error, first_row)}"
             if file := _file_of(error, table):
                 message += f" The row is from {file}"
@@ -127,9 +212,9 @@ def _count_partition(template: ct.Accumulator, columns: Columns, batches: Iterab
 
 
 def _file_of(error: Exception, table: Any) -> str:
-    if not is_placed(error) or not error.position or _FILE_COLUMN not in table.column_names:
+    if not is_placed(error) or not error.position or _FILE not in table.column_names:
         return ""
-    return table[_FILE_COLUMN][error.position[0]].as_py()
+    return str(table[_FILE][error.position[0]].as_py())
 
 
 def _gathered(batches: Iterable[Any]) -> Iterator[Any]:
@@ -144,25 +229,28 @@ def _gathered(batches: Iterable[Any]) -> Iterator[Any]:
         yield _arrow.Table.from_batches(pending)
 
 
-def _merge(first: _Outcome, second: _Outcome) -> _Outcome:
-    if isinstance(first, _Refusal) or isinstance(second, _Refusal):
-        # The lowest partition's, so that the error doesn't depend on the shape of the tree.
-        refusals = [outcome for outcome in (first, second) if isinstance(outcome, _Refusal)]
-        return min(refusals, key=lambda refusal: math.inf if refusal.partition is None else refusal.partition)
-    try:
-        return first + second
-    except ct.ClasstallyError as error:
-        return _Refusal(f"The partitions can't be merged. {error}")
+def _as_row(outcome: Counted | _Refusal, batch: int) -> Any:
+    is_refused = isinstance(outcome, _Refusal)
+    return _arrow.record_batch(
+        {
+            "batch": _arrow.array([batch], "int32"),
+            "state": _arrow.array([None if isinstance(outcome, _Refusal) else outcome.to_bytes()], "binary"),
+            "refusal": _arrow.array([outcome.message if is_refused else None], "string"),
+            "partition": _arrow.array([outcome.partition if is_refused else None], "int32"),
+        }
+    )
 
 
-def _with_file(refusal: _Refusal, frame: Any, template: ct.Accumulator, columns: Columns) -> _Refusal:
-    """Read the refused partition again with file names, which cost too much to send with every good row."""
-    if refusal.partition is None or not frame.inputFiles():
-        return refusal
-    with suppress(_spark_errors.AnalysisException):  # a joined row has no single file
-        named = frame.select(*_selected(columns), _functions.input_file_name().alias(_FILE_COLUMN))
-        outcomes = _outcomes(named, template, columns)
-        if refusal.partition < outcomes.getNumPartitions():
-            again = outcomes.context.runJob(outcomes, list, [refusal.partition])
-            return next((outcome for outcome in again if isinstance(outcome, _Refusal)), refusal)
-    return refusal
+def _merged(batches: Iterable[Any], template: Counted) -> Counted | _Refusal:
+    total, refusals = template.empty(), []
+    load = partial(ct.from_bytes, max_bytes=template._settings.max_bytes)
+    for row in (row for batch in batches for row in batch.to_pylist()):
+        if row["refusal"] is not None:
+            refusals.append(_Refusal(row["refusal"], row["partition"]))
+        elif not refusals:
+            try:
+                total.merge(load(row["state"]))
+            except ct.ClasstallyError as error:
+                refusals.append(_Refusal(f"The partitions can't be merged. {error}"))
+    # The lowest partition's, so that the error doesn't depend on the order of the merges.
+    return min(refusals, key=lambda each: math.inf if each.partition is None else each.partition, default=total)

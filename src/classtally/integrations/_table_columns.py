@@ -1,0 +1,105 @@
+"""The columns of an engine's partition as `update` takes them: fields of structs, times as keys, lists of scores."""
+
+import datetime
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from classtally._inputs.arrays import library_of
+from classtally._inputs.coded import Coded, LazyColumn
+from classtally._inputs.columns import as_column
+from classtally._logs.spelling import as_text
+from classtally._support.errors import InputError, quote_some
+
+
+def column_of(table: Any, name: Any) -> Any:
+    """From a pandas DataFrame or a mapping. `a.b` is the field `b` of `a`, unless a column has that very name."""
+    if name in table:
+        return table[name]
+    outer = holder_of(name, table)
+    assert outer is not None
+    column = table[outer]
+    return _field(column.tolist(), name[len(outer) + 1 :], outer)
+
+
+def holder_of(name: Any, names: Iterable[Any]) -> str | None:
+    """The longest of `names` that `name` could be a field of."""
+    holders = (outer for outer in names if isinstance(outer, str) and str(name).startswith(f"{outer}."))
+    return max(holders, key=len, default=None)
+
+
+def _field(rows: list[Any], name: str, outer: str) -> list[Any]:
+    """The fields of a missing struct are missing too."""
+    names = dict.fromkeys(key for row in rows if isinstance(row, Mapping) for key in row)
+    inner = name if name in names else holder_of(name, names)
+    if inner is None and (names or any(isinstance(row, str) for row in rows)):
+        remedy = f"Pass one of {quote_some(names)}" if names else "It holds text, so parse it first"
+        raise InputError(f"The column {outer!r} has no field {name!r}. {remedy}.")
+    values = [row.get(inner) if isinstance(row, Mapping) else None for row in rows]
+    return values if inner in (name, None) else _field(values, name[len(str(inner)) + 1 :], f"{outer}.{inner}")
+
+
+def as_keys(values: Any, argument: str) -> Any:
+    """A column of keys, with dates and times spelled as the command spells them."""
+    library = library_of(values)
+    if library == "pyarrow" and str(values.type).startswith(("timestamp", "date", "time")):
+        values = values.dictionary_encode()  # so that only the distinct ones become Python objects
+    elif library == "pandas" and values.dtype.kind == "M":
+        values = values.astype("category")
+    elif isinstance(values, np.ma.MaskedArray):
+        return values
+    column = as_column(values, argument, [])
+    if not isinstance(column, LazyColumn):
+        return column
+
+    def read(start: int, stop: int) -> Coded:
+        codes, keys = column.read(start, stop)
+        return Coded(codes, keys if keys is None or set(map(type, keys)) == {str} else list(map(_key, keys)))
+
+    return replace(column, read=read, is_boolean=column.is_boolean or _holds_boolean_objects(values))
+
+
+def _key(value: Any) -> Any:
+    if isinstance(value, np.datetime64):
+        value = (value.astype("M8[us]") if isinstance(value.item(), int) else value).item()
+    if not isinstance(value, datetime.date | datetime.time) or value != value:  # pandas' NaT is a datetime
+        return value
+    if isinstance(value, datetime.datetime):
+        value = value.astimezone(datetime.UTC) if value.tzinfo else value
+        value = datetime.datetime.combine(value.date(), value.timetz())  # without pandas' nanoseconds
+    return as_text(value)
+
+
+def _holds_boolean_objects(values: Any) -> bool:
+    """pandas keeps booleans with gaps as objects, and the first may be a gap."""
+    is_objects = isinstance(values, list) or str(getattr(values, "dtype", "")) == "object"
+    return is_objects and isinstance(next((value for value in values if value is not None), None), bool)
+
+
+def as_score_rows(values: Any, name: Any) -> Any:
+    """A matrix from a column with a list of scores in each row. Any other column is left as it is."""
+    if library_of(values) == "pyarrow":
+        if not hasattr(values.type, "value_type"):
+            return values
+        values = values.combine_chunks()
+        widths = values.value_lengths().fill_null(0).to_numpy()
+        _require_one_width(set(np.unique(widths).tolist()), name)
+        return values.flatten().to_numpy(zero_copy_only=False).reshape(len(values), -1)
+    if not isinstance(values, list) and values.dtype.kind != "O":
+        return values
+    rows = list(values)
+    widths = {len(row) if isinstance(row, list | tuple | np.ndarray) else 0 for row in rows}
+    if not any(widths):
+        return values
+    _require_one_width(widths, name)
+    return np.array(rows)
+
+
+def _require_one_width(widths: set[int], name: Any) -> None:
+    if len(widths) > 1:
+        raise InputError(
+            f"The lists in column {name!r} have the lengths {quote_some(sorted(widths))}. "
+            "Give every row a score for each class, or drop the others first."
+        )
