@@ -8,7 +8,7 @@ import numpy as np
 from classtally._support.errors import InputError
 from classtally._support.extras import require
 
-HostFunction = Callable[..., float]
+HostFunction = Callable[..., Any]  # it gives floats in the shape that `call` is told
 
 
 class Torch:
@@ -26,7 +26,7 @@ class Torch:
         distributed = self._torch.distributed
         return bool(distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() > 1)
 
-    def call(self, function: HostFunction, tensors: Sequence[Any]) -> Any:
+    def call(self, function: HostFunction, tensors: Sequence[Any], shape: tuple[int, ...]) -> Any:
         if any(getattr(tensor, "is_meta", False) for tensor in tensors):  # Keras is only building the model
             return 0.0
         return self._untraced(function, tensors)
@@ -49,14 +49,14 @@ class Jax:
     def has_several_processes(self) -> bool:
         return bool(self._jax.process_count() > 1)
 
-    def call(self, function: HostFunction, tensors: Sequence[Any]) -> Any:
+    def call(self, function: HostFunction, tensors: Sequence[Any], shape: tuple[int, ...]) -> Any:
         if not self.is_tracing():
             self.wait()
             return function(*tensors)
         # A JAX operation inside a callback could deadlock, so the arrays become NumPy's at once.
         return self._io_callback(
             lambda *arrays: np.float32(function(*map(np.asarray, arrays))),
-            self._jax.ShapeDtypeStruct((), np.float32),
+            self._jax.ShapeDtypeStruct(shape, np.float32),
             *map(self._jax.lax.stop_gradient, tensors),
             ordered=True,
         )
@@ -78,7 +78,7 @@ class TensorFlow:
     def has_several_processes(self) -> bool:
         return bool(self._tf.distribute.get_strategy().num_replicas_in_sync > 1)
 
-    def call(self, function: HostFunction, tensors: Sequence[Any]) -> Any:
+    def call(self, function: HostFunction, tensors: Sequence[Any], shape: tuple[int, ...]) -> Any:
         if not self.is_tracing():
             return function(*map(np.asarray, tensors))
         if self._tf.__internal__.get_enclosing_xla_context() is not None:
@@ -86,7 +86,7 @@ class TensorFlow:
                 "On TensorFlow, classtally's metric can't run under XLA. Pass jit_compile=False to model.compile()."
             )
         value = self._tf.numpy_function(lambda *arrays: np.float32(function(*arrays)), list(tensors), self._tf.float32)
-        return self._tf.reshape(value, ())
+        return self._tf.reshape(value, shape)
 
     def wait(self) -> None:
         """A graph's calls are over when it returns."""

@@ -3,11 +3,20 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+import numpy as np
+
 import classtally as ct
-from classtally._support.errors import InputError
+from classtally._metrics.names import EVERY_CLASS, Request, options_used, read_name
+from classtally._metrics.registry import parse
+from classtally._support.errors import ClasstallyWarning, InputError, warn
 from classtally._support.extras import require
 
 Outputs = Literal["logits", "probabilities", "labels"]
+Keys = Literal["sample"] | None
+ROW_OPTIONS = ("sample_weight", "counts", "mask", "groups", "clusters")
+UNEVEN_RANKS = (
+    "Its ranks may differ by a batch, so it is not for training, a sharded model, or steps that wait for other ranks"
+)
 
 
 class Scoring:
@@ -20,47 +29,133 @@ class Scoring:
         exclude: Any,
         pos_label: Any,
         zero_division: float,
+        argument: str = "metrics",
     ) -> None:
-        names = [metrics] if isinstance(metrics, str) else metrics
-        if not isinstance(names, Sequence) or not names or not all(isinstance(name, str) for name in names):
-            raise InputError(
-                f"metrics is {metrics!r}. Pass a name or a list of names, such as ['accuracy', 'macro_f1']."
-            )
-        if acc is not None and not isinstance(acc, ct.Accumulator):
-            raise InputError(f"acc is {acc!r}. Pass an Accumulator with the settings to count under, or None.")
-        self.names = tuple(names)
+        self.names = check_names(metrics, argument)
         self.options = {"exclude": exclude, "pos_label": pos_label, "zero_division": zero_division}
-        self._template = ct.Accumulator() if acc is None else acc.empty()
+        self._template = check_accumulator(acc).empty()
         # An empty result already refuses an unknown name, and a metric that these settings don't count.
         self.read(self._template.result())
-        self.is_multilabel = self._template.result().to_dict()["task"] == "multilabel"
+        settings = self._template._settings
+        self.is_multilabel, self.is_spans = settings.task.name == "multilabel", bool(settings.spans)
+        self.defers = self._template._defers
+        declared = settings.tags or settings.labels
+        self.columns = None if declared is None else len(declared)  # of scores, if the labels say
+
+    @property
+    def requests(self) -> list[Request]:
+        return [read_name(name) for name in self.names]
 
     def empty(self) -> ct.Accumulator:
         return self._template.empty()
 
-    def read(self, result: ct.Result) -> dict[str, float]:
-        return {name: float(result.metric(name, **self.options)) for name in self.names}
+    def read(self, result: ct.Result, prefix: str = "") -> dict[str, float]:
+        return result.metrics(self.names, prefix=prefix, **self.options)
+
+    def options_of(self, *requests: Request) -> dict[str, Any]:
+        """The options that can change the value of any of these."""
+        task = self._template._settings.task.name
+        used = {option for request in requests for option in options_used(request, task, False)}
+        return {option: value for option, value in self.options.items() if option in used}
+
+    def meaning_of(self, request: Request) -> str:
+        """Equal for two scorings that give this name one value on the same rows."""
+        # These settings only add tables, which the other metrics don't read.
+        extra = {"confusion", "top_k", "loss", *["bins"] * ("bins" not in parse(request.name).metric.tables)}
+        settings = {name: value for name, value in self._template._settings.arguments().items() if name not in extra}
+        options = {name: as_json(value) for name, value in self.options_of(request).items()}
+        return repr((settings, options))
+
+    def shared_with(self, other: "Scoring") -> list[tuple[Request, bool]]:
+        """The names that both report, each with whether they mean the same by it."""
+        return [
+            (mine, self.meaning_of(mine) == other.meaning_of(theirs))
+            for mine in self.requests
+            for theirs in other.requests
+            if mine._replace(label=None) == theirs._replace(label=None)
+            and (mine.label == theirs.label or EVERY_CLASS in (mine.label, theirs.label))
+        ]
+
+    def count(
+        self, acc: ct.Accumulator, outputs: Outputs, y_true: Any, predicted: Any, axis: int, **extras: Any
+    ) -> None:
+        """Add a batch, read as the caller declared."""
+        if outputs == "labels":
+            acc.update(y_true, predicted, axis=axis if self.is_multilabel else -1, **extras)
+            return
+        # Labels taken for scores would pass as a binary task. The type gives them away; the values are not asked.
+        if "int" in (dtype := str(getattr(predicted, "dtype", ""))):
+            raise InputError(
+                f"The {outputs} have the type {dtype}. If they are predicted labels, declare them so: "
+                'outputs="labels", or the key "y_pred" in Lightning. Otherwise cast them to floats.'
+            )
+        update = acc.update_logits if outputs == "logits" else acc.update_proba
+        update(y_true, predicted, axis=axis, **extras)
+
+    def warn_of_unused_axis(self, outputs: Outputs) -> None:
+        """For an adapter that was given an axis."""
+        if outputs == "labels" and not self.is_multilabel:
+            warn(ClasstallyWarning("unused", "axis is not used: predicted labels have no class axis. Leave it out."))
+
+
+class SampleKeys:
+    """Numbers the images or sentences, for a framework that has no way to pass keys with a batch."""
+
+    def __init__(self, scoring: Scoring, groups: Keys, clusters: Keys) -> None:
+        self.arguments = {"groups": groups, "clusters": clusters}
+        for name, value in self.arguments.items():
+            if value is not None and (not isinstance(value, str) or value != "sample"):
+                raise InputError(
+                    f'{name} is of type {type(value).__name__}. Pass "sample" for a key an image or sentence, or None. '
+                    "For keys of your own, count the model's predictions with an Accumulator."
+                )
+        if groups is None and (sliced := [request for request in scoring.requests if needs_slices(request)]):
+            raise InputError(f'{sliced[0]} needs slices. Pass groups="sample" to make each image or sentence one.')
+        self.seen = 0
+
+    def take(self, samples: int) -> dict[str, Any]:
+        """The row options of the next batch."""
+        first, self.seen = self.seen, self.seen + samples
+        return {name: np.arange(first, self.seen) for name, value in self.arguments.items() if value}
+
+
+def check_names(metrics: Any, argument: str) -> tuple[str, ...]:
+    names = [metrics] if isinstance(metrics, str) else metrics
+    if not isinstance(names, Sequence) or not names or not all(isinstance(name, str) for name in names):
+        raise InputError(
+            f"{argument} is {metrics!r}. Pass a name or a list of names, such as ['accuracy', 'macro_f1']."
+        )
+    return tuple(names)
+
+
+def check_accumulator(acc: Any) -> ct.Accumulator:
+    if acc is not None and not isinstance(acc, ct.Accumulator):
+        raise InputError(f"acc is {acc!r}. Pass an Accumulator with the settings to count under, or None.")
+    return ct.Accumulator() if acc is None else acc
+
+
+def is_higher_better(name: str) -> bool:
+    return parse(read_name(name).name).metric.higher_is_better
+
+
+def is_one_number(metrics: str | Sequence[str]) -> bool:
+    return isinstance(metrics, str) and read_name(metrics).label != EVERY_CLASS
+
+
+def needs_slices(request: Request) -> bool:
+    return (request.statistic or "").startswith("group_")
+
+
+def as_json(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return [as_json(item) for item in value] if hasattr(value, "__iter__") and not isinstance(value, str) else value
 
 
 def check_outputs(outputs: Any) -> Outputs:
     if not isinstance(outputs, str) or outputs not in ("logits", "probabilities", "labels"):
         raise InputError(f'outputs is {outputs!r}. Say what the model gives: "logits", "probabilities" or "labels".')
     return outputs  # type: ignore[return-value]
-
-
-def count(acc: ct.Accumulator, outputs: Outputs, y_true: Any, predicted: Any, axis: int, **extras: Any) -> None:
-    """Add a batch, read as the caller declared."""
-    if outputs == "labels":
-        acc.update(y_true, predicted, **extras)
-        return
-    # Labels taken for scores would pass as a binary task. The type gives them away; the values are not asked.
-    if "int" in (dtype := str(getattr(predicted, "dtype", ""))):
-        raise InputError(
-            f"The {outputs} have the type {dtype}. If they are predicted labels, declare them so: "
-            'outputs="labels", or the key "y_pred" in Lightning. Otherwise cast them to floats.'
-        )
-    update = acc.update_logits if outputs == "logits" else acc.update_proba
-    update(y_true, predicted, axis=axis, **extras)
 
 
 def has_a_score_a_cell(true_shape: Sequence[int], score_shape: Sequence[int], axis: int) -> bool:

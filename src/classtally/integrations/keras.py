@@ -13,16 +13,27 @@ from typing import Any, Self
 import numpy as np
 
 import classtally as ct
-from classtally._metrics.registry import parse
-from classtally._support.errors import InputError
+from classtally._support.errors import ClasstallyWarning, InputError, warn
 from classtally._support.extras import require
 from classtally.integrations._keras_backends import backend_named
-from classtally.integrations._training import Outputs, Scoring, check_outputs, count, has_a_score_a_cell
+from classtally.integrations._training import (
+    Keys,
+    Outputs,
+    SampleKeys,
+    Scoring,
+    as_json,
+    check_outputs,
+    has_a_score_a_cell,
+    is_higher_better,
+    is_one_number,
+)
 
 __all__ = ["Metric"]
 
 _keras = require("keras", "keras")
 _Metric: Any = _keras.metrics.Metric
+# Some backends' tensors take no attribute, and Keras then keeps their masks aside.
+_mask_of = require("keras.src.backend.common.masking", "keras").get_keras_mask
 _backend = backend_named(_keras.backend.backend())
 
 
@@ -37,17 +48,19 @@ class Metric(_Metric):  # type: ignore[misc]
     Parameters
     ----------
     metric
-        A name that `Result.metric` takes.
+        A name that `Result.metrics` takes. With `[*]` it logs a value for each label that `acc` declares.
     acc
         An accumulator whose settings to count under. It is never changed.
     outputs
         What the model gives: "logits", "probabilities" or "labels".
     one_hot
-        Whether `y_true` is one-hot, as for `categorical_crossentropy`.
+        Whether `y_true` is one-hot, as for `categorical_crossentropy`. Rows of zeros are left out.
     axis
         The class axis of logits or probabilities.
     name
         The name in Keras's logs; by default `metric`.
+    groups, clusters
+        "sample" makes each image or sentence a slice, as for "macro_dice.group_mean", or a cluster.
     exclude, pos_label, zero_division
         As in `Result.precision`.
 
@@ -68,6 +81,8 @@ class Metric(_Metric):  # type: ignore[misc]
         one_hot: bool = False,
         axis: int = -1,
         name: str | None = None,
+        groups: Keys = None,
+        clusters: Keys = None,
         exclude: Any = None,
         pos_label: Any = 1,
         zero_division: float = 0.0,
@@ -79,9 +94,13 @@ class Metric(_Metric):  # type: ignore[misc]
         if one_hot and self._scoring.is_multilabel:
             raise InputError("one_hot=True is for one label a row. With multilabel=True, leave it out.")
         self._metric, self._outputs, self._one_hot, self._axis = metric, check_outputs(outputs), bool(one_hot), axis
-        self._direction = (
-            "up" if parse(metric).metric.higher_is_better else "down"
-        )  # what callbacks read for mode="auto"
+        self._keys = SampleKeys(self._scoring, groups, clusters)
+        if axis != -1 and not one_hot:
+            self._scoring.warn_of_unused_axis(self._outputs)
+        if self._scoring.defers:
+            warn(ClasstallyWarning("unused", "defer is not used: Keras reads a metric after every batch."))
+        self._direction = "up" if is_higher_better(metric) else "down"  # what callbacks read for mode="auto"
+        self._class_names = None if is_one_number(metric) else self._names_by_class(name)
         self._acc = self._scoring.empty()
         self._error: Exception | None = None
 
@@ -97,17 +116,26 @@ class Metric(_Metric):  # type: ignore[misc]
                 "classtally's Keras metric counts in one process, and this job has several replicas. "
                 "Evaluate in one process, or count model.predict() in each and merge the accumulators."
             )
-        tensors = [y_true, y_pred] if sample_weight is None else [y_true, y_pred, sample_weight]
-        tensors = [tensor if hasattr(tensor, "shape") else np.asarray(tensor) for tensor in tensors]
-        self._check_shapes(tuple(tensors[0].shape), tuple(tensors[1].shape))
-        self._on_host(self._add, tensors)
+        passed = {"y_true": y_true, "y_pred": y_pred, "sample_weight": sample_weight, "mask": _mask_of(y_pred)}
+        tensors = {
+            name: tensor if hasattr(tensor, "shape") else np.asarray(tensor)
+            for name, tensor in passed.items()
+            if tensor is not None
+        }
+        self._check_shapes(tuple(tensors["y_true"].shape), tuple(tensors["y_pred"].shape))
+        names = list(tensors)
+        self._on_host(lambda *arrays: self._add(**dict(zip(names, arrays, strict=True))), list(tensors.values()))
 
     def result(self) -> Any:
-        return self._on_host(self._value, [])
+        if self._class_names is None:
+            return self._on_host(lambda: self._values()[0], [])
+        values = self._on_host(self._values, [], (len(self._class_names),))
+        return {name: values[place] for place, name in enumerate(self._class_names)}
 
     def reset_state(self) -> None:
         _backend.wait()
         self._acc.reset()
+        self._keys.seen = 0
         self._raise_held_error()
 
     def get_config(self) -> dict[str, Any]:
@@ -119,12 +147,22 @@ class Metric(_Metric):  # type: ignore[misc]
             "one_hot": self._one_hot,
             "axis": self._axis,
             "name": self.name,
-            **{option: _as_json(value) for option, value in options.items()},
+            **self._keys.arguments,
+            **{option: as_json(value) for option, value in options.items()},
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**config | {"acc": ct.from_bytes(base64.b64decode(config["acc"]))})
+
+    def _names_by_class(self, name: str | None) -> tuple[str, ...]:
+        if self._scoring.columns is None:
+            raise InputError(
+                f"{self._metric} needs declared labels, since a compiled step has fixed outputs. "
+                "Pass acc=Accumulator(labels)."
+            )
+        names = self._scoring.read(self._scoring.empty().result())
+        return tuple(each if name is None else name + each[each.index("[") :] for each in names)
 
     def _check_shapes(self, true: tuple[Any, ...], predicted: tuple[Any, ...]) -> None:
         if self._outputs == "labels" or self._scoring.is_multilabel or None in (*true[1:], *predicted[1:]):
@@ -141,50 +179,54 @@ class Metric(_Metric):  # type: ignore[misc]
                 )
             )
 
-    def _on_host(self, function: Any, tensors: list[Any]) -> Any:
+    def _on_host(self, function: Any, tensors: list[Any], shape: tuple[int, ...] = ()) -> Any:
         if _backend.is_tracing():
-            return _backend.call(functools.partial(self._holding_errors, function), tensors)
+            return _backend.call(functools.partial(self._holding_errors, function, shape), tensors, shape)
         _backend.wait()
         self._raise_held_error()
-        return _backend.call(function, tensors)
+        return _backend.call(function, tensors, shape)
 
-    def _holding_errors(self, function: Any, *arrays: Any) -> float:
+    def _holding_errors(self, function: Any, shape: tuple[int, ...], *arrays: Any) -> Any:
         # An error that leaves a callback loses its type, and in JAX makes every later step fail too.
         if self._error is None:
             try:
-                return float(function(*arrays))
+                return function(*arrays)
             except Exception as error:
                 self._error = error
-        return math.nan
+        return np.full(shape, math.nan)
 
     def _raise_held_error(self) -> None:
         error, self._error = self._error, None
         if error is not None:
             raise error
 
-    def _add(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> float:
+    def _add(self, y_true: Any, y_pred: Any, sample_weight: Any = None, mask: Any = None) -> float:
         self._check_shapes(tuple(y_true.shape), tuple(y_pred.shape))  # a graph may have left them open
-        y_true = _as_numpy(y_true)
+        y_true, kept = _as_numpy(y_true), None
         if self._one_hot:
-            y_true = y_true.argmax(self._axis)
+            y_true, kept = y_true.argmax(self._axis), y_true.any(self._axis)  # padding has no class
         elif self._outputs != "labels" and y_true.ndim == len(y_pred.shape) > 2 and y_true.shape != tuple(y_pred.shape):
             # Keras lets sparse labels keep a class axis of length 1.
             y_true = y_true.squeeze(self._axis) if y_true.shape[self._axis] == 1 else y_true
+        rows = tuple(map(int, np.delete(y_true.shape, self._axis) if self._scoring.is_multilabel else y_true.shape))
         if sample_weight is not None:
-            rows = np.delete(y_true.shape, self._axis) if self._scoring.is_multilabel else y_true.shape
-            sample_weight = _for_each_row(_as_numpy(sample_weight), tuple(map(int, rows)))
-        count(self._acc, self._outputs, y_true, y_pred, self._axis, sample_weight=sample_weight)
+            sample_weight = _for_each_row(_as_numpy(sample_weight), rows, "sample_weight")
+        if mask is not None:
+            mask = _for_each_row(_as_numpy(mask) != 0, rows, "The Keras mask")
+            kept = mask if kept is None else kept & mask
+        extras = {"sample_weight": sample_weight, "mask": kept, **self._keys.take(rows[0] if rows else 1)}
+        self._scoring.count(self._acc, self._outputs, y_true, y_pred, self._axis, **extras)
         return 0.0
 
-    def _value(self) -> float:
-        return self._scoring.read(self._acc.result())[self._metric]
+    def _values(self) -> list[float]:
+        return list(self._scoring.read(self._acc.result()).values())
 
 
 def _as_numpy(tensor: Any) -> Any:
     return _keras.ops.convert_to_numpy(tensor) if hasattr(tensor, "detach") else np.asarray(tensor)
 
 
-def _for_each_row(weights: Any, rows: tuple[int, ...]) -> Any:
+def _for_each_row(weights: Any, rows: tuple[int, ...], name: str) -> Any:
     """Keras applies a sample's weight to each of its tokens or pixels."""
     if weights.ndim == len(rows) + 1 and weights.shape[-1] == 1:
         weights = weights[..., 0]
@@ -192,12 +234,6 @@ def _for_each_row(weights: Any, rows: tuple[int, ...]) -> Any:
         return np.broadcast_to(weights.reshape(weights.shape + (1,) * (len(rows) - weights.ndim)), rows)
     except ValueError:
         raise InputError(
-            f"sample_weight has shape {weights.shape}, but the labels have shape {rows}. "
-            "Pass a weight a sample, or one a label."
+            f"{name} has shape {weights.shape}, but the labels have shape {rows}. "
+            "Pass a value a sample, or one a label."
         ) from None
-
-
-def _as_json(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return [_as_json(item) for item in value] if hasattr(value, "__iter__") and not isinstance(value, str) else value

@@ -15,9 +15,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import classtally as ct
-from classtally._support.errors import InputError
+from classtally._support.errors import ClasstallyWarning, InputError, warn
 from classtally._support.extras import require
-from classtally.integrations._training import Outputs, Scoring, all_gather, count, require_ranks
+from classtally.integrations._training import ROW_OPTIONS, UNEVEN_RANKS, Outputs, Scoring, all_gather, require_ranks
 
 __all__ = ["MetricsCallback"]
 
@@ -28,14 +28,17 @@ _data = require("torch.utils.data", "lightning")
 
 _STEPS = {"train": "training_step", "val": "validation_step", "test": "test_step"}
 _PREDICTIONS: dict[str, Outputs] = {"logits": "logits", "probabilities": "probabilities", "y_pred": "labels"}
-_EXTRAS = ("sample_weight", "counts", "mask", "groups")
+_REMEDY = (
+    'a dict with "y_true" and exactly one of "logits", "probabilities" or "y_pred", or leave this stage out of stages=.'
+)
 
 
 class MetricsCallback(_Callback):  # type: ignore[misc]
     """Counts what the steps return, and logs metrics over all batches and ranks at the end of each epoch.
 
     A step returns a dict with "y_true" and one of "logits", "probabilities" or "y_pred" (labels). It may add
-    "sample_weight", "counts", "mask" and "groups", as in `Accumulator.update`. Other keys are passed over.
+    "sample_weight", "counts", "mask", "groups" and "clusters", as in `Accumulator.update`. Other keys are
+    passed over. A step that returns None is skipped, but a whole epoch of them is an error.
 
     Metrics are logged as "val_macro_f1", or with several dataloaders as "val_macro_f1/dataloader_idx_0".
     The sanity check logs nothing. The row that a `DistributedSampler` repeats is left out; where that can't
@@ -44,15 +47,22 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
     Parameters
     ----------
     metrics
-        A name that `Result.metric` takes, or a list of them.
+        A name that `Result.metrics` takes, or a list of them.
     acc
         An accumulator whose settings to count under. It is never changed.
     stages
         Any of "train", "val" and "test".
     axis
-        The class axis of logits or probabilities.
+        The class axis of scores or multilabel masks.
     prefix
         Goes before each logged name, to tell two callbacks apart.
+    separator
+        Goes after the stage: "/" logs "val/macro_f1".
+    head
+        For a model with several heads, whose step returns a dict of such dicts: the key of this callback's.
+        It is logged as "val_intent_macro_f1".
+    prog_bar
+        Also show the metrics in the progress bar.
     exclude, pos_label, zero_division
         As in `Result.precision`.
 
@@ -74,6 +84,9 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
         stages: str | Sequence[str] = ("val", "test"),
         axis: int = -1,
         prefix: str = "",
+        separator: str = "_",
+        head: str | None = None,
+        prog_bar: bool = False,
         exclude: Any = None,
         pos_label: Any = 1,
         zero_division: float = 0.0,
@@ -82,9 +95,18 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
         named = [stages] if isinstance(stages, str) else stages
         if not isinstance(named, Sequence) or not named or any(stage not in list(_STEPS) for stage in named):
             raise InputError(f'stages is {stages!r}. Pass any of "train", "val" and "test".')
-        self._axis, self._prefix = axis, prefix
+        for name, text in {"prefix": prefix, "separator": separator, "head": "" if head is None else head}.items():
+            if not isinstance(text, str):
+                raise InputError(f"{name} is {text!r}. Pass a string.")
+        self._axis, self._prefix, self._separator, self._head = axis, prefix, separator, head
+        self._prog_bar, self._has_met_scores = bool(prog_bar), False
         self._passes: dict[str, dict[int | None, _Pass]] = {stage: {} for stage in named}
         self.last_results: dict[str, ct.Result] = {}
+
+    def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        for other in trainer.callbacks:
+            if other is not self and isinstance(other, MetricsCallback):
+                self._refuse_shared_names(other)
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         self._start("train", trainer)  # a run that resumes within an epoch has no epoch start
@@ -99,8 +121,7 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
         self._start("test", trainer)
 
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
-        if outputs is not None and not (isinstance(outputs, Mapping) and not outputs):  # or the step was skipped
-            self._add("train", trainer.train_dataloader, trainer, outputs, batch_idx, None)
+        self._add("train", trainer.train_dataloader, trainer, outputs, batch_idx, None)
 
     def on_validation_batch_end(
         self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int | None = None
@@ -113,14 +134,30 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
         self._add("test", trainer.test_dataloaders, trainer, outputs, batch_idx, dataloader_idx)
 
     def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
-        self._finish("train", pl_module)
+        self._finish("train", trainer, pl_module)
 
     def on_validation_epoch_end(self, trainer: Any, pl_module: Any) -> None:
-        if not trainer.sanity_checking:
-            self._finish("val", pl_module)
+        if trainer.sanity_checking:
+            self._rehearse(trainer)
+        else:
+            self._finish("val", trainer, pl_module)
 
     def on_test_epoch_end(self, trainer: Any, pl_module: Any) -> None:
-        self._finish("test", pl_module)
+        self._finish("test", trainer, pl_module)
+
+    def _log_prefix(self, stage: str) -> str:
+        return self._prefix + self._separator.join([stage, *filter(None, [self._head]), ""])
+
+    def _refuse_shared_names(self, other: "MetricsCallback") -> None:
+        shared = [
+            start for start in map(self._log_prefix, self._passes) if start in map(other._log_prefix, other._passes)
+        ]
+        for request, is_same in self._scoring.shared_with(other._scoring) if shared else ():
+            if not is_same or (self._axis, self._head, self._prog_bar) != (other._axis, other._head, other._prog_bar):
+                raise InputError(
+                    f"Two callbacks with different settings log {shared[0]}{request}, so one value would be lost. "
+                    "Give one of them a prefix=."
+                )
 
     def _start(self, stage: str, trainer: Any) -> None:
         if stage in self._passes:
@@ -130,46 +167,107 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
     def _add(self, stage: str, loaders: Any, trainer: Any, outputs: Any, batch_idx: int, index: int | None) -> None:
         if stage not in self._passes:
             return
-        key, arguments = _read_step(outputs, _STEPS[stage])
         if index not in self._passes[stage]:
             flat = _CombinedLoader(loaders).flattened if trainer.world_size > 1 else []
             # Without an index, a batch comes from all the loaders at once.
             shares = [_share_of(loader) for loader in (flat if index is None else flat[index : index + 1])]
             self._passes[stage][index] = _Pass(self._scoring.empty(), shares)
         current = self._passes[stage][index]
-        arguments = current.without_padding(arguments, batch_idx)
-        count(current.acc, _PREDICTIONS[key], arguments.pop("y_true"), arguments.pop(key), self._axis, **arguments)
+        if (step := _read_step(outputs, _STEPS[stage], self._head)) is None:
+            current.skipped = _described(outputs)
+            return
+        key, arguments = step[0], current.without_padding(step[1], batch_idx)
+        y_true, predicted = arguments.pop("y_true"), arguments.pop(key)
+        self._scoring.count(current.acc, _PREDICTIONS[key], y_true, predicted, self._axis, **arguments)
+        current.has_counted = True
+        self._has_met_scores |= key != "y_pred"
 
-    def _finish(self, stage: str, pl_module: Any) -> None:
+    def _gather(self, stage: str, trainer: Any) -> dict[str, list["_Pass"]]:
+        """Each dataloader's passes on all ranks, under the suffix of its names."""
+        # Tensor-parallel ranks get the same rows, and have the same rank among the samplers.
+        sampler_rank = (trainer.distributed_sampler_kwargs or {}).get("rank", trainer.global_rank)
+        # One exchange for all the dataloaders, since a rank may have had no batch from some of them.
+        ranks = dict(all_gather((sampler_rank, self._passes[stage]))).values()
+        return {
+            "" if index is None else f"/dataloader_idx_{index}": [passes[index] for passes in ranks if index in passes]
+            for index in sorted({index for passes in ranks for index in passes}, key=lambda index: index or 0)
+        }
+
+    def _results(self, loaders: dict[str, list["_Pass"]]) -> dict[str, ct.Result]:
+        return {
+            suffix: self._scoring.empty().merge(*(one.acc for one in passes)).result()
+            for suffix, passes in loaders.items()
+            if any(one.has_counted for one in passes)
+        }
+
+    def _all_skipped(self, stage: str, loaders: dict[str, list["_Pass"]]) -> str:
+        found = next(iter(loaders.values()))[0].skipped
+        wanted = "Return" if self._head is None else f"Under the key {self._head!r}, return"
+        return f"Nothing was counted: {_STEPS[stage]} returned {found}. {wanted} {_REMEDY}"
+
+    def _rehearse(self, trainer: Any) -> None:
+        """Compute the sanity check's metrics and drop them, so that an error doesn't wait for a whole epoch."""
+        if "val" not in self._passes or not (loaders := self._gather("val", trainer)):
+            return
+        if not (results := self._results(loaders)):  # later batches may still bring rows
+            warn(ClasstallyWarning("skipped", self._all_skipped("val", loaders)))
+        binary = [name for name in self._scoring.names if name.startswith("binary_")]
+        for result in results.values():
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", ClasstallyWarning)  # they would be about a few rows
+                self._scoring.read(result)
+            if binary and len(result.labels) > 2:
+                text = (
+                    f"{binary[0]} will fail once a third class occurs, and there are {len(result.labels):,}. "
+                    "Use a macro average, or name one class, as in f1[1]."
+                )
+                warn(ClasstallyWarning("binary", text))
+
+    def _finish(self, stage: str, trainer: Any, pl_module: Any) -> None:
         if stage not in self._passes:
             return
-        # One exchange for all the dataloaders, since a rank may have had no batch from some of them.
-        ranks = all_gather(self._passes[stage])
-        results = {}
-        for index in sorted({index for passes in ranks for index in passes}, key=lambda index: index or 0):
-            suffix = "" if index is None else f"/dataloader_idx_{index}"
-            passes = [passes[index] for passes in ranks if index in passes]
-            _warn_of_inexact_split(passes, stage + suffix)
-            results[stage + suffix] = result = self._scoring.empty().merge(*(one.acc for one in passes)).result()
-            for name, value in self._scoring.read(result).items():
+        loaders = self._gather(stage, trainer)
+        if not (results := self._results(loaders)) and loaders:
+            raise InputError(self._all_skipped(stage, loaders))
+        if (
+            self._axis != -1
+            and not self._has_met_scores
+            and any(one.has_counted for one in self._passes[stage].values())
+        ):
+            self._scoring.warn_of_unused_axis("labels")
+        for suffix, result in results.items():
+            _warn_of_inexact_split(loaders[suffix], stage + suffix)
+            for name, value in self._scoring.read(result, self._log_prefix(stage)).items():
                 # The ranks agree already. Lightning warns unless it syncs, and a maximum leaves the value as it is.
-                key = f"{self._prefix}{stage}_{name}{suffix}"
-                pl_module.log(key, value, sync_dist=True, reduce_fx="max", add_dataloader_idx=False)
+                pl_module.log(
+                    name + suffix, value, self._prog_bar, sync_dist=True, reduce_fx="max", add_dataloader_idx=False
+                )
         others = {key: result for key, result in self.last_results.items() if key.partition("/")[0] != stage}
-        self.last_results = others | results
+        self.last_results = others | {stage + suffix: result for suffix, result in results.items()}
 
 
-def _read_step(outputs: Any, step: str) -> tuple[str, dict[str, Any]]:
-    """The key that holds the predictions, and the arguments of an update."""
+def _read_step(outputs: Any, step: str, head: str | None) -> tuple[str, dict[str, Any]] | None:
+    """The key that holds the predictions, and the arguments of an update. None for a step to skip."""
+    place = ""
+    if head is not None and isinstance(outputs, Mapping):
+        outputs, place = outputs.get(head), f" under {head!r}"
     is_dict = isinstance(outputs, Mapping)
+    if outputs is None or (is_dict and not outputs):  # Lightning turns a training step's None into {}
+        return None
     keys = [key for key in _PREDICTIONS if is_dict and key in outputs]
     if len(keys) != 1 or "y_true" not in outputs:
-        found = f"the keys {list(outputs)}" if is_dict else "None" if outputs is None else f"a {type(outputs).__name__}"
-        raise InputError(
-            f'{step} returned {found}. Return a dict with "y_true" and exactly one of "logits", "probabilities" '
-            'or "y_pred", or leave this stage out of stages=.'
+        heads = (
+            [key for key, part in outputs.items() if isinstance(part, Mapping) and "y_true" in part] if is_dict else []
         )
-    return keys[0], {key: outputs[key] for key in ("y_true", keys[0], *_EXTRAS) if key in outputs}
+        remedy = f"To score one head, pass head={heads[0]!r}." if heads and head is None else f"Return {_REMEDY}"
+        raise InputError(f"{step} returned {_described(outputs)}{place}. {remedy}")
+    return keys[0], {key: outputs[key] for key in ("y_true", keys[0], *ROW_OPTIONS) if key in outputs}
+
+
+def _described(outputs: Any) -> str:
+    if isinstance(outputs, Mapping):
+        return f"the keys {list(outputs)}" if outputs else "None"
+    return "None" if outputs is None else f"a {type(outputs).__name__}"
 
 
 @dataclass
@@ -208,6 +306,8 @@ class _Pass:
 
     acc: ct.Accumulator
     shares: list[_Share | None]
+    has_counted: bool = False
+    skipped: str = ""  # what the last skipped step returned
 
     def without_padding(self, arguments: dict[str, Any], batch_idx: int) -> dict[str, Any]:
         for share in self.shares:
@@ -235,9 +335,11 @@ def _warn_of_inexact_split(passes: list[_Pass], name: str) -> None:
     for shares in zip(*(one.shares for one in passes), strict=True):
         known = [share for share in shares if share is not None]
         if len(known) == len(shares) and (samples := sum(share.samples for share in known)) != known[0].total:
-            warnings.warn(
+            text = (
                 f"The {name} metrics are not exact: the ranks were given {samples:,} samples of a dataset of "
                 f"{known[0].total:,}. Return tensors whose first axis is the batch, so that padding can be left "
-                "out, or evaluate with sampler=classtally.integrations.torch.EvaluationSampler(dataset).",
-                stacklevel=2,
+                "out, or evaluate with classtally.integrations.torch.EvaluationSampler(dataset, "
+                f"**trainer.distributed_sampler_kwargs). {UNEVEN_RANKS}, "
+                "as self.log(on_step=True, sync_dist=True) does."
             )
+            warn(ClasstallyWarning("inexact split", text))

@@ -1,24 +1,26 @@
-"""Exact metrics over the ranks of a `torch.distributed` job.
+"""Exact metrics inside a model, and over the ranks of a `torch.distributed` job.
 
     loader = DataLoader(dataset, batch_size=256, sampler=EvaluationSampler(dataset))
     for x, y in loader:
         acc.update_logits(y, model(x))
     print(all_reduce(acc).result())
 
-On one process nothing here is needed: an accumulator takes tensors as they are.
+`Metrics` does the same as a module. On one process, a plain accumulator also takes tensors as they are.
 """
 
-from collections.abc import Iterator, Sized
-from typing import Any, TypeVar
+import json
+from collections.abc import Iterator, Sequence, Sized
+from typing import Any, NamedTuple, Self, TypeVar
 
 import classtally as ct
-from classtally._support.errors import InputError
+from classtally._support.errors import ClasstallyError, ClasstallyWarning, InputError, warn
 from classtally._support.extras import require
-from classtally.integrations._training import all_gather, has_ranks
+from classtally.integrations._training import Scoring, all_gather, has_ranks
 
-__all__ = ["EvaluationSampler", "all_reduce"]
+__all__ = ["EvaluationSampler", "Metrics", "all_reduce"]
 
 _torch = require("torch", "torch")
+_Module: Any = _torch.nn.Module
 _DistributedSampler: Any = require("torch.utils.data", "torch").DistributedSampler
 _State = TypeVar("_State", ct.Accumulator, ct.Comparison)
 
@@ -45,6 +47,139 @@ def all_reduce(acc: _State, group: Any = None) -> _State:
         raise InputError(f"acc is of type {type(acc).__name__}. Pass this rank's Accumulator or Comparison.")
     # Every rank adds in the order of the ranks, so that sums of weights agree to the last bit.
     return acc.empty().merge(*all_gather(acc, group))
+
+
+class _Saved(NamedTuple):
+    """What one rank counted between two loads. Ranks that load one checkpoint hold equal records."""
+
+    run: int  # how many loads came before
+    rank: int
+    ranks: int
+    has_rows: bool
+    state: str
+
+
+class Metrics(_Module):  # type: ignore[misc]
+    """A module that counts batches, and computes a flat dict of metrics over all ranks.
+
+    Its counts are in the model's `state_dict()`, as one uint8 tensor. Weights that were saved without them
+    still load strictly. Rows that several ranks load from one checkpoint are counted once.
+
+    Parameters
+    ----------
+    names
+        A name that `Result.metrics` takes, or a list of them.
+    acc
+        An accumulator whose settings to count under. It is never changed.
+    prefix
+        Goes before each name, such as "val/".
+    exclude, pos_label, zero_division
+        As in `Result.precision`.
+
+    Attributes
+    ----------
+    last_result
+        The full `Result` behind the latest `compute()`, or None before the first.
+
+    Examples
+    --------
+    >>> Metrics(["accuracy", "recall[*]"], prefix="val/").update([0, 1], [0, 0]).compute()
+    {'val/accuracy': 0.5, 'val/recall[0]': 1.0, 'val/recall[1]': 0.0}
+    """
+
+    def __init__(
+        self,
+        names: str | Sequence[str],
+        acc: ct.Accumulator | None = None,
+        *,
+        prefix: str = "",
+        exclude: Any = None,
+        pos_label: Any = 1,
+        zero_division: float = 0.0,
+    ) -> None:
+        super().__init__()
+        if not isinstance(prefix, str):
+            raise InputError(f"prefix is {prefix!r}. Pass a string.")
+        self._scoring, self.prefix = Scoring(names, acc, exclude, pos_label, zero_division, "names"), prefix
+        self._acc = self._scoring.empty()
+        self._loaded: list[_Saved] = []  # apart from `_acc`, since other ranks may hold them too
+        self.last_result: ct.Result | None = None
+
+    def update(self, y_true: Any, y_pred: Any, **options: Any) -> Self:
+        """As `Accumulator.update`."""
+        self._acc.update(y_true, y_pred, **options)
+        return self
+
+    def update_logits(self, y_true: Any, logits: Any, **options: Any) -> Self:
+        """As `Accumulator.update_logits`."""
+        self._acc.update_logits(y_true, logits, **options)
+        return self
+
+    def update_proba(self, y_true: Any, probabilities: Any, **options: Any) -> Self:
+        """As `Accumulator.update_proba`."""
+        self._acc.update_proba(y_true, probabilities, **options)
+        return self
+
+    def compute(self, group: Any = None) -> dict[str, float]:
+        """The metrics of all ranks' rows since `reset`. Every rank of `group` must call this; see `all_reduce`."""
+        ranks = all_gather((self._acc, self._loaded), group)
+        loaded = sorted({saved for _, records in ranks for saved in records})
+        _warn_of_missing_ranks(loaded, _torch.distributed.get_world_size(group) if group is not None else None)
+        restored = [self._restored(saved) for saved in loaded if saved.has_rows]
+        self.last_result = self._scoring.empty().merge(*restored, *(acc for acc, _ in ranks)).result()
+        return self._scoring.read(self.last_result, self.prefix)
+
+    def reset(self) -> Self:
+        """Forget every row, also those from a checkpoint."""
+        self._acc.reset()
+        self._loaded = []
+        return self
+
+    def extra_repr(self) -> str:
+        return ", ".join(self.prefix + name for name in self._scoring.names)
+
+    def _restored(self, saved: _Saved) -> ct.Accumulator:
+        acc = self._scoring.empty()
+        acc.load_state_dict({"classtally": saved.state})
+        return acc
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        # No exchange between ranks here, since most scripts save on one rank only.
+        rank, ranks = (_torch.distributed.get_rank(), _torch.distributed.get_world_size()) if has_ranks() else (0, 1)
+        run, state = max((saved.run + 1 for saved in self._loaded), default=0), self._acc.state_dict()
+        own = _Saved(run, rank, ranks, state != self._scoring.empty().state_dict(), state["classtally"])
+        data = bytearray(json.dumps([*self._loaded, own]).encode())
+        destination[f"{prefix}counts"] = _torch.frombuffer(data, dtype=_torch.uint8).clone()
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any) -> None:
+        others = dict(state_dict)
+        tensor, errors = others.pop(f"{prefix}counts", None), arguments[-1]
+        super()._load_from_state_dict(others, prefix, *arguments)
+        if tensor is None or getattr(tensor, "is_meta", False):
+            return
+        try:
+            loaded = [_Saved(*record) for record in json.loads(tensor.to(_torch.uint8).numpy(force=True).tobytes())]
+            for saved in loaded:
+                if saved.has_rows:
+                    self._restored(saved)  # refuses other settings now, and not at the end of an epoch
+        except (ValueError, TypeError, AttributeError) as error:
+            reason = error if isinstance(error, ClasstallyError) else "This is not what Metrics saved."
+            errors.append(f"{prefix}counts: {reason} To load the weights alone, delete this key.")
+            return
+        self.reset()
+        self._loaded = loaded
+
+
+def _warn_of_missing_ranks(loaded: list[_Saved], group_size: int | None) -> None:
+    for saved in loaded:
+        found = len({other.rank for other in loaded if other.run == saved.run})
+        if saved.has_rows and found < (expected := min(saved.ranks, group_size or saved.ranks)):
+            text = (
+                f"The checkpoint holds the rows of {found:,} of {expected:,} ranks, so these metrics lack the others'. "
+                "Save and load a checkpoint on each rank, or call reset() before saving."
+            )
+            warn(ClasstallyWarning("missing ranks", text))
+            return
 
 
 class EvaluationSampler(_DistributedSampler):  # type: ignore[misc]
