@@ -92,3 +92,51 @@ def test_one_stray_label_is_no_evidence():
     assert change.p_value > 0.2
     with pytest.warns(UserWarning, match="fewer than 20 rows"):
         assert r.b.interval("macro_f1").high > 0.9
+
+
+@pytest.mark.filterwarnings("ignore:.*fewer than 20")
+@pytest.mark.parametrize("name", ["accuracy", "micro_f1", "macro_f1", "mcc", "recall[1]"])
+@pytest.mark.parametrize("agreed", [0, 500])
+def test_two_rows_won_by_b_are_no_evidence(name, agreed):
+    r = ct.Comparison().update([0, 1, 0, 1], [1, 0, 0, 1], [0, 1, 0, 1], counts=[1, 1, agreed, agreed]).result()
+    change = r.difference(name)
+    assert change.p_value == 0.5 if name == "accuracy" else change.p_value >= 0.5
+    assert change.low < 0 < change.estimate
+
+
+def in_items(a, b):
+    """Items of 20 equal rows, on which each model is right (1) or wrong (0)."""
+    rows = np.repeat([np.ones(len(a), int), a, b, np.arange(len(a))], 20, axis=1)
+    return ct.Comparison().update(*rows[:3], clusters=rows[3]).result()
+
+
+def test_a_paired_test_in_clusters_counts_items():
+    r = in_items([1, 0, 0, 0, *[1] * 6], [0, 1, 1, 1, *[1] * 6])
+    with pytest.warns(UserWarning, match="groups of clusters"):
+        change = r.difference("accuracy")
+    assert change.estimate == pytest.approx(0.2)
+    assert change.p_value > 0.2
+    with pytest.raises(ct.ClasstallyError, match="independent rows"):
+        r.mcnemar()
+
+
+@pytest.mark.parametrize("name", ["accuracy", "recall[1]"])
+def test_five_clusters_that_differ_allow_no_more_than_a_sign_test(name):
+    change = in_items([0] * 5 + [1] * 25, [1] * 30).difference(name)
+    assert change.p_value == 1 / 16
+    assert change.low < 0
+
+
+def test_clusters_that_all_agree_leave_some_width():
+    won, tied = (in_items([a] * 30, [1] * 30).difference("accuracy") for a in (0, 1))
+    assert 0.8 < won.low < 0.95 < won.estimate == won.high == 1
+    assert won.p_value < 1e-6
+    assert (tied.estimate, tied.p_value) == (0, 1)
+    assert 0.05 < tied.high == -tied.low < 0.2
+
+
+def test_entities_are_compared_in_clusters():
+    true, missed = [["B-A", "O", "B-B"]] * 30, [["O", "O", "B-B"]] * 30
+    change = ct.Comparison(spans=True).update(true, missed, true, clusters=range(30)).result().difference("micro_f1")
+    assert 0 < change.low < change.estimate - 0.01
+    assert change.estimate == pytest.approx(1 / 3)

@@ -5,16 +5,21 @@ import shutil
 import pytest
 
 import classtally as ct
-from tests.reports.test_html import MARKUP, comparison_page, full_result, page
+from classtally._reports.html_changes import render_diff_html
+from tests.reports.test_html import MARKUP, comparison_page, diff_page, full_result, gates, page
 
 playwright = pytest.importorskip("playwright.sync_api")
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-pings"]
 PAGES = {
-    "three classes": lambda: page(full_result(MARKUP), intervals=True, title=MARKUP[0]),
-    "long names": lambda: page(full_result([letter * 300 for letter in "abcdef"]), intervals=True, title="x" * 300),
+    "three classes": lambda: page(full_result(MARKUP), intervals=True, title=MARKUP[0], gates=gates(MARKUP[0])),
+    "long names": lambda: page(
+        full_result([letter * 300 for letter in "abcdef"]), intervals=True, title="x" * 300, gates=gates("a" * 300)
+    ),
     "1,000 classes": lambda: page(full_result([f"class {number}" for number in range(1000)], 3000)),
     "comparison": lambda: comparison_page(MARKUP)[0],
+    "diff": lambda: diff_page(MARKUP),
+    "diff with long names": lambda: diff_page([letter * 300 for letter in "abcdef"]),
 }
 
 
@@ -89,7 +94,7 @@ def test_a_thousand_classes_sort_and_filter(show):
     assert class_names(tab) == ["class 99", *(f"class {number}" for number in range(990, 1000))]
 
 
-@pytest.mark.parametrize("name", ["three classes", "comparison"])
+@pytest.mark.parametrize("name", ["three classes", "comparison", "diff"])
 def test_markup_in_names_stays_text(show, name):
     tab = show(PAGES[name]())
     sort_by(tab, "support")
@@ -103,3 +108,33 @@ def test_page_does_not_scroll_sideways_on_a_phone(show, name):
     tab = show(PAGES[name](), width=320)
     tab.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
     assert tab.evaluate("document.documentElement.scrollWidth") <= 320
+
+
+@pytest.mark.parametrize("width", [320, 1200])
+def test_contributions_share_a_scale_and_start_at_zero(show, width):
+    groups = {"app": ["ios", "ios", "web", "web"], "model": ["v1"] * 4}
+    before, after = (
+        ct.Accumulator().update([1] * 4, [1, 0] * 2, counts=counts, groups=groups)
+        for counts in ([90, 10, 50, 50], [50, 50, 60, 40])
+    )
+    tab = show(render_diff_html(ct.diff(before, after).to_dict(), title="Diff"), width)
+    by_app, by_model, _ = tab.locator("#contributions figure").all()
+    fall, rise = (bar.bounding_box() for bar in by_app.locator(".bars .c1").all())
+    assert fall["width"] > 80
+    assert fall["x"] + fall["width"] == pytest.approx(rise["x"], abs=1)
+    assert rise["width"] == pytest.approx(fall["width"] / 4, abs=1)
+    assert by_model.locator(".bars .c1").bounding_box()["width"] == pytest.approx(fall["width"] * 3 / 4, abs=1)
+
+
+@pytest.mark.parametrize("name", ["three classes", "diff"])
+def test_a_failed_gate_shows_on_a_phones_first_screen(show, name):
+    box = show(PAGES[name](), width=320).locator("#gates .fail").bounding_box()
+    assert 0 < box["y"] < box["y"] + box["height"] < 500
+
+
+def test_lines_over_time_fill_their_chart_on_a_phone(show):
+    chart = show(PAGES["three classes"](), width=320).locator("#time figure").last
+    assert sorted(chart.locator(".legend li").all_text_contents()) == sorted(MARKUP)
+    boxes = [line.bounding_box() for line in chart.locator(".line").all()]
+    assert len(boxes) == 3
+    assert all(box["width"] > 150 and box["x"] + box["width"] < 320 for box in boxes)

@@ -8,13 +8,22 @@ import pytest
 import classtally as ct
 from classtally._reports import html
 from classtally._reports.figures import page_data
+from classtally._reports.html_changes import render_comparison_html, render_diff_html
 from tests.support import predictions, result
 
 MARKUP = ["<script>document.title='ran'</script>", '"><img src="x.png">&amp;', "$x^2$ 猫"]
 
 
-def page(r, *, exclude=None, intervals=False, title="Report"):
-    summary = r.to_dict(exclude=exclude, intervals=intervals)
+def gates(name):
+    """As the command lists them, with the failed one first."""
+    return [
+        {"gate": f"f1[{name}]>0.9", "value": 0.5, "holds": False, "reason": f"{name} is 0.5", "slice": {name: name}},
+        {"gate": "n>=10", "value": 900, "holds": True, "reason": "", "scope": " in every slice"},
+    ]
+
+
+def page(r, *, exclude=None, intervals=False, title="Report", gates=()):
+    summary = r.to_dict(exclude=exclude, intervals=intervals) | {"gates": list(gates)}
     return html.render_html(summary, page_data(r._tables, exclude), title=title)
 
 
@@ -34,7 +43,17 @@ def comparison_page(names):
     (true, a), (_, b) = predictions(600, len(names), right=0.6), predictions(600, len(names), right=0.9)
     true, a, b = (np.array(names)[codes] for codes in (true, a, b))
     found = ct.Comparison().update(true, a, b, groups={names[0]: true}).result()
-    return html.render_comparison_html(found.to_dict(), names[:2], title=names[0]), found
+    return render_comparison_html(found.to_dict(), names[:2], title=names[0]), found
+
+
+def diff_of(names):
+    """Sliced by a column of the first name, whose keys are the names."""
+    sides = [np.array(names)[np.array(predictions(900, len(names), right=right))] for right in (0.9, 0.6)]
+    return ct.diff(*(ct.Accumulator(confusion=True).update(*side, groups={names[0]: side[0]}) for side in sides))
+
+
+def diff_page(names):
+    return render_diff_html(diff_of(names).to_dict() | {"gates": gates(names[0])}, title=names[0])
 
 
 def sections(text):
@@ -76,11 +95,12 @@ def test_page_without_intervals_shows_none():
     assert not re.search(r'\[\d|interval|class="band|<i style', body)
 
 
-@pytest.mark.parametrize("kind", ["report", "comparison", "notebook"])
+@pytest.mark.parametrize("kind", ["report", "comparison", "diff", "notebook"])
 def test_names_stay_text_and_nothing_is_linked(kind):
     r = full_result(MARKUP)
     text = {
-        "report": lambda: page(r, exclude=[0], intervals=True, title=MARKUP[0]),
+        "report": lambda: page(r, exclude=[0], intervals=True, title=MARKUP[0], gates=gates(MARKUP[0])),
+        "diff": lambda: diff_page(MARKUP),
         "comparison": lambda: comparison_page(MARKUP)[0],
         "notebook": r._repr_html_,
     }[kind]()
@@ -97,17 +117,50 @@ def test_page_is_ascii_with_control_characters_spelled_out():
     assert [row[0] for row in rows_of(text)] == [r"a\u202eb\n", "猫"]
 
 
-def test_slices_come_worst_first_and_summed_over_time():
+def test_slices_come_by_each_column_first_and_time_runs_in_order():
     groups = {"region": ["eu", "eu", "us", "us"], "time": ["2026-01-01", "2026-01-02"] * 2}
     spans, periods = sections(page(result([0] * 4, [0, 0, 0, 1], groups=groups)))["slices"].split("<details>")
     assert [row[:4] for row in rows_of(spans)] == [["us", "0.3333", "0.5000", "2"], ["eu", "1.0000", "1.0000", "2"]]
-    assert rows_of(periods)[0][:3] == ["us", "2026-01-02", "0.0000"]
+    assert [row[0] for row in rows_of(spans.split("By time, in time order")[1])] == groups["time"][:2]
+    assert [tuple(row[:2]) for row in rows_of(periods)] == list(zip(*groups.values(), strict=True))
+
+
+def test_each_slice_has_a_line_over_time():
+    groups = {"region": ["eu", "eu", "us", "us"], "time": ["2026-01-01", "2026-01-02"] * 2}
+    chart = sections(page(result([0] * 4, [0, 0, 0, 1], groups=groups)))["time"].split("Macro F1 by region")[-1]
+    lines = re.findall(r'points="([^"]*)"><title>(\w+)', chart)
+    assert lines == [("0,0 1000,0", "eu"), ("0,0 1000,1000", "us")]
+
+
+def test_a_failed_gate_stands_first_and_gates_that_hold_do_not():
+    r, (failed, held) = result([0, 1], [0, 0]), gates("a")
+    failing, passing = (unescape(page(r, gates=each)) for each in ([failed, held], [held]))
+    assert failing.index("f1[a]>0.9 in the slice a") < failing.index("n>=10 in every slice") < failing.index("2 rows")
+    assert passing.index("2 rows") < passing.index("Gates: all hold")
+
+
+def test_diff_page_gives_the_change_and_each_slices_part():
+    found, parts = diff_of(["a", "b", "c"]), sections(diff_page(["a", "b", "c"]))
+    assert list(parts)[:3] == ["gates", "contributions", "metrics"]
+    assert rows_of(parts["metrics"])[0][3] == "{:+.4f} [{:+.4f}, {:+.4f}]".format(*found.difference("accuracy"))
+    bars = re.findall(r'<span>(\w)</span>.*?"rate (.*?)".*?"mix (.*?)"', parts["contributions"])
+    assert bars == [(key, f"{rate:+z.4f}", f"{mix:+z.4f}") for key, mix, rate in found.explain()]
+
+
+def test_slices_beyond_the_charts_room_share_a_bar():
+    assert "(8 more)" in sections(diff_page([f"class {number}" for number in range(20)]))["contributions"]
+
+
+@pytest.mark.parametrize("after", [[], [0, 0]])
+def test_diff_page_of_next_to_nothing_has_no_stray_values(after):
+    sides = (ct.Accumulator(confusion=True).update(rows, rows, groups=rows) for rows in ([0, 0], after))
+    assert not re.search(r"\b(nan|inf|None)\b", render_diff_html(ct.diff(*sides).to_dict(), title=""))
 
 
 @pytest.mark.parametrize(("rows", "is_doubted"), [(150, True), (3000, False)])
 def test_intervals_on_small_slices_come_with_a_caveat(rows, is_doubted):
-    parts = sections(page(full_result(["a", "b", "c"], rows), intervals=True))
-    assert ("too narrow" in parts["slices"]) == ("too narrow" in parts["time"]) == is_doubted
+    text = page(full_result(["a", "b", "c"], rows), intervals=True)
+    assert ("too narrow" in text.split("<section")[0]) == ("too narrow" in sections(text)["time"]) == is_doubted
 
 
 def test_excluded_class_is_marked_and_leaves_the_figures():
@@ -156,7 +209,7 @@ def test_page_has_the_parts_that_the_state_can_give(make, options, parts):
 
 def test_pages_without_rows_say_so():
     report = page(ct.Accumulator(3, confusion=True, bins=True).result(), intervals=True)
-    comparison = html.render_comparison_html(ct.Comparison().result().to_dict(), ("a", "b"), title="")
+    comparison = render_comparison_html(ct.Comparison().result().to_dict(), ("a", "b"), title="")
     for text in (report, comparison):
         assert "No rows were counted" in text
         assert not sections(text)
@@ -182,7 +235,7 @@ def test_comparison_page_gives_the_paired_differences():
 
 def test_weighted_comparison_has_no_intervals():
     found = ct.Comparison().update([0, 1], [0, 0], [0, 1], sample_weight=[1.5, 0.5]).result()
-    text = html.render_comparison_html(found.to_dict(), ("a", "b"), title="")
+    text = render_comparison_html(found.to_dict(), ("a", "b"), title="")
     assert rows_of(text)[0][:5] == ["accuracy", "0.7500", "1.0000", "+0.2500", "n/a"]
 
 

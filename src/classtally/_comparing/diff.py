@@ -11,6 +11,7 @@ from classtally._comparing.pair import DIFFERENCES, Change, Pair
 from classtally._metrics import differences
 from classtally._metrics.choice import Options
 from classtally._metrics.intervals import has_interval
+from classtally._metrics.registry import parse
 from classtally._metrics.slicing import time_column
 from classtally._metrics.tables import ResultTables
 from classtally._reports.changes import diff_outline
@@ -90,6 +91,14 @@ class Diff(Pair):
 
     def _difference(self, name: str, level: float, options: Options) -> differences.Difference:
         return differences.unpaired(self._a, self._b, name, level, options)
+
+    def _differences(self, names: tuple[str, ...], options: Options) -> dict[str, Any]:
+        found = super()._differences(names, options)
+        for name, entry in found.items():  # bounds that rule out nothing, as for the MCC of one class, only puzzle
+            metric = parse(name).metric
+            if entry["high"] == metric.highest - metric.lowest == -(entry["low"] or 0):
+                entry["low"] = entry["high"] = None
+        return found
 
     def _changes(self, zero_division: float = np.nan) -> list[Change]:
         return super()._changes(zero_division)  # a class that one side lacks has neither gained nor lost

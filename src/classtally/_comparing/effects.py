@@ -74,6 +74,7 @@ def _clustered(weight: Array, right: Array) -> Array:
     without = divide(right.sum(-1, keepdims=True) - right, weight.sum(-1, keepdims=True) - weight, np.nan)
     changes = (without[1] - without[0]) * is_held
     spread = (((changes - (changes.sum(axis=1) / count)[:, None]) * is_held) ** 2).sum(axis=1) * (count - 1) / count
-    scores = np.nan_to_num((whole[1] - whole[0]) / np.sqrt(spread + 1e-24))
-    tests = zip(scores.tolist(), np.maximum(1, count - 1).tolist(), strict=True)
-    return np.array([max(two_sided(score, freedom), 2.0**-freedom) for score, freedom in tests])
+    fewest = (weight > 0).sum(axis=-1).min(axis=0)
+    scores = (whole[1] - whole[0]) / np.where(spread > 1e-24, np.sqrt(spread), 1 / fewest)  # as in `clustered`
+    tests = zip((scores * (fewest > 1)).tolist(), np.maximum(1, fewest - 1).tolist(), count.tolist(), strict=True)
+    return np.array([max(two_sided(score, freedom), 2.0 ** (1 - votes)) for score, freedom, votes in tests])

@@ -7,7 +7,7 @@ import numpy as np
 
 from classtally._metrics.choice import Options
 from classtally._metrics.evaluate import evaluate
-from classtally._metrics.stacks import LeftOut
+from classtally._metrics.stacks import LeftOut, Stack
 from classtally._metrics.tables import ResultTables
 from classtally._state.sparse import Array
 from classtally._state.task import ROWS
@@ -31,12 +31,17 @@ def bucket_count(tables: ResultTables) -> int:
     return len(np.unique(buckets_of(tables)[1]))
 
 
-def without_each(tables: ResultTables) -> tuple[Array, LeftOut]:
-    """The occupied buckets, and the tables without each in turn."""
+def by_bucket(tables: ResultTables, kind: type[Stack] = Stack) -> tuple[Array, Stack]:
+    """The occupied buckets, and the tables of each."""
     places, buckets = buckets_of(tables)
     occupied, owners = np.unique(buckets, return_inverse=True)
     assert tables.snapshot.by_cluster is not None
-    return occupied, LeftOut(tables.snapshot.by_cluster, places, owners, len(occupied))
+    return occupied, kind(tables.snapshot.by_cluster, places, owners, len(occupied))
+
+
+def without_each(tables: ResultTables) -> tuple[Array, Stack]:
+    """The occupied buckets, and the tables without each in turn."""
+    return by_bucket(tables, LeftOut)
 
 
 def left_out(tables: ResultTables, name: str, options: Options) -> dict[int, float]:

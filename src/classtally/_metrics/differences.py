@@ -38,7 +38,7 @@ _UNDEFINED = Difference(math.nan, math.nan, math.nan, math.nan)
 def paired(a: ResultTables, b: ResultTables, joint: Any, text: str, level: float, options: Options) -> Difference:
     """Of two models on the same rows. `joint` holds truth × A × B, on the label axis that both results have."""
     if a.has_clusters:
-        return clustered(a, b, text, level, options)
+        return clustered(a, b, text, level, options, is_paired=True)
     z, name = z_score(level), parse("accuracy" if text == "top1_accuracy" else text)
     intervals.require_counts(a, name, text)
     estimate = evaluate(b, text, options) - evaluate(a, text, options)
@@ -88,9 +88,7 @@ def _tested(
     """The interval widens with a p-value that is raised to `least_p`, so that gates on either agree."""
     reach = name.metric.highest - name.metric.lowest
     if not 0 < error < math.inf:
-        if not (error == 0 and centre and least_p < 1):
-            return Difference(estimate, -reach, reach, 1.0)
-        error = abs(centre) * 1e-6
+        return Difference(estimate, -reach, reach, 1.0)
     p_value = two_sided(centre / error, freedom)
     if p_value < least_p:
         p_value = min(1.0, least_p)
@@ -99,26 +97,44 @@ def _tested(
     return Difference(estimate, float(min(low, estimate)), float(max(high, estimate)), p_value)
 
 
-def clustered(a: ResultTables, b: ResultTables, text: str, level: float, options: Options) -> Difference:
+def clustered(
+    a: ResultTables, b: ResultTables, text: str, level: float, options: Options, *, is_paired: bool = False
+) -> Difference:
     """Each bucket leaves both sides at once, which is right whether or not they have clusters in common."""
     z_score(level)
-    values = [evaluate(side, text, options) for side in (a, b)]
+    values, name = [evaluate(side, text, options) for side in (a, b)], resolve(a, text)
     if math.isnan(estimate := values[1] - values[0]):
         return _UNDEFINED
     first, second = (clusters.left_out(side, text, options) for side in (a, b))
     changes = np.array([second.get(bucket, values[1]) - first.get(bucket, values[0]) for bucket in {*first, *second}])
-    error, freedom = math.sqrt(clusters.variance(changes)), max(1, len(changes) - 1)
-    return _tested(estimate, estimate, error, z_score(level, freedom), resolve(a, text), 2.0**-freedom, freedom)
+    buckets, reach = min(len(first), len(second)), name.metric.highest - name.metric.lowest
+    # Buckets that all agree are no certainty: half a bucket at either extreme then gives the error.
+    error = math.sqrt(clusters.variance(changes)) or (reach if reach < math.inf else max(values)) / buckets
+    votes, freedom = _buckets_that_matter(a, b, name) if is_paired else len(changes), max(1, buckets - 1)
+    return _tested(estimate, estimate, error, z_score(level, freedom), name, 2.0 ** (1 - votes), freedom)
+
+
+def _buckets_that_matter(a: ResultTables, b: ResultTables, name: Name) -> int:
+    """The buckets in which two models' counts differ, which is all that a sign test could go by."""
+    stacks = [clusters.by_bucket(side)[1] for side in (a, b)]
+    if name.base in ("accuracy", "error_rate"):
+        first, second = (evaluate(stack, "accuracy", Options())[:, None] for stack in stacks)
+    else:
+        first, second = (stack.classes.reshape(len(stack.n), -1) for stack in stacks)
+    return int((~np.isclose(first, second, rtol=1e-12, atol=0, equal_nan=True)).any(axis=1).sum())
 
 
 def unpaired(a: ResultTables, b: ResultTables, text: str, level: float, options: Options) -> Difference:
     """Of two sets of rows, from each one's own interval, as Newcombe does for shares."""
     if a.has_clusters and b.has_clusters:
         return clustered(a, b, text, level, options)
+    metric = resolve(a, text).metric
 
     def bounds(level: float) -> tuple[float, float, float]:
         first, second = (intervals.interval(side, text, level, options) for side in (a, b))
         change = second.estimate - first.estimate
+        if any((side.low, side.high) == (metric.lowest, metric.highest) for side in (first, second)):
+            return change, metric.lowest - metric.highest, metric.highest - metric.lowest  # one side says nothing
         below = math.hypot(second.estimate - second.low, first.high - first.estimate)
         return change, change - below, change + math.hypot(second.high - second.estimate, first.estimate - first.low)
 
@@ -127,4 +143,5 @@ def unpaired(a: ResultTables, b: ResultTables, text: str, level: float, options:
     if math.isnan(estimate):
         return _UNDEFINED
     toward_zero = estimate - low if estimate > 0 else high - estimate
-    return Difference(*found, two_sided(z_score(0.95) * estimate / toward_zero) if estimate and toward_zero else 1.0)
+    is_tested = estimate and toward_zero and high - low < 2 * (metric.highest - metric.lowest)
+    return Difference(*found, two_sided(z_score(0.95) * estimate / toward_zero) if is_tested else 1.0)

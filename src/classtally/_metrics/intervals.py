@@ -87,7 +87,7 @@ def _clustered(tables: ResultTables, name: Name, text: str, level: float, option
     spread, z = clusters.variance(values), z_score(level, max(1, len(values) - 1))
     if math.isinf(spread) or math.isnan(estimate):
         return Interval(estimate, lowest, highest)
-    if isinstance(name.metric, Whole) or math.isinf(highest):
+    if (isinstance(name.metric, Whole) and spread) or math.isinf(highest):
         return _around(estimate, max(lowest, estimate - z * spread**0.5), min(highest, estimate + z * spread**0.5))
     share, reach = min(1.0, max(0.0, (estimate - lowest) / (highest - lowest))), highest - lowest
     low, high = _wilson_in_clusters(share, spread / reach**2, len(values), z)

@@ -22,6 +22,8 @@ from classtally._reports.outline import (
 )
 
 MAX_EFFECTS = 15
+_EFFECTS = ("effect", "rate", "mix")
+_ALIKE = 0.8
 
 
 def p_text(test: Summary) -> str:
@@ -120,14 +122,9 @@ def verdict(summary: Summary) -> list[str]:
         else f", which {'is more than' if p_value < 0.05 else 'may be'} noise (p {p_text(found)})"
     )
     sentences = [f"{title[0].upper()}{title[1:]} {moved} {ratio(found['b'])}{noise}."]
-    if groups := summary["groups"]:
-        first, mark = groups[0], {True: "significant", False: "not significant", None: "not tested"}
-        sentences.append(
-            f"Of the change in accuracy, {ratio(summary['rate'], sign='+')} comes from within the slices and "
-            f"{ratio(summary['mix'], sign='+')} from their mix; the largest effect is that of {slice_name(first)} "
-            f"({ratio(first['effect'], sign='+')}; its own change is {mark[first['significant']]})."
-        )
-    classes = [row for row in summary["classes"] if (row["change"] or 0) * change > 0]
+    sentences += [_slice_sentence(summary)] if summary["groups"] else []
+    excluded = {*summary["a"]["excluded"], *summary["b"]["excluded"]}
+    classes = [row for row in summary["classes"] if (row["change"] or 0) * change > 0 and row["label"] not in excluded]
     if classes:
         row = classes[-1 if change > 0 else 0]
         sentences.append(
@@ -137,22 +134,61 @@ def verdict(summary: Summary) -> list[str]:
     return sentences
 
 
-def effects_table(groups: Sequence[Summary], most: int) -> TextTable:
-    columns = next((list(group["key"]) for group in groups if group["key"]), [])
-    rows = [
-        [
-            *(map(key_part, group["key"].values()) if group["key"] else ["(no slice)"] * len(columns)),
-            *(amount(group[field]) for field in ("n_a", "n_b")),
+def _slice_sentence(summary: Summary) -> str:
+    if all(group["presence"] for group in summary["groups"]):
+        return "No slice is on both sides, so the slices don't explain the change."
+    # A column with one value has the whole effect and explains nothing.
+    tables = [groups for groups, count in slice_tables(summary) if count > 1] or [summary["groups"]]
+    largest = max(abs(groups[0]["effect"]) for groups in tables)
+    # Of slices with about the same effect, the smallest points closest to the cause.
+    groups = min(
+        (groups for groups in tables if abs(groups[0]["effect"]) >= _ALIKE * largest),
+        key=lambda groups: groups[0]["n_a"] + groups[0]["n_b"],
+    )
+    first, (rate, mix) = groups[0], (ratio(sum(group[part] for group in groups), sign="+") for part in ("rate", "mix"))
+    mark = {True: " (significant)", False: " (not significant)", None: ""}[first["significant"]]
+    own = f"whose accuracy went from {ratio(first['accuracy_a'])} to {ratio(first['accuracy_b'])}{mark}"
+    change = ratio(summary["differences"]["accuracy"]["estimate"], sign="+")
+    return (
+        f"{title_of(summary['a'], 'accuracy').capitalize()} changed by {change}, of which {rate} is within the "
+        f"slices by {' and '.join(key_columns(groups))} and {mix} is their mix; the largest effect, "
+        f"{ratio(first['effect'], sign='+')}, is that of {slice_name(first)}, "
+        f"{'which ' + first['presence'] if first['presence'] else own}."
+    )
+
+
+def key_columns(groups: Sequence[Summary]) -> list[str]:
+    return next((list(group["key"]) for group in groups if group["key"]), [])
+
+
+def effects_table(summary: Summary, groups: Sequence[Summary], most: int) -> TextTable:
+    columns, accuracy = key_columns(groups), summary["differences"]["accuracy"]
+
+    def row(names: Sequence[str], group: Summary, test: str) -> list[str]:
+        return [
+            *names,
+            *[""] * (len(columns) - len(names)),
+            *(ratio(group[field], sign="+") for field in _EFFECTS),
             *(ratio(group[field]) for field in ("accuracy_a", "accuracy_b")),
-            *(ratio(group[field], sign="+") for field in ("rate", "mix", "effect")),
-            group["presence"] or p_text(group) + " *" * bool(group["significant"]),
+            test,
+            *(amount(group[field]) for field in ("n_a", "n_b")),
         ]
+
+    rows = [
+        row(
+            list(map(key_part, group["key"].values())) if group["key"] else ["(no slice)"],
+            group,
+            group["presence"] or p_text(group) + " *" * bool(group["significant"]),
+        )
         for group in groups[:most]
     ]
     title = f"Accuracy by {', '.join(columns)}, largest effect first"
     title += f" ({len(rows)} of {len(groups):,})" if len(groups) > len(rows) else ""
-    header = [*columns, "rows before", "rows after", "before", "after", "rate", "mix", "effect", "p"]
-    return TextTable(title, header, rows, len(columns))
+    total = {field: sum(group[field] for group in groups) for field in (*_EFFECTS, "n_a", "n_b")}
+    rows.append(row(["(all)"], total | {"accuracy_a": accuracy["a"], "accuracy_b": accuracy["b"]}, p_text(accuracy)))
+    return TextTable(
+        title, [*columns, *_EFFECTS, "before", "after", "p", "rows before", "rows after"], rows, len(columns)
+    )
 
 
 def diff_outline(summary: Summary, most: int = MAX_EFFECTS) -> list[Section]:
@@ -160,13 +196,12 @@ def diff_outline(summary: Summary, most: int = MAX_EFFECTS) -> list[Section]:
     sections: list[Section] = [*verdict(summary), _metrics(summary, sides)]
     sections += [f"Before: {headline(summary['a'])}", f"After: {headline(summary['b'])}"]
     sections += [*dict.fromkeys([*source_lines(summary["a"]), *source_lines(summary["b"])]), _test_note(summary, "")]
-    sections += [effects_table(groups, most) for groups, _ in slice_tables(summary)]
+    sections += [effects_table(summary, groups, most) for groups, _ in slice_tables(summary)]
     if summary["groups"]:
         sections.append(
-            f"In all, rate {ratio(summary['rate'], sign='+')} and mix {ratio(summary['mix'], sign='+')}. Rate is the "
-            "effect of a slice's own accuracy, and mix that of its share of the rows."
+            "A slice's effect is its rate, from its own accuracy, plus its mix, from its share of the rows."
         )
-        sections.append("p is corrected for the number of slices, and * marks one below 0.05.")
+        sections.append("Its p is for its own accuracy, corrected for the number of slices; * marks one below 0.05.")
     for presence in ("appeared", "vanished"):
         if names := [slice_name(group) for group in summary["groups"] if group["presence"] == presence]:
             more = f" and {len(names) - 10:,} more" if len(names) > 10 else ""

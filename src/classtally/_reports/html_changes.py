@@ -2,11 +2,21 @@
 
 from collections.abc import Sequence
 
-from classtally._reports.changes import comparison_outline, diff_outline, slice_name, verdict
+from classtally._reports.changes import comparison_outline, diff_outline, key_columns, verdict
 from classtally._reports.html import MAX_TABLE_ROWS, cards, cut_note, metric_title, page, section
-from classtally._reports.html_charts import contribution_chart, interval_mark
+from classtally._reports.html_charts import contribution_charts, interval_mark
 from classtally._reports.html_tables import paragraph, sortable_table, text
-from classtally._reports.outline import MAX_ROWS, Section, Summary, TextTable, amount, namer, ratio, slice_tables
+from classtally._reports.outline import (
+    MAX_ROWS,
+    Section,
+    Summary,
+    TextTable,
+    amount,
+    key_part,
+    namer,
+    ratio,
+    slice_tables,
+)
 
 _MAX_BARS = 12
 
@@ -23,37 +33,49 @@ def render_comparison_html(summary: Summary, models: Sequence[str], *, title: st
 
 def render_diff_html(summary: Summary, *, title: str) -> str:
     sentences, sections = verdict(summary), diff_outline(summary | {"gates": []}, 1000)
-    opening = f'<p class="verdict">{text(" ".join(sentences))}</p>'
-    head, metrics, *rest = _parts(summary, sections[len(sentences) :], ("before", "after", "change"), "worse | better")
-    charts = "".join(
-        contribution_chart(
-            f"By {', '.join(next(group['key'] for group in groups if group['key']))}",
-            [(slice_name(group), group["rate"], group["mix"]) for group in groups[:_MAX_BARS]],
-            [sum(group[field] for group in groups[_MAX_BARS:]) for field in ("rate", "mix")]
-            if groups[_MAX_BARS:]
-            else None,
-        )
-        for groups, _ in slice_tables(summary)
-    )
+    opening = "".join(f'<p class="verdict">{text(sentence)}</p>' for sentence in sentences)
+    head, metrics, *rest = _parts(summary, sections[len(sentences) :], ("before", "after", "change"), "fell | rose")
+    bars = {f"By {', '.join(key_columns(groups))}": _bars(groups) for groups, _ in slice_tables(summary)}
+    charts = "".join(contribution_charts(bars))
     contributions = section(
         "contributions", "What each slice contributed to accuracy", charts and f'<div class="charts">{charts}</div>'
     )
     return page(title, summary, opening, [head, contributions, metrics, *rest])
 
 
+def _bars(groups: Sequence[Summary]) -> list[tuple[str, float, float]]:
+    bars = [
+        (", ".join(map(key_part, group["key"].values())) if group["key"] else "(no slice)", group["rate"], group["mix"])
+        for group in groups
+    ]
+    if rest := bars[_MAX_BARS:]:
+        bars[_MAX_BARS:] = [(f"({len(rest):,} more)", sum(bar[1] for bar in rest), sum(bar[2] for bar in rest))]
+    return bars
+
+
 def _parts(summary: Summary, sections: Sequence[Section], sides: Sequence[str], scale: str) -> list[str]:
-    metrics, *others = (each for each in sections if isinstance(each, TextTable))
+    tables: list[tuple[TextTable, list[str]]] = []  # each with the remarks that follow it
+    for each in sections:
+        if isinstance(each, TextTable):
+            tables.append((each, []))
+        else:
+            tables[-1][1].append(paragraph(each))
+    (metrics, remarks), *others = tables
     if len(summary["classes"]) <= MAX_ROWS:  # the table of all classes then shows its two ends at a glance
-        others = [other for other in others if not other.title.startswith("Classes")]
-    remarks = "".join(paragraph(each) for each in sections if isinstance(each, str))
+        others = [other for other in others if not other[0].title.startswith("Classes")]
     differences = summary["differences"]
     headlines = [
         name for name in ("accuracy", "macro_f1", "mcc" if "mcc" in differences else "micro_f1") if name in differences
     ]
     return [
         cards([_card(summary, name, sides) for name in headlines]),
-        section("metrics", "Metrics", sortable_table(metrics, _marks(list(differences.values())), scale) + remarks),
-        *(section(f"changes{place}", other.title, sortable_table(other)) for place, other in enumerate(others, 1)),
+        section(
+            "metrics", "Metrics", sortable_table(metrics, _marks(list(differences.values())), scale) + "".join(remarks)
+        ),
+        *(
+            section(f"changes{place}", other.title, sortable_table(other) + "".join(notes))
+            for place, (other, notes) in enumerate(others, 1)
+        ),
         section("classes", "Classes, worst change first", _classes(summary, sides, scale)),
     ]
 
@@ -61,7 +83,7 @@ def _parts(summary: Summary, sections: Sequence[Section], sides: Sequence[str], 
 def _card(summary: Summary, name: str, sides: Sequence[str]) -> tuple[str, str, str]:
     found = summary["differences"][name]
     figure = ratio(found["estimate"], None if found["low"] is None else found, "+")
-    remark = f"{sides[0]} {ratio(found['a'])}, {sides[1]} {ratio(found['b'])}"
+    remark = f"{sides[0]}\xa0{ratio(found['a'])}, {sides[1]}\xa0{ratio(found['b'])}"
     return f"{metric_title(summary['a'], name)}, {sides[2]}", figure, remark
 
 

@@ -6,7 +6,7 @@ Positions are percentages and only the lines are stretched, so text and dots kee
 import datetime
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from classtally._reports.html_tables import paragraph, text
@@ -147,14 +147,16 @@ def slices_in_time_chart(figure: Figure) -> str:
     )
 
 
-def contribution_chart(title: str, bars: Sequence[tuple[str, float, float]], rest: Sequence[float] | None) -> str:
-    """For each name a bar of its rate and one of its mix, to either side of zero."""
-    bars = [*bars, *([("all others", rest[0], rest[1])] if rest else [])]
-    reach = max(abs(value) for _, *values in bars for value in values) or 1
+def contribution_charts(charts: Mapping[str, Sequence[tuple[str, float, float]]]) -> list[str]:
+    """For each title, a bar of each name's rate and one of its mix. They share a scale, so that they compare."""
+    values = [0.0, *(value for bars in charts.values() for _, *parts in bars for value in parts)]
+    low, reach = min(values), max(values) - min(values) or 1
+    return [_contribution_chart(title, bars, low, reach) for title, bars in charts.items()]
 
+
+def _contribution_chart(title: str, bars: Sequence[tuple[str, float, float]], low: float, reach: float) -> str:
     def bar(value: float, colour: str, part: str) -> str:
-        width = 50 * abs(value) / reach
-        style = f"margin-left:{50 - width * (value < 0):.1f}%;width:{width:.1f}%"
+        style = f"margin-left:{(min(value, 0) - low) / reach:.1%};width:{abs(value) / reach:.1%}"
         return f'<i class="{colour}" style="{style}" title="{part} {ratio(value, sign="+")}"></i>'
 
     rows = "".join(
@@ -163,7 +165,10 @@ def contribution_chart(title: str, bars: Sequence[tuple[str, float, float]], res
         for name, rate, mix in bars
     )
     legend = '<li><i class="c1"></i>rate: its own accuracy</li><li><i class="c0"></i>mix: its share of the rows</li>'
-    return f'<figure><h3>{text(title)}</h3><div class="bars">{rows}</div><ul class="legend row">{legend}</ul></figure>'
+    return (
+        f'<figure><h3>{text(title)}</h3><div class="bars" style="--zero:{abs(low) / reach:.1%}">{rows}</div>'
+        f'<ul class="legend row">{legend}</ul></figure>'
+    )
 
 
 def _time_spelling(times: Sequence[datetime.datetime]) -> str:

@@ -36,7 +36,7 @@ Section = str | TextTable
 
 
 def ratio(value: float | None, bounds: dict[str, Any] | None = None, sign: str = "") -> str:
-    text = "n/a" if value is None else f"{value:{sign}.4f}"
+    text = "n/a" if value is None else f"{value:{sign}z.4f}"
     return f"{text} [{ratio(bounds['low'], sign=sign)}, {ratio(bounds['high'], sign=sign)}]" if bounds else text
 
 

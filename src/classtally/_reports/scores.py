@@ -30,8 +30,8 @@ def metric_names(tables: ResultTables) -> list[str]:
 
 
 def number(value: float) -> float | None:
-    """JSON has no NaN."""
-    return None if math.isnan(value) else value
+    """JSON has no NaN, and no infinity."""
+    return value if math.isfinite(value) else None
 
 
 def numbers(values: Any) -> list[Any]:

@@ -41,7 +41,8 @@ def render_csv(summary: Summary) -> str:
     keys = list(next((group["key"] for group in summary["groups"] if group["key"]), ()))
     table: list[Sequence[Any]] = [["scope", *keys, "kind", *columns]]
     for gate in summary["gates"]:
-        table.append(["gate", *map((gate.get("slice") or {}).get, keys), "gate", *map(gate.get, columns)])
+        named = gate | {"gate": gate["gate"] + gate.get("scope", "")}
+        table.append(["gate", *map((gate.get("slice") or {}).get, keys), "gate", *map(named.get, columns)])
     own = [(f"by {each['column']}", group) for each in summary["groups_by"] for group in each["groups"]]
     for scope, part in [("all", summary), *own, *(("slice", group) for group in summary["groups"])]:
         key = [*map((part.get("key") or {}).get, keys)]
