@@ -251,7 +251,9 @@ class Accumulator(Persistent):
         0.0
         """
         state = self._settled()
-        return self._holding(regrouped(state, [by] if isinstance(by, str) else list(by), key_tests(state, where)))
+        made = self._holding(regrouped(state, [by] if isinstance(by, str) else list(by), key_tests(state, where)))
+        made._defers = self._defers
+        return made
 
     def merge(self, *others: Self, duplicates: Literal["error", "skip"] = "error") -> Self:
         """Add the others' counts in place, aligned by label, and return this object.
@@ -306,7 +308,7 @@ class Accumulator(Persistent):
         return super()._unsaved() | ({"_defers": True} if self._defers else {})
 
     def _add(self, batch: Batch) -> Self:
-        if not (self._defers and self._deferred.take(self._state, batch)):
+        if not (self._defers and self._deferred.take(self._state, batch, self._warner)):
             add(self._state, batch, 0, batch.size, self._warner)
         return self
 

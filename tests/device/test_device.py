@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import classtally as ct
 from classtally._device import counting, transfer
 from classtally._inputs import arrays
+from tests.device.remote import Remote
 from tests.support import counted_by_hand, refused, table
 from tests.tasks.test_every_mix import KINDS, MIXES, assert_tables, random_case
 
@@ -28,6 +29,9 @@ CALLS = {
     "top-k": ({"top_k": 2}, "update_logits", LABELS, WIDE),
     "bins": ({"bins": 7}, "update_logits", LABELS, WIDE),
     "binary bins": ({"bins": 7}, "update_proba", LABELS % 2, WIDE[:, 0].copy()),
+    "loss": ({"loss": True, "ignore": [1, 2]}, "update_logits", LABELS, WIDE),
+    "two columns": ({"threshold": 0.3}, "update_logits", LABELS % 2, LOGITS[:, :2].copy()),
+    "multilabel loss": ({"multilabel": True, "ignore": -1, "loss": True}, "update_logits", BITS, WIDE),
     "multilabel": ({"multilabel": True, "ignore": -1}, "update", BITS, WIDE > 0.5),
     "multilabel bins": ({"multilabel": True, "ignore": -1, "bins": 7}, "update_proba", BITS, WIDE),
 }
@@ -36,26 +40,6 @@ HOLDERS = {
     "window": lambda like: ct.Window(like, rows=ROWS),
     "decayed": lambda like: ct.Decayed(like, half_life=100),
 }
-
-
-class Remote(torch.Tensor):
-    """A CPU tensor that is taken for one on a device, as is whatever is computed from it."""
-
-    is_cpu = False
-
-    def to(self, *arguments, **options):
-        return self.as_subclass(torch.Tensor) if arguments == ("cpu",) else super().to(*arguments, **options)
-
-
-@pytest.fixture(params=["cpu", *["cuda"] * torch.cuda.is_available()], scope="module")
-def move(request):
-    def move(value):
-        if not isinstance(value, np.ndarray) or (value.dtype.kind not in "bif" and value.dtype != np.uint8):
-            return value
-        tensor = torch.as_tensor(value.copy("K"), device=request.param)
-        return tensor.as_subclass(Remote) if request.param == "cpu" else tensor
-
-    return move
 
 
 @pytest.fixture
@@ -163,7 +147,9 @@ def test_temporaries_stay_under_twice_the_scores(monkeypatch, call, dtype, holde
     with PeakMemory() as memory:
         getattr(HOLDERS[holder](ct.Accumulator(**options)), method)(true, scores, mask=weights)
     assert memory.peak <= 2 * scores.numel() * scores.element_size()
-    assert memory.peak > 0 or (holder == "window" and "bins" in options)  # whose scores are fetched as they are
+    assert memory.peak > 0 or (
+        holder == "window" and ("bins" in options or call == "multilabel loss")
+    )  # whose scores are fetched as they are
 
 
 def test_when_labels_are_fewer_than_counts_they_cross(move, fetches):

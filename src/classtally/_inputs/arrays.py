@@ -75,7 +75,10 @@ def as_array(value: Any, name: str) -> Array:
     return array
 
 
-def dense_tensor(tensor: Any) -> Any:
+def dense(tensor: Any) -> Any:
+    """A tensor of any library, on any device, in a layout that can be computed with."""
+    if library_of(tensor) != "torch":
+        return tensor
     if type(tensor).__name__ == "DTensor":
         raise InputError(
             "A DTensor is spread over ranks. Pass its to_local() and merge the ranks that have different rows; "
@@ -92,7 +95,7 @@ def _tensor_as_array(tensor: Any) -> Array:
     if _tensor_type is None:
         _view_tensor = viewer_for(torch.Tensor) or (lambda other: _tensor_as_array(other) if other.is_cpu else None)
         _tensor_type = torch.Tensor
-    tensor = dense_tensor(tensor)
+    tensor = dense(tensor)
     if tensor.dtype == torch.bfloat16:
         return tensor.detach().view(torch.int16).numpy(force=True).view(BFLOAT16)
     return (tensor.float() if tensor.is_floating_point() and tensor.element_size() < 2 else tensor).numpy(force=True)

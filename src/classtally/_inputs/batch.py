@@ -16,6 +16,7 @@ from classtally._inputs.coded import Coded, Judged, LazyColumn
 from classtally._inputs.columns import read_array
 from classtally._kernels.records import Decisions, RowOptions
 from classtally._state.origin import LABELS, UNKNOWN, Origin
+from classtally._state.settings import Settings
 from classtally._support.errors import Position
 from classtally._support.labels import Invalid, Label, judge_all
 
@@ -47,6 +48,7 @@ class Batch:
     sentences: Any = None  # if the rows are `Sentences`; `true`, `pred` and `hidden` then hold their tokens
     tokens: Any = None  # and those as a batch of their own
     frame: tuple[Label, ...] | None = None  # the names of the columns, if the labels are only their numbers
+    pred_name: str = "y_pred"  # the argument behind `pred`, if that holds labels
     unused: str = ""  # what the user should hear about an argument
     allows_mixed: bool = False  # in a log, each value is judged alone
 
@@ -55,7 +57,7 @@ class Batch:
         """The arguments behind `true`, `pred` and `other`."""
         if self.other is not None:
             return "y_true", "pred_a", "pred_b"
-        return "y_true", {None: "y_pred", True: "logits", False: "probabilities"}[self.is_logits]
+        return "y_true", {None: self.pred_name, True: "logits", False: "probabilities"}[self.is_logits]
 
     def position(self, row: int, column: int | None = None) -> Position:
         index = list(position_of(row, self.shape))
@@ -76,13 +78,15 @@ class Batch:
             chunk.decided = Decisions(pred.reshape(-1)[cells], None if hits is None else hits[cells], None, None, own)
         return chunk
 
-    def origin(self) -> Origin:
-        """What a state records of the containers."""
+    def origin(self, settings: Settings) -> Origin:
+        """What a state records of the containers. Declared labels are spelled as declared."""
         groups = self.options.groups
         columns = dict(zip(self.group_names, groups if type(groups) is list else [groups], strict=False))
         booleans = frozenset(
             name
-            for name, column in (columns | ({} if self.width else {LABELS: self.true})).items()
+            for name, column in (
+                columns | ({} if self.width or settings.labels is not None else {LABELS: self.true})
+            ).items()
             if getattr(column, "is_boolean", False) or str(getattr(column, "dtype", "")).endswith("bool")
         )
         return Origin(booleans=booleans, frame=self.frame) if booleans or self.frame else UNKNOWN

@@ -8,7 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from classtally._inputs.arrays import KERNEL_TYPES, Array, as_array, flat, library_of, on_device, split_mask, widened
+from classtally._inputs.arrays import (
+    KERNEL_TYPES,
+    Array,
+    as_array,
+    dense,
+    flat,
+    library_of,
+    on_device,
+    split_mask,
+    widened,
+)
 from classtally._inputs.arrow import arrow_column
 from classtally._inputs.coded import Coded, LazyColumn, factorize_fixed_width, factorize_objects, factorize_strings
 from classtally._support.errors import InputError
@@ -19,8 +29,10 @@ _MANY_STRINGS = 2**13
 
 def as_column(value: Any, name: str, hidden: list[Array]) -> Any:
     """An array that kernels can read, a `LazyColumn`, or a tensor on a device. A masked array's mask joins `hidden`."""
-    if isinstance(value, LazyColumn) or on_device(value):
+    if isinstance(value, LazyColumn):
         return value
+    if on_device(value):
+        return dense(value)
     column = _column(value, name, hidden)
     if isinstance(column, LazyColumn):
         first = value[0] if isinstance(value, list | tuple) and value else None

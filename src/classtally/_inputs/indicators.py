@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from classtally._inputs.arrays import Array, Shape, as_numbers, library_of, on_device
+from classtally._inputs.arrays import Array, Shape, as_numbers, dense, library_of, on_device
 from classtally._inputs.coded import Coded, factorize_objects
 from classtally._inputs.scores import class_axis_of, classes_last
 from classtally._support.errors import InputError
@@ -53,7 +53,7 @@ def as_multilabel(value: Any, name: str, axis: Any, hidden: list[Array]) -> Any:
             f"The rows of {name} differ in length, and lists of numbers are read as indicators. "
             "For integer labels, pass a set a row, such as [{0, 2}, {1}]."
         )
-    array, mask = (value, None) if on_device(value) else as_numbers(value if rows is None else rows, name)
+    array, mask = (dense(value), None) if on_device(value) else as_numbers(value if rows is None else rows, name)
     if array.ndim < 2:
         raise InputError(
             f"{name} has shape {tuple(array.shape)}. With multilabel=True, pass a rows × labels matrix, "

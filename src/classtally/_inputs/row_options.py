@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from classtally import _kernels
-from classtally._inputs.arrays import Array, Shape, as_numbers, library_of, on_device, plain, require_shape
+from classtally._inputs.arrays import Array, Shape, as_numbers, dense, library_of, on_device, plain, require_shape
 from classtally._inputs.batch import PLAIN_GROUPS, Batch, as_mask, coded_rows, group_argument, key_part
 from classtally._inputs.coded import Coded, LazyColumn
 from classtally._inputs.columns import as_column
@@ -53,7 +53,7 @@ def add_options(batch: Batch, hidden: list[Array], passed: Given) -> Batch:
 def for_each_row(column: Any, name: str, shape: Shape) -> Any:
     """A column of the rows' shape, from one that may have only the leading axes. Nothing is copied."""
     own, shape = tuple(column.shape), tuple(shape)
-    if not (0 < len(own) < len(shape) and own == shape[: len(own)] and math.prod(shape) > math.prod(own)):
+    if not (0 < len(own) < len(shape) and own == shape[: len(own)]) or shape == (own[0], 1):
         require_shape(name, own, shape, "the rows have shape")
         return column
     if isinstance(column, LazyColumn):
@@ -75,7 +75,7 @@ def for_each_row(column: Any, name: str, shape: Shape) -> Any:
 def _numbers(batch: Batch, value: Any, name: str, hidden: list[Array]) -> Any:
     array = plain(value)
     if array is None and on_device(value):
-        array, batch.is_plain = value, False
+        array, batch.is_plain = dense(value), False
     elif array is None:
         array, masked = as_numbers(value, name)
         hidden += [] if masked is None else [for_each_row(masked, name, batch.shape)]

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from classtally._inputs.arrays import Array, Shape, as_numbers, dense_tensor, library_of, on_device
+from classtally._inputs.arrays import Array, Shape, as_numbers, dense, on_device
 from classtally._support.errors import InputError
 
 
 def as_scores(value: Any, name: str) -> tuple[Any, Array | None]:
     """An array of floats and its mask, or a tensor of floats on a device."""
     if on_device(value) and "float" in str(value.dtype) and len(value.shape):
-        return dense_tensor(value) if library_of(value) == "torch" else value, None
+        return dense(value), None
     array, mask = as_numbers(value, name)
     return array if array.dtype.kind in "fV" else array.astype(np.float64), mask
 

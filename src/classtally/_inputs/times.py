@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from classtally._inputs.arrays import Array, Shape, as_array, as_numbers, position_of, require_shape
+from classtally._inputs.arrays import Array, Shape, as_array, as_numbers, position_of
+from classtally._inputs.row_options import for_each_row
 from classtally._support.labels import Invalid
 
 _LATEST = 1e11  # the year 5138, or a date of today in milliseconds
 
 
 def as_seconds(value: Any, name: str, shape: Shape) -> Array:
-    """A flat array from one time, or from one for each row. Times without a zone are UTC."""
+    """A flat array from one time, or from one for each row, image or sentence. Times without a zone are UTC."""
     times = as_array(value, name)
     if times.ndim:
-        require_shape(name, times.shape, shape, "the rows have shape")
+        for_each_row(times, name, shape)
     if times.dtype.kind == "M":
         seconds = (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     elif times.dtype.kind == "O":
@@ -27,8 +28,8 @@ def as_seconds(value: Any, name: str, shape: Shape) -> Array:
         place = int(valid.argmin())
         time = times.flat[place].item() if times.dtype.kind in "iuf" else times.flat[place]
         invalid = Invalid(time, "", "Pass seconds since 1970, not milliseconds, or datetimes")
-        raise invalid.error(name, position_of(place, shape) if times.ndim else None)
-    return seconds
+        raise invalid.error(name, position_of(place, times.shape) if times.ndim else None)
+    return for_each_row(seconds.reshape(times.shape), name, shape).reshape(-1) if times.ndim else seconds
 
 
 def _timestamp(time: Any) -> Any:

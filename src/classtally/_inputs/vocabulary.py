@@ -24,7 +24,9 @@ class Vocabulary:
     def number(self, data: Array, starts: Array, ends: Array) -> Array:
         """The codes of the strings `data[starts[i]:ends[i]]`."""
         codes, row = np.empty(len(starts), np.int32), 0
-        spans: Any = (starts, ends, None, None) if starts.dtype == np.int32 else (None, None, starts, ends)
+        spans: tuple[Any, Any, Any, Any] = (
+            (starts, ends, None, None) if starts.dtype == np.int32 else (None, None, starts, ends)
+        )
         while (row := _kernels.number_strings(self.strings, data, *spans, codes, row)) < len(codes):
             size, (_, text, offsets) = len(self), self.strings
             if size + 1 < len(offsets):

@@ -45,7 +45,7 @@ def check_duplicates(duplicates: object) -> None:
 def differences(first: State, second: State) -> Iterator[ClasstallyWarning]:
     """Signs that two states don't belong together, though their settings agree."""
     yield from first.origin.differences(second.origin)
-    yield from frame_warnings(first.origin, second.origin)
+    yield from frame_warnings(first.settings, first.origin, second.origin)
     if bool(first.group_names) != bool(second.group_names) and first.rows and second.rows:
         yield ClasstallyWarning(
             "sliced and unsliced",

@@ -5,6 +5,7 @@ from typing import Any
 
 from classtally._state.axis import as_list
 from classtally._state.origin import LABELS, Origin
+from classtally._state.settings import Settings
 from classtally._state.tally import Tally
 from classtally._support.errors import ClasstallyWarning, quote_some
 
@@ -41,11 +42,21 @@ def _has_only_words(keys: Any) -> bool:
     return isinstance(keys, list | tuple) and ("true" in keys or "false" in keys) and not (0 in keys or 1 in keys)
 
 
-def frame_warnings(mine: Origin, theirs: Origin) -> list[ClasstallyWarning]:
-    if not (mine.frame and theirs.frame) or set(mine.frame) == set(theirs.frame):
+def frame_warnings(settings: Settings, mine: Origin, theirs: Origin) -> list[ClasstallyWarning]:
+    if not (mine.frame and theirs.frame) or mine.frame == theirs.frame:
         return []
-    text = (
-        f"The columns {quote_some(theirs.frame)} are counted by position, with the earlier {quote_some(mine.frame)}. "
-        "If they are other labels, declare labels=[...]."
-    )
+    columns, earlier = quote_some(theirs.frame), quote_some(mine.frame)
+    if set(mine.frame) != set(theirs.frame):
+        text = (
+            f"The columns {columns} are counted by position, with the earlier {earlier}. "
+            "If they are other labels, declare labels=[...]."
+        )
+    elif settings.task.has_one_label or isinstance(settings.threshold, tuple):
+        text = (
+            f"The columns {columns} are the earlier {earlier} in another order, and "
+            f"{'y_true' if settings.task.has_one_label else 'threshold'} goes by their positions. "
+            "Give every batch the same order."
+        )
+    else:
+        return []
     return [ClasstallyWarning("other columns", text)]

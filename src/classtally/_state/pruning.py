@@ -18,8 +18,11 @@ def occupied_part(state: State, label_floor: float = 0, group_floor: float | Non
     Groups go if they have no rows, or with `group_floor`, if their counts add up to no more than that.
     """
     tally = state.view()
-    counts, totals = np.asarray(tally.tables["classes"])[..., : FN + 1], np.asarray(tally.tables["totals"])
-    labels = counts.sum(axis=(0, 2), dtype=np.float64) > label_floor
+    totals = np.asarray(tally.tables["totals"])
+    if "joint" in tally.tables:
+        labels = np.isin(np.arange(len(tally.labels)), as_sparse(tally.tables["joint"]).cells().coords[1:])
+    else:
+        labels = np.asarray(tally.tables["classes"])[..., : FN + 1].sum(axis=(0, 2), dtype=np.float64) > label_floor
     is_fixed = np.full(len(labels), state.settings.labels is not None)
     if state.columns and state.settings.labels is None:
         is_fixed[state.labels.locate(range(state.columns))] = True

@@ -148,7 +148,8 @@ def make_settings(
     ignored = [] if ignore is None else as_labels(ignore, "ignore")
     if isinstance(labels, Mapping):
         by_name = {name: label for label, name in labels.items() if name not in labels and isinstance(name, str)}
-        ignored = [as_label(by_name.get(label, label), "ignore") for label in ignored]  # type: ignore[arg-type]
+        if not spans:  # whose tags may come as text or as numbers
+            ignored = [as_label(by_name.get(label, label), "ignore") for label in ignored]  # type: ignore[arg-type]
         labels, names = list(labels), list(labels.values())
     max_bytes = whole_number(max_bytes, "max_bytes")
     declared = None if labels is None else _check_labels(labels, max_bytes)

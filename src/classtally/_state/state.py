@@ -191,11 +191,12 @@ class State:
 
     def _named_alike(self, tally: Tally, undo: Undo) -> Tally:
         """Where booleans meet a log's words for them, both become 0 and 1, whichever side has the words."""
-        if (axes := tally.origin.booleans - self.origin.booleans) and self.settings.labels is None:
+        if axes := tally.origin.booleans - self.origin.booleans:
             own = Tally(self.labels.keys, {}, self.groups.keys, self.group_names)
             if (renamed := with_booleans(own, axes)) is not own:
                 remember(self, undo)
-                self.labels = Axis(as_list(renamed.labels), last=self.settings.ignored_classes)
+                if self.settings.labels is None:
+                    self.labels = Axis(as_list(renamed.labels), last=self.settings.ignored_classes)
                 self.groups = Axis(renamed.groups)
         if self.origin is UNKNOWN and tally.group_names == self.group_names:
             return tally
@@ -253,6 +254,9 @@ class State:
                 break
         self._require_budget(nbytes)
         return nbytes
+
+    def fits(self, groups: int, labels: int) -> bool:
+        return self._dense_bytes((groups, labels), True) <= self.settings.max_bytes
 
     def _dense_bytes(self, room: tuple[int, int], weighted: bool) -> int:
         return sum(

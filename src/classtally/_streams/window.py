@@ -287,6 +287,8 @@ class Window(Persistent):
             if step >= self._oldest_step(self._newest):
                 self._admit(tally)
                 self._ring.setdefault(step, State(self._settings)).add(tally)
+            else:
+                self._late += tally.rows
             self._first = min(self._ring, default=0)
 
     def _add(self, batch: Batch, time: Any) -> Self:

@@ -56,7 +56,7 @@ def add(state: State, batch: Batch, start: int, stop: int, admit: Admit) -> None
     task: Any = settings.task
     try:
         if (state.binding is None or batch.unused) and start < stop:
-            _admit_doubts(settings, batch, admit)
+            admit_doubts(settings, batch, admit)
         if not batch.is_plain and _device.is_in(batch):
             counted = task.count_on_device(settings, batch, False)
             if counted is not None and (tally := counted.fetch()) is not None:
@@ -80,13 +80,13 @@ def add(state: State, batch: Batch, start: int, stop: int, admit: Admit) -> None
 
 def commit(state: State, tally: Tally, batch: Batch, admit: Admit) -> None:
     if tally.rows:
-        tally.origin = batch.origin()
-        tally.warnings = {*tally.warnings, *frame_warnings(state.origin, tally.origin)}
+        tally.origin = batch.origin(state.settings)
+        tally.warnings = {*tally.warnings, *frame_warnings(state.settings, state.origin, tally.origin)}
     admit(tally)
     state.add(tally)
 
 
-def _admit_doubts(settings: Settings, batch: Batch, admit: Admit) -> None:
+def admit_doubts(settings: Settings, batch: Batch, admit: Admit) -> None:
     found = {*doubts(settings, batch), *[ClasstallyWarning("unused", batch.unused)] * bool(batch.unused)}
     if found:
         admit(Tally((), {}, warnings=found))
@@ -175,7 +175,7 @@ def _grow_and_count(
     start, stop = rows
     needed = task.validate(state.settings, chunk, decided, start, stop, stop)
     if len(needed.labels) or len(needed.groups) > 1:
-        needed.origin = batch.origin()
+        needed.origin = batch.origin(state.settings)
     admit(needed)
     undo: Undo = []
     rows_met = state.rows_met
@@ -198,6 +198,8 @@ def _padded(scratch: State, needed: Tally) -> Tally:
         return needed
     classes = [label for label in labels if label not in settings.ignore]
     if not classes or classes[0] < 0 or classes[-1] > 4 * max(len(classes), len(scratch.labels), 16):
+        return needed
+    if not scratch.fits(len(scratch.groups) + len(needed.groups), 4 * classes[-1]):  # padding must not break a budget
         return needed
     return replace(needed, labels=list(dict.fromkeys([*range(classes[-1] + 1), *labels])))
 

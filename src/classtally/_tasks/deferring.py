@@ -8,7 +8,7 @@ from classtally._device.counting import NO_ROW, Counted
 from classtally._inputs.batch import Batch
 from classtally._state.state import State
 from classtally._support.errors import ClasstallyError, InputError
-from classtally._tasks.counting import Admit, add
+from classtally._tasks.counting import Admit, add, admit_doubts
 from classtally._tasks.spans import with_tokens
 
 
@@ -20,11 +20,13 @@ class Deferred:
         self._sums: dict[tuple[Any, bool], Counted] = {}  # whose `first_bad` is the first bad update and its row
         self._held: list[tuple[int, Batch]] = []
 
-    def take(self, state: State, batch: Batch) -> bool:
+    def take(self, state: State, batch: Batch, admit: Admit) -> bool:
         """False for a batch that is on the host."""
         if batch.is_plain or not batch.size or not _device.is_in(batch):
             return False
         task: Any = state.settings.task
+        if not self._updates or batch.unused:
+            admit_doubts(state.settings, batch, admit)
         counted = task.count_on_device(state.settings, batch, True)
         with state.lock:
             self._updates += 1

@@ -36,8 +36,9 @@ def prepare_models(settings: Settings, y_true: Any, pred_a: Any, pred_b: Any, gi
     """The batches that count two models' predictions."""
     if not isinstance(settings.task, PairedSpans):
         return [_prepare_pair(y_true, pred_a, pred_b, given)]
-    batches = [settings.task.prepare_labels(settings, y_true, pred, -1, given) for pred in (pred_a, pred_b)]
+    batches = [settings.task.prepare_tags(y_true, *side, given) for side in ((pred_a, "pred_a"), (pred_b, "pred_b"))]
     for model, batch in enumerate(batches):
+        batch.pred_name = ("pred_a", "pred_b")[model]
         groups = batch.options.groups
         others = [] if groups is None else groups if type(groups) is list else [groups]
         batch.options = batch.options._replace(groups=[np.full(batch.shape, model), *others])

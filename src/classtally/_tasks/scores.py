@@ -63,7 +63,7 @@ def decide(settings: Settings, chunk: Batch, start: int, stop: int) -> Decisions
         def decide_part(first: int, last: int, _: object) -> None:
             kernel(scores, true, columns, ks, first, last, stop, pred, hits)
             if losses is not None:
-                known: Any = (chunk.is_logits, true, columns, pred)
+                known: tuple[Any, Any, Any, Any] = (chunk.is_logits, true, columns, pred)
                 _kernels.sum_losses(scores, width, *known, first, last, stop, losses)
 
         in_parts(decide_part, start, stop, max(1, SCORES_PER_THREAD // width // (1 if losses is None else 8)))
@@ -75,7 +75,8 @@ def decide(settings: Settings, chunk: Batch, start: int, stop: int) -> Decisions
 
 def binned(settings: Settings, chunk: Batch, truth: tuple[Any, ...], start: int, stop: int, cells: int) -> list[Any]:
     """The `bins`, `probabilities` and `losses` of `Decisions`."""
-    found: list[Array] = [empty(cells, INT32), empty(cells), empty(2 * (stop - start))]
+    bins = (np.zeros if settings.bins is None else empty)(cells, INT32)  # the kernel reads them even without edges
+    found: list[Array] = [bins, empty(cells), empty(2 * (stop - start))]
     scores: Any = (chunk.pred, chunk.width, chunk.is_logits, *truth, settings.edges, _guide(settings.bins), start, stop)
     _kernels.bin_scores(*scores, *found)
     return found if settings.bins is not None else [None, None, found[2]]

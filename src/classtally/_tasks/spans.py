@@ -79,12 +79,15 @@ class Spans(CountingTask):
 
     def prepare_labels(self, settings: Settings, y_true: Any, y_pred: Any, axis: Any, given: Given | None) -> Batch:
         require_last_axis(axis)
+        return self.prepare_tags(y_true, y_pred, "y_pred", given)
+
+    def prepare_tags(self, y_true: Any, y_pred: Any, name: str, given: Given | None) -> Batch:
         true, pred = plain(y_true), plain(y_pred)
         if true is not None and pred is not None and true.ndim > 1 and true.shape == pred.shape:
             return _batch(Sentences(true), Batch(true, pred, true.shape, true.size), [], given)
         hidden: list[Array] = []
-        sentences, other = as_sentences(y_true, "y_true", hidden), as_sentences(y_pred, "y_pred", hidden)
-        require_same_sentences(sentences, other, "y_pred")
+        sentences, other = as_sentences(y_true, "y_true", hidden), as_sentences(y_pred, name, hidden)
+        require_same_sentences(sentences, other, name)
         shape = tuple(sentences.tokens.shape)
         is_plain = type(sentences.tokens) is ndarray is type(other.tokens)
         tokens = Batch(sentences.tokens, other.tokens, shape, math.prod(shape), is_plain=is_plain)
@@ -261,7 +264,7 @@ def _bad_token(settings: Settings, chunk: Batch, row: int, stop: int) -> InputEr
         judge_all([code if values is None else values[code] for code in codes.tolist()]) for codes, values in sides
     ]
     hidden = np.zeros(last - first, bool) if chunk.hidden is None else rows_of(chunk.hidden, first, last, end)
-    columns = None
+    columns, ignored = None, tags.ignored_tags(settings)
     if chunk.tokens.width:
         decided = chunk.tokens.decided or scores.decide(settings, chunk.tokens, first, last)
         columns = rows_of(decided.pred, first, last, last)
@@ -269,7 +272,7 @@ def _bad_token(settings: Settings, chunk: Batch, row: int, stop: int) -> InputEr
         if tags.codes_of([labels[0][token]], settings, {}, True)[0] < -1:
             continue
         for name, side in zip(chunk.names, labels, strict=False):
-            if side[token] not in settings.ignore and isinstance(tag := tags.tag_of(side[token], settings), Invalid):
+            if side[token] not in ignored and isinstance(tag := tags.tag_of(side[token], settings), Invalid):
                 return tag.error(name, chunk.sentences.position(first + token))
         if columns is not None and columns[token] < 0:
             return scores.bad_score(chunk.tokens, first + token)

@@ -70,11 +70,19 @@ def tag_of(value: Any, settings: Settings) -> Tag | Invalid:
     return Invalid(value, f"which is not among the {len(tags):,} declared tags", remedy)
 
 
+@functools.lru_cache(maxsize=16)
+def ignored_tags(settings: Settings) -> frozenset[Any]:
+    """A declared tag is ignored both as its number and as its text."""
+    pairs = (pair for pair in (settings.tags or {}).items() if not set(pair).isdisjoint(settings.ignore))
+    return frozenset(settings.ignore).union(*pairs)
+
+
 def codes_of(values: Sequence[Any], settings: Settings, types: dict[Any, int], is_truth: bool) -> Any:
     """Each value as kernels take a tag. New types are numbered in `types`."""
     codes = np.full(len(values), UNKNOWN, np.int32)
+    ignored = ignored_tags(settings)
     for place, value in enumerate(values):
-        if value in settings.ignore or (settings.tags or {}).get(value) in settings.ignore:
+        if value in ignored:
             codes[place] = IGNORED_ROW if is_truth else _NO_TAG
         elif isinstance(tag := tag_of(value, settings), Tag):
             codes[place] = tag.prefix and 8 * types.setdefault(tag.type, len(types)) + tag.prefix

@@ -1,0 +1,16 @@
+from functools import partial
+
+import pytest
+
+
+@pytest.fixture(scope="module")
+def move(request):
+    from tests.device.remote import moved
+
+    return partial(moved, device=request.param)
+
+
+def pytest_generate_tests(metafunc):
+    if "move" in metafunc.fixturenames:
+        devices = ["cpu", *["cuda"] * pytest.importorskip("torch").cuda.is_available()]
+        metafunc.parametrize("move", devices, indirect=True, scope="module")

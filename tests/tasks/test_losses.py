@@ -1,0 +1,85 @@
+"""`loss=True`: log loss, perplexity and the Brier score without bins."""
+
+import numpy as np
+import pytest
+
+import classtally as ct
+from tests.support import refused
+
+metrics = pytest.importorskip("sklearn.metrics")
+RNG = np.random.default_rng(0)
+
+
+def softmax(logits):
+    raised = np.exp(logits - logits.max(-1, keepdims=True))
+    return raised / raised.sum(-1, keepdims=True)
+
+
+@pytest.mark.parametrize("declared", [False, True])
+@pytest.mark.parametrize(("rows", "width"), [(50, 2), (50, 7), (30_000, 7), (50, 63), (50, 64), (900, 5001)])
+def test_losses_are_those_of_scikit_learn(rows, width, declared):
+    true, logits, weights = RNG.integers(0, width, rows), 2 * RNG.normal(size=(rows, width)), RNG.random(rows)
+    chances, like = softmax(logits), ct.Accumulator(width if declared else None, loss=True, top_k=2)
+    log_loss = metrics.log_loss(true, chances, sample_weight=weights, labels=range(width))
+    brier = metrics.brier_score_loss(true, chances, sample_weight=weights, labels=range(width))
+    for method, scores in (("update_logits", logits), ("update_proba", chances)):
+        parts = (slice(7), slice(7, None))
+        r = sum(getattr(like.empty(), method)(true[p], scores[p], sample_weight=weights[p]) for p in parts).result()
+        assert [r.log_loss(), r.metric("perplexity"), r.brier()] == pytest.approx(
+            [log_loss, np.exp(log_loss), brier], rel=1e-9
+        )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
+@pytest.mark.parametrize("width", [9, 3000])
+def test_log_loss_is_torchs_cross_entropy(width, dtype):
+    torch = pytest.importorskip("torch")
+    true = torch.as_tensor(np.where(RNG.random((4, 20)) < 0.2, -100, RNG.integers(0, width, (4, 20))))
+    logits = torch.as_tensor(RNG.normal(500, 3, (4, 20, width))).to(getattr(torch, dtype))
+    expected = torch.nn.functional.cross_entropy(logits.double().swapaxes(1, 2), true).item()
+    like = ct.Accumulator(width, ignore=-100, loss=True)
+    logits[true == -100] = torch.nan
+    for state in (
+        like.empty().update_logits(true, logits),
+        like.empty().update_logits(true, logits.swapaxes(1, 2).contiguous(), axis=1),
+    ):
+        assert state.result().log_loss() == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("width", [5, 200])
+def test_losses_are_the_same_with_bins_by_slice_and_under_other_labels(width):
+    true, logits, names = RNG.integers(0, width, 90), RNG.normal(size=(90, width)), [f"c{n}" for n in range(width)]
+    logits[np.arange(90), (true + 1) % width] = -np.inf
+    state = ct.Accumulator(names, loss=True).update_logits([names[n] for n in true], logits, groups=np.arange(90) % 2)
+    binned, wanted = ct.Accumulator(bins=4).update_logits(true[1::2], logits[1::2]), ["log_loss", "brier"]
+    assert state.result().groups[1].metrics(wanted) == pytest.approx(binned.result().metrics(wanted), rel=1e-9)
+
+
+@pytest.mark.parametrize("width", [1, 3, 100])
+def test_multilabel_losses_are_means_over_the_judged_cells(monkeypatch, width):
+    monkeypatch.setattr(
+        "classtally._tasks.scores.empty", lambda size, dtype=float: np.full(size, -7, dtype)
+    )  # old memory
+    true, logits = RNG.integers(-1, 2, (80, width)), RNG.normal(size=(80, width))
+    r = ct.Accumulator(multilabel=True, ignore=-1, loss=True).update_logits(true, logits).result()
+    cells = true[true >= 0], 1 / (1 + np.exp(-logits[true >= 0]))
+    assert [r.log_loss(), r.brier()] == pytest.approx([metrics.log_loss(*cells), metrics.brier_score_loss(*cells)])
+
+
+def test_one_score_a_row():
+    true, chances = RNG.integers(0, 2, 80), RNG.random(80)
+    r = ct.Accumulator(loss=True).update_proba(true, chances).result()
+    assert [r.log_loss(), r.brier()] == pytest.approx(
+        [metrics.log_loss(true, chances), metrics.brier_score_loss(true, chances)]
+    )
+
+
+@pytest.mark.parametrize("width", [5, 200])
+def test_bad_input_changes_no_sum(width):
+    true, logits = np.zeros(9, int), np.zeros((9, width))
+    state = ct.Accumulator(width, loss=True).update_logits(true, logits)
+    with refused(state, r"y_true\[8\] is 1000000"):
+        state.update_logits(np.append(true[1:], 10**6), logits)
+    logits[4, 2] = np.nan
+    with refused(state, r"logits\[4, 2\] is nan"):
+        state.update_logits(true, logits)
