@@ -20,7 +20,7 @@ def run() -> NoReturn:
         sys.exit(status)  # Dask cleans up at exit
     # Everything is written. A normal exit would wait for threads still parsing, and then unload Numba.
     for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, ValueError, AttributeError):
             stream.flush()
     os._exit(status)
 
@@ -32,6 +32,19 @@ def main(argv: Sequence[str]) -> int:
         return run_command(argv)
     except ClasstallyError as error:
         say(f"error: {error}")
+        return BAD_INPUT
+    except MemoryError:
+        say(
+            "error: The memory ran out. Check that labels and --by hold no ids, or lower --max-bytes to be told sooner."
+        )
+        return BAD_INPUT
+    except Exception as error:  # Python's own status, 1, would read as a failed gate
+        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):  # as an import turns it into another
+            say("interrupted")
+            return INTERRUPTED
+        if os.environ.get("CLASSTALLY_DEBUG"):
+            raise
+        say(f"error: {type(error).__name__}: {str(error)[:300]}. For a traceback to report, set CLASSTALLY_DEBUG=1.")
         return BAD_INPUT
     except KeyboardInterrupt:
         say("interrupted")

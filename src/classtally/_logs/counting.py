@@ -1,53 +1,95 @@
 """From a log's screened rows to a batch, and into a state."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from classtally._inputs.batch import Batch
-from classtally._inputs.coded import Coded
+from classtally._inputs.arrays import Array
+from classtally._inputs.coded import Coded, factorize_objects
+from classtally._inputs.indicators import LabelSets
+from classtally._logs.columns import Wanted
 from classtally._logs.options import LogOptions
+from classtally._logs.reading import Reading
 from classtally._logs.screening import Screened
+from classtally._state.origin import UNKNOWN, Origin
 from classtally._state.state import State
 from classtally._state.tally import Tally
 from classtally._state.task import SKIPPED
+from classtally._support.errors import InputError, quote_some
 from classtally._tasks.counting import count_into
 from classtally._tasks.paired import prepare_models
 
+_SLICE_BYTES = 2**13  # what a slice takes by the time that it is reported
 
-def count_rows(state: State, rows: Screened, options: LogOptions) -> None:
-    dropped = np.zeros((1, 4), np.int64)
-    dropped[0, SKIPPED] = rows.skipped
+
+def count_rows(state: State, rows: Screened, reading: Reading) -> None:
     if rows.fields:
-        for batch in _batches(rows, options):
-            count_into(state, batch, 0, batch.size)
-    if dropped.any():
-        state.absorb(Tally((), {"totals": dropped}), None)
+        count_columns(state, reading.wanted, [field.data for field in rows.fields], rows.kept, reading.options)
+    if rows.left_out:
+        totals, others = np.zeros((1, 4), np.int64), rows.left_out.copy()
+        totals[0, SKIPPED] = others.pop("skipped", 0)
+        state.absorb(Tally((), {"totals": totals}, origin=Origin(left_out=others) if others else UNKNOWN), None)
 
 
-def _batches(rows: Screened, options: LogOptions) -> list[Batch]:
-    by_role: dict[str, list[Any]] = defaultdict(list)
-    for wanted, (data, *_) in zip(options.wanted, rows.fields, strict=True):
-        if isinstance(data, Coded):
+def count_columns(
+    state: State,
+    wanted: Sequence[Wanted],
+    columns: Sequence[Any],
+    kept: Array | None,
+    options: LogOptions,
+    counts: Any = None,
+) -> None:
+    settings, by_role = options.settings, defaultdict[str, list[Any]](list)
+    for each, data in zip(wanted, columns, strict=True):
+        if each.role in ("true", "pred") and not settings.task.has_one_label:
+            truth = by_role["true"][0] if settings.spans and each.role == "pred" else None
+            data = _label_sets(data, kept, truth)
+        elif isinstance(data, Coded):
+            if each.role == "by" and len(data.codes if data.values is None else data.values) > _most_slices(options):
+                require_few_slices(len(data.take(kept).used()[1]), options)
             data = data.codes if data.values is None else data.as_column()
-        by_role["by" if wanted.role == "time" else wanted.role].append(data)
+        by_role["by" if each.role == "time" else each.role].append(data)
+    weights, own_counts, clusters = (next(iter(by_role[role]), None) for role in ("weight", "count", "cluster"))
     groups = dict(zip(options.group_names, by_role["by"], strict=True)) or None
-    row_options: Any = (
-        next(iter(by_role["weight"]), None),
-        next(iter(by_role["count"]), None),
-        rows.kept,
-        groups,
-        None,
-    )
-    settings, labels = options.settings, by_role["true"] + by_role["pred"]
+    given = weights, own_counts if counts is None else counts, kept, groups, clusters
     task: Any = settings.task
+    true, *preds = by_role["true"] + by_role["pred"]
     if by_role["score"]:
-        return [task.prepare_scores(settings, labels[0], by_role["score"][0], False, -1, row_options)]
-    if len(labels) == 3:
-        batches = prepare_models(settings, labels[0], labels[1], labels[2], row_options)
+        batches = [task.prepare_scores(settings, true, by_role["score"][0], False, -1, given)]
+    elif len(preds) == 2:
+        batches = prepare_models(settings, true, preds[0], preds[1], given)
     else:
-        batches = [task.prepare_labels(settings, *labels, -1, row_options)]
+        batches = [task.prepare_labels(settings, true, preds[0], -1, given)]
     for batch in batches:
         batch.allows_mixed = True
-    return batches
+        step = max(1, 2**18 // batch.width) if by_role["score"] else batch.size
+        for start in range(0, batch.size, step):
+            count_into(state, batch, start, min(start + step, batch.size))
+    require_few_slices(len(state.groups) // (64 if clusters is not None else 1), options)
+
+
+def _most_slices(options: LogOptions) -> int:
+    return max(1024, options.settings.max_bytes // _SLICE_BYTES)
+
+
+def require_few_slices(slices: int, options: LogOptions) -> None:
+    if slices > _most_slices(options) + 1:
+        raise InputError(
+            f"{quote_some(options.group_names)} makes more than {_most_slices(options):,} slices, the limit at "
+            "8 KiB of --max-bytes each. Check that it holds no ids (those are for --cluster), or raise --max-bytes."
+        )
+
+
+def _label_sets(column: Coded, kept: Array | None, truth: LabelSets | None) -> LabelSets:
+    """Rows that aren't kept are empty. Beside the `truth`'s tags, a sentence with no answer is all O."""
+    codes, cells = column.used()
+    sets = [labels if isinstance(labels, tuple) else () for labels in cells]
+    members = factorize_objects([*(label for labels in sets for label in labels), "O"])
+    lengths = np.array(list(map(len, sets)), np.int64)
+    sizes = lengths[codes] * (True if kept is None else kept) if truth is None else np.diff(truth.offsets)
+    starts, offsets = np.cumsum(lengths) - lengths, np.append(0, np.cumsum(sizes))
+    positions = np.repeat(starts[codes] - offsets[:-1], sizes) + np.arange(offsets[-1])
+    positions[np.repeat(lengths[codes] == 0, sizes)] = len(members.codes) - 1
+    return LabelSets(offsets, members.take(positions))

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -18,7 +19,7 @@ LIMITS = {
     "score": (1, "a probability from 0 to 1"),
     "count": (INT64_MAX, "a whole number, 0 or more"),
 }
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?P<mark>[., '])[0-9]{3}((?P=mark)[0-9]{3})*((?!(?P=mark))[.,][0-9]+)?")
 
@@ -34,16 +35,26 @@ def number(value: Any, role: str, separator: str | None) -> float | Invalid:
     if (grouped := _GROUPED.fullmatch(text)) and not _THOUSANDS.fullmatch(text):
         text = text.replace(grouped["mark"], "")
     text = text.replace(",", ".")
-    if not _NUMBER.fullmatch(text) or not math.isfinite(float(text)):
+    if not NUMBER.fullmatch(text) or not math.isfinite(float(text)):
         return Invalid(value, "which is not a plain, finite number")
     parsed, (highest, wanted) = Decimal(text) if whole else float(text), LIMITS[role]
     if not 0 <= parsed <= highest or (whole and parsed != int(parsed)):
-        return Invalid(value, f"which is not {wanted}")
+        return Invalid(
+            value,
+            f"which is not {wanted}",
+            *["If these are logits, take their sigmoid", "other kind"] * (role == "score"),
+        )
     return int(parsed) if whole else float(parsed)
 
 
 def all_numbers(array: Any, role: str) -> Array | None:
     """The column, if Arrow can read it at once and every value is good."""
+    if (numbers := plain_numbers(array, role)) is None:
+        return None
+    return numbers if numbers.min() >= 0 and numbers.max() <= min(LIMITS[role][0], np.finfo(float).max) else None
+
+
+def plain_numbers(array: Any, role: str = "") -> Array | None:
     if array is None or array.null_count or not len(array):
         return None
     kind = str(array.type)
@@ -57,11 +68,44 @@ def all_numbers(array: Any, role: str) -> Array | None:
             array = array.cast(target)
     except (ValueError, NotImplementedError):
         return None
-    numbers = numbers_of(array)
-    return numbers if numbers.min() >= 0 and numbers.max() <= min(LIMITS[role][0], np.finfo(float).max) else None
+    return numbers_of(array)
 
 
 _NUMERIC = ("int", "uint", "float", "double", "decimal", "string", "large_string")
+
+
+def as_list(value: Any) -> Any:
+    """The items of a list, also of one written out as text; None for what is no list."""
+    if isinstance(value, str) and value.strip()[:1] + value.strip()[-1:] == "[]":
+        return re.findall(r"[^,\s]+", re.sub(r"np\.float\d+\(|\)", "", value.strip()[1:-1]))
+    return value if isinstance(value, list | tuple | np.ndarray) else None
+
+
+def probabilities(value: Any, width: int) -> tuple[float, ...] | Invalid:
+    if (items := as_list(value)) is None and is_blank(value):
+        return Invalid(value, BLANK, kind="missing")
+    with suppress(TypeError, ValueError):
+        if len(found := tuple(map(float, items))) == width:
+            if all(0 <= item <= 1 for item in found):
+                return found
+            return Invalid(
+                value,
+                "which are not probabilities from 0 to 1",
+                "If these are logits, take their softmax",
+                "other kind",
+            )
+    return Invalid(value, f"which is not a list of {width} probabilities, as the first row has")
+
+
+def all_probabilities(column: Any, width: int) -> Array | None:
+    """Rows × classes, if they lie as numbers already and every one is good."""
+    codes, values = getattr(column, "distinct", (None, None))
+    array, matrix = getattr(column, "array", None), values[codes] if isinstance(values, np.ndarray) else None
+    if array is not None and hasattr(array, "flatten") and str(array.type.value_type) in ("float", "double"):
+        flat = array.flatten()
+        if not array.null_count and not flat.null_count and (numbers_of(array.value_lengths()) == width).all():
+            matrix = numbers_of(flat).reshape(-1, width)
+    return matrix.astype(np.float64) if matrix is not None and matrix.min() >= 0 and matrix.max() <= 1 else None
 
 
 def may_mark_thousands(value: Any) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from classtally._inputs.arrays import Array
 from classtally._inputs.coded import Coded, factorize_objects
 from classtally._logs.columns import Constant, Header
+from classtally._logs.spelling import is_blank
 from classtally._support.errors import InputError
 
 SKIP_REMEDY = "Mend the row, or drop such rows with --skip-bad."
@@ -56,6 +57,9 @@ class Records:
     reread: Callable[[Array], "Records"] | None = None
     unsure: int = 0
     error: InputError | None = None  # what follows the last row
+    is_bare: bool = False  # a label a line, with no columns
+    lines: Sequence[int] = ()  # in CoNLL, where each sentence starts
+    tokens: Sequence[list[str]] = ()
 
     def wanted(self) -> list[Column]:
         return [
@@ -64,6 +68,19 @@ class Records:
             else self.columns[place]
             for place in self.header.places
         ]
+
+    def in_order(self) -> "Records":
+        """With every row settled, so that the next file's rows can be laid beside them."""
+        is_sure = not self.unsure and not any(
+            is_blank(value) or (isinstance(value, str) and value.strip() in self.header.columns and self.separator)
+            for value in self.wanted()[0].coded().values or ()
+        )
+        settled = self if self.reread is None or is_sure else self.reread(np.arange(self.size))
+        if settled.error is not None or settled.skipped or self.skipped:
+            raise settled.error or InputError(
+                f"{self.source} has broken rows, and skipping them would put the files out of step. Mend them."
+            )
+        return settled
 
     def take(self, rows: Array) -> "Records":
         columns: dict[int, Column] = {

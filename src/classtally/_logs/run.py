@@ -5,12 +5,17 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from itertools import chain
+
+import numpy as np
 
 from classtally._kernels.threads import thread_limit
-from classtally._logs.counting import count_rows
+from classtally._logs.counting import count_rows, require_few_slices
+from classtally._logs.numbers import as_list
 from classtally._logs.reading import Reading
 from classtally._logs.records import Task
 from classtally._logs.screening import Screened, screen
+from classtally._logs.spelling import is_blank
 from classtally._state.state import State
 from classtally._support.errors import InputError
 from classtally._tasks.counting import contents
@@ -20,12 +25,12 @@ Tasks = Generator[Task, None, None]
 
 def count_tasks(tasks: Tasks, reading: Reading, threads: int | None = None) -> State:
     """Each thread counts into a state of its own."""
-    settings = reading.options.settings
-    states: dict[int, State] = defaultdict(lambda: State(settings, scratch_rows=2**23))
-    run_tasks(tasks, reading, lambda rows: count_rows(states[threading.get_ident()], rows, reading.options), threads)
-    total = State(settings)
+    states: dict[int, State] = defaultdict(lambda: State(reading.options.settings, scratch_rows=2**23))
+    run_tasks(tasks, reading, lambda rows: count_rows(states[threading.get_ident()], rows, reading), threads)
+    total = State(reading.options.settings)
     for state in states.values():
         total.add(contents(state))
+    require_few_slices(len(total.groups) // (64 if reading.options.cluster else 1), reading.options)
     return total
 
 
@@ -46,6 +51,7 @@ def run_tasks(tasks: Tasks, reading: Reading, take: Callable[[Screened], None], 
             while True:
                 try:
                     task = next(tasks, None)
+                    task = task and with_scores_settled(task, reading)
                 except InputError:
                     _finish(running)  # an earlier row's error comes first
                     raise
@@ -58,6 +64,21 @@ def run_tasks(tasks: Tasks, reading: Reading, take: Callable[[Screened], None], 
     finally:
         abandoned.set()
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def with_scores_settled(task: Task, reading: Reading) -> Task:
+    """The first score says whether a row has one or a list of them, and so which tables are kept."""
+    roles = [wanted.role for wanted in reading.wanted]
+    if reading.score_width is not None or "score" not in roles:
+        return task
+    rest = iter(task())
+    if (first := next(rest, None)) is None:
+        return list
+    if first.size:
+        _, values = first.wanted()[roles.index("score")].coded().take(np.arange(min(first.size, 4096))).used()
+        items = as_list(next((value for value in values if not is_blank(value)), None))
+        reading.settle_scores(0 if items is None else len(items))
+    return lambda: chain([first], rest)
 
 
 def _finish(running: deque[Future[None]]) -> None:

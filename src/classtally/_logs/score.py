@@ -2,17 +2,21 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple, ParamSpec
 
 from classtally._accumulator import Accumulator
+from classtally._logs.columns import Wanted
+from classtally._logs.counted import count_files
 from classtally._logs.options import LogOptions, listed
 from classtally._logs.progress import progress_bar
-from classtally._logs.readers import file_tasks
 from classtally._logs.reading import Reading
-from classtally._logs.run import count_tasks
-from classtally._logs.sources.find import LogFile, find_files, log_file
+from classtally._logs.sources.find import LogFile, Warn, find_files, log_file
+from classtally._logs.sources.open import Advance, opened
 from classtally._state.merge import check_shard
+from classtally._state.origin import Origin
 from classtally._state.state import State
 from classtally._support.errors import ClasstallyWarning, InputError, warn
 from classtally._support.extras import require_installed
@@ -43,7 +47,7 @@ def score_files(options: LogOptions) -> Accumulator:
     Parameters
     ----------
     paths
-        Files, globs or folders of CSV, TSV, JSON Lines, Parquet or Arrow; "-" is standard input.
+        Files, globs, folders or URLs of CSV, TSV, JSON Lines, Parquet or Arrow; "-" is standard input.
     like
         An accumulator whose settings and shard id are used, but not its rows. The default keeps
         the confusion table, and with `score`, default bins.
@@ -80,26 +84,64 @@ def score_logs(options: LogOptions, on_found: Callable[[list[LogFile]], None] = 
     options.check()
     require_installed("pyarrow", "logs")
     warnings: list[ClasstallyWarning] = []
-    if options.true_file is not None:
-        files = list(map(log_file, [options.true_file, *listed(options.pred_file)]))
-    else:
-        files = find_files(options.paths, warnings.append)
-    on_found(files)
-    with progress_bar(files, options.progress) as advance:
-        state = _count(files, reading := Reading(options, advance))
-    reading.notes.check()
+    sides = _sides(options, warnings.append)
+    on_found(files := [file for side in sides for file in side])
+    options, wanted = _with_array_scores(options, sides), [_unfiltered(side, options) for side in sides]
+    unread = len(files) - sum(map(len, wanted))
+    with progress_bar([file for side in wanted for file in side], options.progress) as advance:
+        if options.update is not None:
+            return Scored(_updated(options, wanted[0], warnings, advance), files, warnings)
+        reading = Reading(options, advance)
+        if len(files) > 1 and len(sides) == 1:
+            reading.allow_missing()
+        state = count_files(wanted, reading)
+    state.origin = state.origin.plus(Origin(left_out={"files": unread})) if unread else state.origin
     if len(reading.notes.empty) == len(files):
         raise InputError(f"{files[0].name} is empty, without even a header. Check the job that wrote it.")
-    return Scored(state, files, [*warnings, *reading.notes.conclude(state, options)])
+    return Scored(state, files, [*warnings, *reading.notes.conclude(state, reading.options)])
 
 
-def _count(files: list[LogFile], reading: Reading) -> State:
-    if reading.options.true_file is not None:
-        from classtally._logs.readers.label_files import label_file_tasks
+def _sides(options: LogOptions, warn: Warn) -> list[list[LogFile]]:
+    if options.true_file is None:
+        return [find_files(options.paths, warn)]
+    given = [options.true_file, *(listed(options.pred_file) or [options.paths])]
+    sides = [find_files(paths, warn) if options.on else [log_file(paths)] for paths in given]
+    if len(sides) <= len(options.models):  # both models are in the same files
+        if any(file.size is None for file in sides[1]):
+            raise InputError("A pipe can't be read once for each model. Save it to a file.")
+        sides.append(sides[1])
+    return sides
 
-        return count_tasks(label_file_tasks(files, reading), reading)
-    if reading.options.dask:
-        from classtally._logs.cluster import count_on_cluster
 
-        return count_on_cluster(reading.options.dask, files, reading)
-    return count_tasks(file_tasks(files, reading), reading)
+def _with_array_scores(options: LogOptions, sides: list[list[LogFile]]) -> LogOptions:
+    """A matrix in --pred-file holds class probabilities."""
+    if len(sides) != 2 or options.on or options.score or not (file := sides[1][0]).size:
+        return options
+    from classtally._logs.readers.label_files import array_header
+
+    with opened(file, lambda _: None) as source:
+        shape = array_header(source.stream, file)[0] if source.format == "npy" else ()
+    return replace(options, score="probabilities") if len(shape) == 2 and shape[1] > 1 else options
+
+
+def _unfiltered(files: list[LogFile], options: LogOptions) -> list[LogFile]:
+    """Without the partitions that --where rules out. A join needs their keys, to tell them from unanswered rows."""
+
+    def may_pass(file: LogFile) -> bool:
+        folders = file.folders
+        keys = [(each, Wanted("where", each.column).folder(folders)) for each in options.filters]
+        return all(key is None or each.passes(folders[key]) for each, key in keys)
+
+    return list(filter(may_pass, files)) if options.filters and options.true_file is None else files
+
+
+def _updated(options: LogOptions, files: list[LogFile], warnings: list[ClasstallyWarning], advance: Advance) -> State:
+    from classtally._logs.updating import Updated, locked
+
+    if piped := [file.name for file in files if file.size is None]:
+        raise InputError(f"--update can't tell what {piped[0]} has brought before. For a pipe, use classtally watch.")
+    with locked(os.fspath(options.update or "")):
+        updated = Updated(options)
+        updated.update(files, warnings.append, advance)
+    warnings += updated.warnings()
+    return updated.state

@@ -1,5 +1,6 @@
 """Which rows of some records count. Every other one is an error, or is reported as left out."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -13,54 +14,104 @@ from classtally._logs.reading import Reading
 from classtally._logs.records import SKIP_REMEDY, Records
 from classtally._logs.times import NeedsOption
 from classtally._support.errors import InputError, quote
+from classtally._support.labels import Invalid
+
+_MISSING_REMEDIES = {
+    "true": "If labels are still to come, pass --skip-unlabelled; to leave out other kinds of event, pass --where.",
+    "pred": "Count such rows as wrong with --unanswered miss, or score only the others with --unanswered skip.",
+    "score": "To score only the others, pass --unanswered skip.",
+}
 
 
 class Screened(NamedTuple):
     records: Records
     fields: list[Field]  # one for each wanted column
     kept: Array | None  # None for all
-    skipped: int
+    filtered: Array | None
+    left_out: Counter[str]  # by reason
 
 
 def screen(records: Records, reading: Reading) -> Iterator[Screened]:
     """The rows that needed a second look come first, since the earliest error is among them."""
     fields = _fields(records, reading) if records.size else []
-    faults = _faults(fields, reading)
+    roles = [wanted.role for wanted in reading.wanted[: len(fields)]]
+    excused, missed = _excused(roles, fields, reading)
+    faults = _faults(roles, fields, _any(list(excused.values())), reading)
     fatal = {place: rows for place, bad in faults.items() if (rows := _fatal(fields[place], bad, reading)) is not None}
     doubtful = None
     if records.reread is not None:
-        doubtful = _any([*fatal.values(), _may_be_empty(records, fields), _may_be_header(fields)])
+        doubtful = _any([*fatal.values(), _may_be_empty(records, fields), _may_be_header(roles, fields)])
         if doubtful is not None or records.unsure:
             yield from screen(records.reread(np.flatnonzero(() if doubtful is None else doubtful)), reading)
     elif fatal:
         row, place = min((int(rows.argmax()), place) for place, rows in fatal.items())
         invalid = fields[place].value(row)
-        remedy = "" if isinstance(invalid, NeedsOption) else f" {SKIP_REMEDY}"
-        raise InputError(f"{records.place(row)}: {invalid.error(quote(records.header.names[place]))}{remedy}")
+        remedy = _remedy(invalid, roles[place])
+        raise InputError(f"{records.place(row)}: {invalid.error(quote(records.header.names[place]))} {remedy}".rstrip())
     if records.error is not None:
         raise records.error
-    dropped = _any([*faults.values(), doubtful])
-    skipped = _count(dropped) - _count(doubtful)
-    yield Screened(records, fields, None if dropped is None else ~dropped, records.skipped + skipped)
+    dropped, left_out = doubtful, Counter(skipped=records.skipped)
+    counts = fields[roles.index("count")].data if "count" in roles else None
+    for reason, rows in [*excused.items(), ("skipped", _any(list(faults.values()))), ("unanswered", missed)]:
+        if rows is not None:
+            own = rows if dropped is None else rows & ~dropped
+            left_out[reason] += int(
+                np.count_nonzero(own) if counts is None or reason in ("skipped", "filtered") else counts[own].sum()
+            )
+            dropped = dropped if rows is missed else _any([dropped, rows])
+    kept = None if dropped is None else ~dropped
+    if reading.options.settings.spans:
+        _require_whole_sentences(records, roles, fields, kept, missed)
+    filtered = excused.get("filtered")
+    yield Screened(
+        records, fields, kept, filtered if filtered is None or doubtful is None else filtered & ~doubtful, +left_out
+    )
 
 
 def _fields(records: Records, reading: Reading) -> list[Field]:
     def make() -> list[FieldReader]:
-        return [FieldReader(reading, wanted.role, records) for wanted in reading.columns.wanted]
+        return [FieldReader(reading, wanted, records) for wanted in reading.wanted]
 
-    key = ("fields", records.header.columns, records.separator, records.reread is None)
+    key = ("fields", records.header.columns, records.header.absent, records.separator, records.reread is None)
     readers = reading.of_thread(key, make)
     return list(map(partial(FieldReader.read, records=records), readers, records.wanted()))
 
 
-def _faults(fields: list[Field], reading: Reading) -> dict[int, Array]:
+def _ignored(roles: Sequence[str], fields: list[Field], reading: Reading) -> Any:
+    settings = reading.options.settings
+    return fields[0].data.is_among(settings.ignore) if roles[0] == "true" and settings.task.has_one_label else None
+
+
+def _excused(roles: Sequence[str], fields: list[Field], reading: Reading) -> tuple[dict[str, Array], Array | None]:
+    """The rows that options leave out, by reason; and those with no answer that count all the same."""
+    options = reading.options
+
+    def missing(*own: str) -> Array | None:
+        return _any([field.missing() for role, field in zip(roles, fields, strict=True) if role in own])
+
+    unanswered = missing("pred", "score") if options.unanswered else None
+    if unanswered is not None and (ignored := _ignored(roles, fields, reading)) is not None:
+        unanswered = unanswered & ~ignored
+    found = {
+        "filtered": _any([~field.data for role, field in zip(roles, fields, strict=True) if role == "where"]),
+        "unlabelled": missing("true") if options.skip_unlabelled else None,
+        "unanswered": unanswered if options.unanswered == "skip" else None,
+    }
+    excused = {reason: rows for reason, rows in found.items() if rows is not None and rows.any()}
+    return excused, unanswered if options.unanswered == "miss" else None
+
+
+def _faults(roles: Sequence[str], fields: list[Field], excused: Array | None, reading: Reading) -> dict[int, Array]:
     """The bad rows of each field that has any. What an ignored row predicts doesn't matter."""
-    faults, ignored = {}, reading.options.settings.ignore if reading.options.settings.task.has_one_label else ()
+    faults = {}
     for place, field in enumerate(fields):
-        bad = field.bad()
-        if bad is not None and place and ignored:
-            bad = bad & ~fields[0].data.is_among(ignored)
-        if bad is not None and bad.any():
+        if (bad := field.bad()) is None:
+            continue
+        if (
+            spared := _any([excused, _ignored(roles, fields, reading) if place and roles[place] != "key" else None])
+        ) is not None:
+            bad = bad & ~spared
+        if bad.any():
             faults[place] = bad
     return faults
 
@@ -74,6 +125,30 @@ def _fatal(field: Field, bad: Array, reading: Reading) -> Array | None:
     return None if rows is None or not (rows & bad).any() else rows & bad
 
 
+def _remedy(invalid: Invalid, role: str) -> str:
+    """Where a whole kind of row is at fault, dropping those would leave a wrong number."""
+    if invalid.kind == "missing" and role in _MISSING_REMEDIES:
+        return f"{_MISSING_REMEDIES[role]} If the row is broken, drop it with --skip-bad."
+    return "" if isinstance(invalid, NeedsOption) or invalid.kind == "other kind" else SKIP_REMEDY
+
+
+def _require_whole_sentences(
+    records: Records, roles: Sequence[str], fields: list[Field], kept: Any, missed: Any
+) -> None:
+    sides = [field.data for role, field in zip(roles, fields, strict=True) if role in ("true", "pred")]
+    lengths = [
+        np.array([len(tags) if isinstance(tags, tuple) else 0 for tags in values])[codes] for codes, values in sides
+    ]
+    for other in lengths[1:]:
+        differs = (other != lengths[0]) & (True if kept is None else kept) & (True if missed is None else ~missed)
+        if differs.any():
+            row = int(differs.argmax())
+            raise InputError(
+                f"{records.place(row)}: The sentence has {lengths[0][row]:,} true tags and {other[row]:,} "
+                "predicted ones. Give every token a tag on both sides."
+            )
+
+
 def _may_be_empty(records: Records, fields: list[Field]) -> Array | None:
     rows = None
     for place, field in zip(records.header.places, fields, strict=False):
@@ -84,12 +159,15 @@ def _may_be_empty(records: Records, fields: list[Field]) -> Array | None:
     return rows if rows is not None and rows.any() else None
 
 
-def _may_be_header(fields: list[Field]) -> Array | None:
-    """The rows whose truth and prediction are two different names of columns."""
-    names = [field.verdicts.names if field.verdicts else {} for field in fields[:2]]
-    if len(names) < 2 or not all(names) or len({*names[0].values(), *names[1].values()}) < 2:
+def _may_be_header(roles: Sequence[str], fields: list[Field]) -> Array | None:
+    """The rows whose truth and prediction are two different names of columns; or on one side of a join, its name."""
+    labels = [field for role, field in zip(roles[:2], fields, strict=False) if role in ("true", "pred", "score")]
+    names = [field.verdicts.names if field.verdicts else {} for field in labels]
+    if len(names) == 1:
+        return labels[0].rows_with(list(names[0]))
+    if not names or not all(names) or len({*names[0].values(), *names[1].values()}) < 2:
         return None
-    true, pred = (field.rows_with(list(own), list(own.values())) for field, own in zip(fields, names, strict=False))
+    true, pred = (field.rows_with(list(own), list(own.values())) for field, own in zip(labels, names, strict=True))
     if true is None or pred is None:
         return None
     return rows if (rows := (true > 0) & (pred > 0) & (true != pred)).any() else None
@@ -98,7 +176,3 @@ def _may_be_header(fields: list[Field]) -> Array | None:
 def _any(flags: Sequence[Array | None]) -> Array | None:
     present = [rows for rows in flags if rows is not None]
     return reduce(np.logical_or, present) if present else None
-
-
-def _count(flags: Array | None) -> int:
-    return 0 if flags is None else int(np.count_nonzero(flags))

@@ -25,7 +25,11 @@ class Spelling(NamedTuple):
         if is_blank(value):
             return Invalid(value, BLANK, kind="missing")
         if isinstance(value, list | tuple | dict):
-            return Invalid(value, "which is not a single label. For lists, pass --multilabel; for a nested field, a.b")
+            remedy = (
+                "For a sentence's tags, pass --spans; for sets of labels, --multilabel; for probabilities, --score. "
+                "A list's item is a[0], and a nested field a.b"
+            )
+            return Invalid(value, "which is not a single label", remedy, "other kind")
         text = judge(as_text(value))
         if not isinstance(text, str):
             return text
@@ -47,7 +51,7 @@ class Spelling(NamedTuple):
         if isinstance(value, str):
             members = self._split(value.strip())
         elif is_blank(value):
-            return Invalid(value, f"{BLANK}. Write an empty list for a row with no labels")
+            return Invalid(value, f"{BLANK}. Write an empty list for a row with no labels", kind="missing")
         elif not isinstance(value, list | tuple):
             members = [value]
         if members is None:
@@ -58,6 +62,13 @@ class Spelling(NamedTuple):
         if set(labels) <= {0, 1} and len(set(labels)) < len(labels):
             return Invalid(value, "which looks like indicators. List the labels that apply instead")
         return tuple(labels)  # type: ignore[arg-type]
+
+    def sequence(self, value: Any) -> Any:
+        """The tags of a sentence, as they are spelled; None if it is none."""
+        if isinstance(value, str):
+            is_list = value.strip()[:1] in "[(" or self.label_separator
+            return self._split(value.strip()) if is_list else re.findall(r"[^,;|\s]+", value)
+        return value if isinstance(value, list | tuple) else None
 
     def _split(self, text: str) -> Any:
         if text == "set()":
@@ -79,7 +90,11 @@ class Spelling(NamedTuple):
 
 
 def is_blank(value: Any) -> bool:
-    return value is None or value != value or (isinstance(value, str | bytes) and value.strip() in ("", b"", "\ufeff"))
+    return (
+        value is None
+        or (value != value) is True
+        or (isinstance(value, str | bytes) and value.strip() in ("", b"", "\ufeff"))
+    )
 
 
 def as_text(value: Any) -> str | bytes:

@@ -4,6 +4,7 @@ import datetime as dt
 import re
 import sys
 from contextlib import suppress
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,33 +46,38 @@ def span_seconds(text: str, flag: str) -> int:
     return int(span[1] or 1) * _SPANS[span[2]]
 
 
-def make_clock(time: str | None, every: str | None, unit: str | None, time_format: str | None) -> Clock | None:
-    if time is None and every is None and unit is None and time_format is None:
-        return None
-    if time is None or every is None:
+def span_text(seconds: int) -> str:
+    unit = next(unit for unit in "wdhms" if seconds % _SPANS[unit] == 0)
+    return f"{seconds // _SPANS[unit]}{unit}"
+
+
+def make_clock(time: str | None, every: str | None, unit: str | None, time_format: str | None) -> Clock:
+    if (time is None) != (every is None):
         raise InputError("Slices in time need both --time and --every, as in --time timestamp --every 1h.")
     if unit is not None and unit not in UNITS:
         raise InputError(f"--time-unit is {quote(unit)}. Pass one of {', '.join(UNITS)}.")
-    return Clock(span_seconds(every, "--every"), unit, time_format)
+    return Clock(1 if every is None else span_seconds(every, "--every"), unit, time_format)
 
 
-def all_seconds(array: Any, clock: Clock) -> Array | None:
-    """Seconds since 1970, if Arrow can read the whole column at once."""
+def all_ticks(array: Any, clock: Clock, per_second: int = 1) -> Array | None:
+    """Seconds, or parts of them, since 1970, if Arrow can read the whole column at once."""
     if array is None or array.null_count or not len(array):
         return None
-    pa, seconds = sys.modules["pyarrow"], None
+    pa, ticks, unit = sys.modules["pyarrow"], None, 1
     is_text = array.type in (pa.string(), pa.large_string())
     if pa.types.is_timestamp(array.type):
-        seconds = numbers_of(array, np.int64) // UNITS[array.type.unit]
+        ticks, unit = numbers_of(array, np.int64), UNITS[array.type.unit]
     elif clock.format is None and (is_text or (clock.unit and pa.types.is_integer(array.type))):
         if is_text and clock.unit and (string_buffers(array)[0] | 32 == ord("x")).any():  # Arrow reads 0x10 as 16
             return None
         for target in [pa.int64()] if clock.unit else [pa.timestamp("us", "UTC"), pa.timestamp("us")]:
             with suppress(pa.ArrowInvalid):
                 array[:1].cast(target)  # a cast that fails is slow to say so for a whole column
-                seconds = numbers_of(array.cast(target), np.int64) // UNITS[clock.unit or "us"]
+                ticks, unit = numbers_of(array.cast(target), np.int64), UNITS[clock.unit or "us"]
                 break
-    return seconds if seconds is not None and _RANGE[0] < seconds.min() and seconds.max() < _RANGE[1] else None
+    if ticks is None or not _RANGE[0] < ticks.min() // unit <= ticks.max() // unit < _RANGE[1]:
+        return None
+    return ticks // (unit // per_second) if unit >= per_second else ticks * (per_second // unit)
 
 
 def bucket_keys(seconds: Array, clock: Clock) -> Coded:
@@ -81,12 +87,12 @@ def bucket_keys(seconds: Array, clock: Clock) -> Coded:
     return Coded(codes, np.datetime_as_string(starts, timezone="UTC").tolist())
 
 
-def seconds_of(value: Any, clock: Clock) -> int | Invalid | None:
-    """Seconds since 1970 for one value, or None if there is none."""
+def ticks_of(value: Any, clock: Clock, per_second: int = 1) -> int | Invalid | None:
+    """`all_ticks` for one value, or None if there is none."""
     if is_blank(value):
         return None
     try:
-        time = value if isinstance(value, dt.date) else _parse(str(value).strip(), clock)
+        time = value if isinstance(value, dt.date) else _parse(str(value).strip(), clock, per_second)
     except (ValueError, OverflowError):
         if clock.format:
             return Invalid(value, f"which doesn't fit --time-format {clock.format!r}")
@@ -95,20 +101,24 @@ def seconds_of(value: Any, clock: Clock) -> int | Invalid | None:
         return NeedsOption(value, time)
     if isinstance(time, dt.date):
         moment = time if isinstance(time, dt.datetime) else dt.datetime.combine(time, dt.time())
-        time = ((moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)) - _EPOCH) // dt.timedelta(seconds=1)
+        time = ((moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)) - _EPOCH) // dt.timedelta(
+            seconds=1 / per_second
+        )
     return (
-        time if _RANGE[0] < time < _RANGE[1] else Invalid(value, "which lies beyond the year 9999. Check --time-unit")
+        time
+        if _RANGE[0] < time // per_second < _RANGE[1]
+        else Invalid(value, "which lies beyond the year 9999. Check --time-unit")
     )
 
 
-def _parse(text: str, clock: Clock) -> dt.datetime | int | str:
+def _parse(text: str, clock: Clock, per_second: int) -> dt.datetime | int | str:
     """The time, or what the user must add."""
     if clock.format:
         return dt.datetime.strptime(text, clock.format)
-    if epoch := re.fullmatch(r"(-?\d+)([.,]\d*)?|\d\.\d+e\+\d+", text):
+    if re.fullmatch(r"(-?\d+)([.,]\d*)?|\d\.\d+e\+\d\d?", text):
         if clock.unit is None:
             return f"a number. Pass --time-unit with one of {', '.join(UNITS)}, or --time-format"
-        return (int(epoch[1]) if epoch[1] else int(float(text))) // UNITS[clock.unit]
+        return int(Fraction(text.replace(",", ".").rstrip(".")) * per_second // UNITS[clock.unit])
     try:
         return dt.datetime.fromisoformat(re.sub(r" ?(UTC|GMT|Z)$", "Z", text.upper()))
     except ValueError:

@@ -1,5 +1,6 @@
 """Arrow files and streams, and the Arrow batches that Parquet is read as. Strings stay codes where they are codes."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -8,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from classtally._inputs.arrays import Array
-from classtally._inputs.arrow import in_one_piece, nulls_of, read_arrow
+from classtally._inputs.arrow import in_one_piece, nulls_of, numbers_of, read_arrow
 from classtally._inputs.coded import Coded
 from classtally._logs.columns import Header
 from classtally._logs.reading import Reading
 from classtally._logs.records import Column, Records, Task
 from classtally._logs.sources.find import LogFile
 from classtally._logs.sources.open import Opened, random_access
+from classtally._support.errors import InputError, quote
 
 BATCH_ROWS = 2**20
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
@@ -50,6 +52,33 @@ def column_names(fields: Iterable[Any], above: str = "") -> list[str]:
     ]
 
 
+def with_items(fields: Any, reading: Reading) -> list[str]:
+    """The columns, and the wanted items of lists among them."""
+    names = column_names(fields)
+    items = (wanted.name for wanted in reading.wanted if wanted.name and wanted.name not in names)
+    return [*names, *dict.fromkeys(name for name in items if list_of(name, names) != name)]
+
+
+def list_of(name: str, columns: Iterable[str]) -> str:
+    """The column that holds an item such as `top[0].label`; for any other name, that name."""
+    lists = (column for column in columns if name.casefold().startswith(f"{column.casefold()}["))
+    return name if name in columns else next(lists, name)
+
+
+def _item(array: Any, name: str, column: str, source: str) -> Any:
+    for index, key in re.findall(r"\[(\d{1,9})\]|\.([^.[]+)", name[len(column) :]):
+        if index and hasattr(array, "value_lengths"):
+            lengths = numbers_of(array.value_lengths().fill_null(0))
+            array = array.flatten().take(
+                pa.array(np.cumsum(lengths) - lengths + int(index), mask=lengths <= int(index))
+            )
+        elif pa.types.is_struct(array.type) and key.casefold() in (keys := [own.name.casefold() for own in array.type]):
+            array = array.flatten()[keys.index(key.casefold())]
+        else:
+            raise InputError(f"{source}: {quote(column)} holds no {quote(name)}. It goes on as {array.type}.")
+    return array
+
+
 def _leaves(batch: Any) -> Iterator[Any]:
     def of(array: Any) -> Iterator[Any]:
         if pa.types.is_struct(array.type):
@@ -63,9 +92,10 @@ def _leaves(batch: Any) -> Iterator[Any]:
 def records_of(batch: Any, header: Header, file: LogFile, first_row: int, empty_rows: Callable[[], Array]) -> Records:
     """`batch` holds at least the wanted columns. `empty_rows` asks the others too."""
     arrays = dict(zip(column_names(batch.schema), _leaves(batch), strict=True))
-    columns: dict[int, Column] = {
-        place: ArrowColumn(in_one_piece(arrays[header.columns[place]])) for place in header.used
-    }
+    columns: dict[int, Column] = {}
+    for place in header.used:
+        column = list_of(name := header.columns[place], arrays)
+        columns[place] = ArrowColumn(_item(in_one_piece(arrays[column]), name, column, file.name))
     plain = Records(file.name, header, len(batch), columns, lambda row: f"{file.name}, row {first_row + row + 1}")
     return Records(
         file.name, header, len(batch), columns, plain.place, reread=lambda rows: plain.take(rows[~empty_rows()[rows]])
@@ -104,7 +134,7 @@ def _file_batches(reader: Any, file: LogFile, reading: Reading) -> Iterator[Any]
 
 
 def _tasks(schema: Any, batches: Iterable[Any], file: LogFile, reading: Reading) -> Iterator[Task]:
-    header, first_row = reading.columns.header(column_names(schema), file.folders, file.name), 0
+    header, first_row = reading.columns.header(with_items(schema, reading), file.folders, file.name), 0
 
     def records(table: Any, first_row: int) -> Iterator[Records]:
         for start in range(0, len(table), BATCH_ROWS):

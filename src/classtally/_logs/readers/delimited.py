@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -30,13 +31,42 @@ _HEADER_LINES = 200
 
 def delimited_tasks(chunker: Chunker, file: LogFile, reading: Reading) -> Iterator[Task]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-    reader = _Reader(chunker, reading, *_read_header(chunker, file, reading))
-    separator = None if reading.options.no_quotes else reader.separator
-    for chunk in chunker.chunks(separator, reading.options.skip_bad, reader.mend_quotes):
+    reading.notes.used.add("delimited")
+    header, separator = (_number_columns if reading.options.no_header else _read_header)(chunker, file, reading)
+    reader = _Reader(chunker, reading, header, separator)
+    chunker.is_spaced = separator == " "
+    for chunk in chunker.chunks(
+        None if reading.options.no_quotes else separator, reading.options.skip_bad, reader.mend_quotes
+    ):
         yield partial(reader.scan, chunk)
 
 
+def has_header(chunker: Chunker, file: LogFile, reading: Reading) -> bool:
+    """Whether the first line names the wanted columns. Numbers name none."""
+    line = chunker.stream.peek(2**16).lstrip().decode(errors="replace").splitlines()[:1]
+    if reading.options.no_header or (reading.wanted[0].name or "x").lstrip("-").isdecimal():
+        return False
+    splits = (next(_rows(line, separator, False), []) for separator in reading.options.separator or _SEPARATORS)
+    return bool(reading.wanted[0].name) or any(all(reading.columns.held(row, file.folders)) for row in splits)
+
+
+def _number_columns(chunker: Chunker, file: LogFile, reading: Reading) -> tuple[Header, str]:
+    """The separator is the first that splits the rows evenly; or where some are broken, most of them."""
+    start, options = chunker.stream.peek(2**16), reading.options
+    text = start[: start.rfind(b"\n") + 1 or None] if len(start) == 2**16 else start
+    lines, splits = list(_decoded(text.splitlines(True)[:_HEADER_LINES], 0, file)), list[tuple[bool, int, int, str]]()
+    for separator in options.separator or "\t,;| ":
+        rows = _rows(lines, separator, options.no_quotes)
+        widths = Counter(len(row) for row in rows if "".join(row).strip())
+        width, count = widths.most_common(1)[0] if widths else (1, 0)
+        splits.append((width > 1 and count >= 0.9 * widths.total(), width > 1 and count, width, separator))
+    _, _, width, separator = max(splits, key=lambda split: (split[0], not split[0] and split[1]))
+    numbers = list(map(str, range(1, width + 1)))
+    return reading.columns.numbered(numbers, file.folders, f"{file.name}, line 1"), separator
+
+
 def _rows(lines: Iterable[str], separator: str, no_quotes: bool, **dialect: Any) -> Any:
+    lines = (" ".join(re.findall(r"[^ \t\r\n]+", line)) for line in lines) if separator == " " else lines
     return csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_NONE if no_quotes else csv.QUOTE_MINIMAL, **dialect)
 
 
@@ -48,12 +78,12 @@ def _read_header(chunker: Chunker, file: LogFile, reading: Reading) -> tuple[Hea
         lines = [line[0] for line in islice(re.finditer(rb"[^\r\n]*(?:\r\n?|\n)|.+", start), _HEADER_LINES)]
         lines = lines[:-1] if sum(map(len, lines)) == size else lines  # the last may go on
         for number in range(len(lines)):
-            for separator in _SEPARATORS:
+            for separator in (separators := reading.options.separator or _SEPARATORS):
                 rows = _rows(_decoded(lines, number, file), separator, reading.options.no_quotes)
                 columns = next(rows)
                 held = reading.columns.held(columns, folders)
                 candidates.append((sum(held), len(columns) > 1, -number, len(columns), columns))
-                if all(held) and (len(columns) > 1 or separator == _SEPARATORS[-1]):
+                if all(held) and (len(columns) > 1 or separator == separators[-1]):
                     chunker.skip(b"".join(lines[: number + rows.line_num]))
                     return reading.columns.header(columns, folders, f"{file.name}, line {number + 1}"), separator
     if not candidates or b"\0" in start:
@@ -142,7 +172,8 @@ class _Reader:
                 elif options.skip_bad:
                     skipped += 1
                 else:
-                    cause = f"The row has {len(row)} field{'s' * (len(row) != 1)}, but the header has {width}"
+                    others = "most have" if options.no_header else "the header has"
+                    cause = f"The row has {len(row)} field{'s' * (len(row) != 1)}, but {others} {width}"
                     raise broken_row(chunk.place(start), cause + "; the file may be cut short" * is_cut)
             except InputError as raised:
                 error = raised
@@ -161,6 +192,8 @@ class _Reader:
 
     def _is_header(self, row: Sequence[str], chunk: Chunk, start: int) -> bool:
         """Whether the row heads another file, joined to this one. Its columns must then be the same."""
+        if self._reading.options.no_header:
+            return False
         names, own = list(map(plain_name, row)), list(map(plain_name, self._header.columns))
         if names == own:
             return True

@@ -37,6 +37,10 @@ def is_json(start: bytes, file: LogFile) -> bool:
 
 def jsonl_tasks(chunker: Chunker, file: LogFile, reading: Reading) -> Iterator[Task]:
     header = reading.columns.header(_sample_names(chunker, file, reading), file.folders, file.name)
+    for place in sorted(header.absent):  # a field that the first lines lack may yet come
+        columns, places = (*header.columns, header.names[place]), list(header.places)
+        places[place] = len(header.columns)
+        header = header._replace(columns=columns, places=tuple(places))
     reader = _Reader(chunker, reading, header)
     for chunk in chunker.chunks():
         yield partial(reader.scan, chunk)
@@ -45,26 +49,27 @@ def jsonl_tasks(chunker: Chunker, file: LogFile, reading: Reading) -> Iterator[T
 def _sample_names(chunker: Chunker, file: LogFile, reading: Reading) -> list[str]:
     """An optional field may be absent from the first rows, so look until all are seen."""
     names: dict[str, str] = {}  # by their folded case, unless one line has both spellings
-    done = 0
+    done, items = 0, [wanted.name for wanted in reading.wanted if wanted.name and "[" in wanted.name]
     for size in _SAMPLE_BYTES:
         sample = chunker.stream.peek(size)
         is_whole = len(sample) < size
         for line in re.compile(rb"[^\r\n]+").finditer(sample, done):
-            if done > _SAMPLE_BYTES[1] or (line.end() == len(sample) and not is_whole):
+            if done > _SAMPLE_BYTES[1] or (line.end() == len(sample) and (chunker.cursor or not is_whole)):
                 break
             try:
-                record, done = _parse(line[0].decode()), line.end()
+                record, done = _parse(line[0].decode(errors="replace" if chunker.cursor else "strict")), line.end()
             except UnicodeDecodeError as error:
                 raise undecodable(_place(file, sample, line.start(), chunker), error) from None
             if isinstance(record, str) and not reading.options.skip_bad:
                 cause = record + "; the file may be cut short" * (done == len(sample))
                 raise broken_row(_place(file, sample, line.start(), chunker), cause)
             own, known = dict.fromkeys(names_in(record)) if isinstance(record, dict) else {}, len(names)
+            own |= dict.fromkeys(name for name in items if value_at(record, name, True) is not None)
             for name in own:
                 first = names.setdefault(name.casefold(), name)
                 if first != name and first in own:
                     names[f"\0{name}"] = name
-            if len(names) > known and all(reading.columns.held(list(names.values()), file.folders)):
+            if len(names) > known and all(reading.columns.held(list(names.values()), file.folders, or_optional=False)):
                 return list(names.values())
         if is_whole or done > _SAMPLE_BYTES[1] // 2:
             break

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from classtally._inputs.arrays import Array
-from classtally._logs.readers.arrow import BATCH_ROWS, column_names, empty_rows_of, records_of
+from classtally._logs.readers.arrow import BATCH_ROWS, column_names, empty_rows_of, list_of, records_of, with_items
 from classtally._logs.reading import Reading
 from classtally._logs.records import Records, Task
 from classtally._logs.sources.find import LogFile
@@ -28,12 +28,14 @@ def parquet_tasks(file: LogFile, reading: Reading) -> Iterator[Task]:
     with random_access(file) as source:
         footer = pq.ParquetFile(source)
         metadata, schema = footer.metadata, footer.schema_arrow
-    header = reading.columns.header(column_names(schema), file.folders, file.name)
-    used = [header.columns[place] for place in header.used]
+    header = reading.columns.header(with_items(schema, reading), file.folders, file.name)
+    used = list(dict.fromkeys(list_of(header.columns[place], column_names(schema)) for place in header.used))
     # Not fields of structs, whose dictionaries pyarrow can't join across row groups.
     plain = {field.name for field in schema if not pa.types.is_nested(field.type)}
     roles = zip(header.names, reading.columns.wanted, strict=True)
-    coded = [name for name, wanted in roles if name in plain and wanted.role in ("true", "pred", "by")]
+    coded = [
+        name for name, wanted in roles if name in plain and wanted.role in ("true", "pred", "by", "cluster", "where")
+    ]
 
     def batches(part: LogFile, columns: list[str] | None) -> Iterator[Any]:
         with naming_damage(file), random_access(file) as source:

@@ -21,7 +21,7 @@ class Lexicon:
     """The distinct spellings in one column. Each is decoded once, by the module that has the last word."""
 
     def __init__(self, decode: Callable[[bytes], Any]) -> None:
-        self._decode, self._vocabulary, self._values = decode, Vocabulary(), list[Any]()
+        self.decode, self._vocabulary, self._values = decode, Vocabulary(), list[Any]()
 
     def coded(self, data: Array, starts: Array, ends: Array) -> Coded:
         known = len(self._values)
@@ -29,7 +29,7 @@ class Lexicon:
             self._vocabulary, self._values, known = Vocabulary(), [], 0
         codes = self._vocabulary.number(data, starts, ends)
         if len(self._vocabulary) > known:
-            self._values += map(self._decode, self._vocabulary.since(known))
+            self._values += map(self.decode, self._vocabulary.since(known))
         return Coded(codes, self._values)
 
 
@@ -46,9 +46,17 @@ class Tokens(NamedTuple):
         return self.lexicon.coded(self.data, self.starts, self.ends)
 
     def arrow(self) -> Any:
-        """The text between any quotes. Escapes stay as they are, and no number or time has one."""
-        if len(self.starts) < _BULK_ROWS:
-            return None
+        return self.text() if len(self.starts) >= _BULK_ROWS else None
+
+    def as_written(self) -> list[Any]:
+        """With numbers as their text."""
+        tokens = (
+            self.data[start:end].tobytes() for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True)
+        )
+        return [self.lexicon.decode(token) if token.startswith(b'"') else token.decode() for token in tokens]
+
+    def text(self) -> Any:
+        """An Arrow array of the text between any quotes. Escapes stay as they are, and no number or time has one."""
         pa = require("pyarrow", "logs")
         text, offsets = np.empty(len(self.data) + TEXT_PADDING, np.uint8), np.empty(len(self.starts) + 1, np.int32)
         size = _kernels.gather_fields(self.data, self.starts, self.ends, self.quote, text, offsets)

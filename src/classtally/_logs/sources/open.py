@@ -5,12 +5,12 @@ import io
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from classtally._logs.sources.find import STDIN, LogFile
 from classtally._support.errors import ClasstallyError, InputError
 from classtally._support.extras import require
-from classtally._support.files import naming_file
+from classtally._support.files import is_url, naming_file, open_file
 
 Advance = Callable[[int], None]  # told of each number of bytes read
 
@@ -36,8 +36,9 @@ _NOT_READ = {
 class Stream(io.RawIOBase):
     """A reader that can look ahead in a pipe too, and that fills each read unless it is at the end."""
 
-    def __init__(self, read_some: Callable[[memoryview], int]) -> None:
-        self._read_some, self._ahead = read_some, bytearray()
+    def __init__(self, read_some: Callable[[memoryview], int], jump: Callable[[int], object] | None = None) -> None:
+        """`jump` moves the source on by some bytes, if it can do that without reading them."""
+        self._read_some, self._jump, self._ahead, self._has_ended = read_some, jump, bytearray(), False
         self.last_read = b""  # the last eight bytes that `read` gave
 
     def readable(self) -> bool:
@@ -55,6 +56,14 @@ class Stream(io.RawIOBase):
         self.last_read = (self.last_read + data[-8:])[-8:]
         return data
 
+    def skip(self, size: int) -> None:
+        if self._jump and size > len(self._ahead):
+            self._jump(size - len(self._ahead))
+            self._ahead.clear()
+            return
+        while size and (data := self.read(min(size, 2**22))):
+            size -= len(data)
+
     def readinto(self, buffer: Any) -> int:
         view = memoryview(buffer).cast("B")
         held = min(len(view), len(self._ahead))
@@ -64,11 +73,9 @@ class Stream(io.RawIOBase):
 
     def _fill(self, view: memoryview) -> int:
         done = 0
-        while done < len(view):  # in Python, so that a Ctrl-C needn't wait for a stalled writer
-            if not (size := self._read_some(view[done:])):
-                self._read_some = lambda _: 0
-                break
-            done += size
+        while done < len(view) and not self._has_ended:  # in Python, so Ctrl-C needn't wait for a stalled writer
+            size = self._read_some(view[done:])
+            done, self._has_ended = done + size, not size
         return done
 
 
@@ -76,6 +83,31 @@ class Opened(NamedTuple):
     stream: Stream  # decompressed
     format: str  # "text", if none other
     is_seekable: bool
+
+
+class _Remote(io.RawIOBase):
+    """A file behind a URL. Only the ranges that are asked for are fetched, and each must come whole."""
+
+    def __init__(self, file: LogFile) -> None:
+        self._file, self._size = open_file(file.path, cache_type="none"), file.size
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return int(self._file.seek(offset, whence))
+
+    def readinto(self, buffer: Any) -> int:
+        wanted = len(buffer) if self._size is None else min(len(buffer), max(0, self._size - self.tell()))
+        data = self._file.read(wanted) if wanted else b""
+        if len(data) < wanted and self._size is not None:
+            raise OSError(f"{len(data):,} of {wanted:,} bytes arrived")
+        buffer[: len(data)] = data
+        return len(data)
+
+    readinto1 = readinto
+
+    def close(self) -> None:
+        super().close()
+        with suppress(AttributeError):  # it never opened
+            self._file.close()
 
 
 @contextmanager
@@ -97,7 +129,12 @@ def naming_damage(file: LogFile) -> Iterator[None]:
 @contextmanager
 def opened(file: LogFile, advance: Advance) -> Iterator[Opened]:
     with naming_damage(file), ExitStack() as stack:
-        source: Any = sys.stdin.buffer if file.path == STDIN else stack.enter_context(open(file.path, "rb"))
+        if file.data is not None or file.path == STDIN:
+            source: Any = sys.stdin.buffer if file.data is None else io.BytesIO(file.data)
+        elif is_url(file.path):
+            source = stack.enter_context(_Remote(file))
+        else:
+            source = stack.enter_context(open(file.path, "rb"))
         if file.size is None:
             _widen_pipe(source)
 
@@ -105,7 +142,7 @@ def opened(file: LogFile, advance: Advance) -> Iterator[Opened]:
             advance(size := source.readinto1(view))
             return size
 
-        stream = Stream(read_some)
+        stream = Stream(read_some, None if file.size is None else lambda size: source.seek(size, io.SEEK_CUR))
         if compression := _match(stream.peek(16), _COMPRESSIONS):
             pa = require("pyarrow", "logs")
             stream = Stream(pa.CompressedInputStream(pa.PythonFile(stream, "r"), compression).readinto)
@@ -126,13 +163,14 @@ def _widen_pipe(pipe: Any) -> None:
 
 def random_access(file: LogFile) -> Any:
     """The file as pyarrow takes it."""
-    return require("pyarrow", "logs").OSFile(file.path)
+    pa = require("pyarrow", "logs")
+    return pa.PythonFile(_Remote(file), "r") if is_url(file.path) else pa.OSFile(file.path)
 
 
 def as_utf8(stream: Stream, encoding: str) -> Stream:
     """The stream in UTF-8 without a BOM. Text that is UTF-8 already is checked later, a chunk at a time."""
     if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
-        text, held = io.TextIOWrapper(stream, encoding, newline=""), io.BytesIO()
+        text, held = io.TextIOWrapper(cast(Any, stream), encoding, newline=""), io.BytesIO()
 
         def read_some(view: memoryview) -> int:
             nonlocal held

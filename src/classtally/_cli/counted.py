@@ -1,0 +1,25 @@
+"""What a command has counted or loaded, on its way to the report."""
+
+import dataclasses
+import os
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from classtally._logs.options import LogOptions
+from classtally._logs.sources.find import LogFile
+
+
+class Counted(NamedTuple):
+    result: Any
+    title: str
+    warnings: list[str]
+
+
+def options_of(arguments: Namespace) -> LogOptions:
+    names = {field.name for field in dataclasses.fields(LogOptions)}
+    return LogOptions(**{name: value for name, value in vars(arguments).items() if name in names}, progress=True)
+
+
+def title_of(files: Sequence[LogFile]) -> str:
+    return os.path.basename(files[0].name) + (f" and {len(files) - 1:,} more" if len(files) > 1 else "")

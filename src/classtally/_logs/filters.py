@@ -1,0 +1,104 @@
+"""`--where`: which rows are to be scored."""
+
+import operator
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from classtally._inputs.arrays import Array
+from classtally._logs.numbers import NUMBER, plain_numbers
+from classtally._logs.spelling import Spelling, as_text, is_blank
+from classtally._logs.times import UNITS, Clock, all_ticks, ticks_of
+from classtally._support.errors import InputError, quote
+from classtally._support.labels import Invalid
+
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_CONDITION = re.compile(r"\s*(.+?)\s*(==?|!=|[<>]=?)\s*(.*?)\s*", re.DOTALL)
+_ISO = Clock(1, None, None)
+
+
+class Filter(NamedTuple):
+    """The conditions on one column. A missing value equals only the empty text, and has no order."""
+
+    column: str
+    wanted: list[Any]  # any of them, if there are some
+    unwanted: list[Any]
+    bounds: list[tuple[Any, Decimal | int]]  # an int is a time, in microseconds
+    spelling: Spelling
+    clock: Clock
+
+    @property
+    def has_times(self) -> bool:
+        return any(isinstance(bound, int) for _, bound in self.bounds)
+
+    def passes(self, value: Any) -> bool | Invalid:
+        if self.wanted or self.unwanted:
+            own = _comparable(value, self.spelling)
+            if own in self.unwanted or (self.wanted and own not in self.wanted):
+                return False
+        if not self.bounds or is_blank(value):
+            return not self.bounds
+        if self.has_times:
+            position: Any = ticks_of(value, self.clock, UNITS["us"])
+        else:
+            text = str(as_text(value))
+            position = (
+                Decimal(text) if NUMBER.fullmatch(text) else Invalid(value, "but --where compares it with a number")
+            )
+        return (
+            position if isinstance(position, Invalid) else all(holds(position, bound) for holds, bound in self.bounds)
+        )
+
+    def all_passing(self, column: Any) -> Array | None:
+        """For a whole column, if it has too many values to judge each, and Arrow can read it at once."""
+        if self.wanted or self.unwanted:
+            return None
+        values = all_ticks(column.arrow(), self.clock, UNITS["us"]) if self.has_times else plain_numbers(column.arrow())
+        if values is None or not (self.has_times or np.abs(values).max() < 2**53):
+            return None
+        bounds = [(holds, bound if self.has_times else float(bound)) for holds, bound in self.bounds]
+        return np.asarray(np.logical_and.reduce([holds(values, bound) for holds, bound in bounds]))
+
+
+def _comparable(value: Any, spelling: Spelling) -> Any:
+    """As a label, except that 0.50 is 0.5, and a time is the same in every spelling."""
+    if is_blank(value):
+        return None
+    label = spelling.label(value)
+    if isinstance(label, str) and not spelling.literal:
+        if "." in label and NUMBER.fullmatch(label):
+            return Decimal(label)
+        if re.match(r"\d{4}-\d\d-\d\d", label) and isinstance(time := ticks_of(label, _ISO, UNITS["us"]), int):
+            return ("time", time)
+    return label
+
+
+def read_filters(conditions: Sequence[str], spelling: Spelling, clock: Clock) -> list[Filter]:
+    filters: dict[str, Filter] = {}
+    for text in conditions:
+        if (match := _CONDITION.fullmatch(str(text))) is None:
+            raise InputError(f"--where is {quote(text)}. Write it in quotes, as in 'model=v2' or 'latency<200'.")
+        column, sign, value = match.groups()
+        value = value[1:-1] if len(value) > 1 and value[0] == value[-1] in "'\"" else value
+        own = filters.setdefault(column.casefold(), Filter(column, [], [], [], spelling, clock))
+        if sign in _ORDERS:
+            own.bounds.append((_ORDERS[sign], _bound(value, text, clock)))
+        else:
+            (own.unwanted if sign == "!=" else own.wanted).append(_comparable(value, spelling))
+        if len({type(bound) for _, bound in own.bounds}) > 1:
+            raise InputError(f"--where compares {quote(column)} with a number and with a time. Use one of the two.")
+    return list(filters.values())
+
+
+def _bound(value: str, condition: str, clock: Clock) -> Decimal | int:
+    if NUMBER.fullmatch(value):
+        with suppress(ArithmeticError):
+            return Decimal(value)
+    for own in (_ISO, clock):
+        if isinstance(time := ticks_of(value, own, UNITS["us"]), int):
+            return time
+    raise InputError(f"--where is {quote(condition)}. Compare with a number, or with a time such as 2026-01-31T12:00.")

@@ -1,0 +1,284 @@
+"""`--on`: our readers judge each side and spool it as codes, DuckDB joins those, and the result is counted."""
+
+import os
+import tempfile
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from typing import Any
+
+import numpy as np
+
+from classtally._inputs.arrays import Array
+from classtally._inputs.arrow import nulls_of, numbers_of
+from classtally._inputs.coded import Coded, Judged
+from classtally._inputs.row_options import buckets_of
+from classtally._kernels.threads import thread_limit
+from classtally._logs.columns import Wanted
+from classtally._logs.counting import count_columns, require_few_slices
+from classtally._logs.readers import file_tasks
+from classtally._logs.reading import Reading
+from classtally._logs.run import run_tasks
+from classtally._logs.screening import Screened
+from classtally._logs.sources.find import LogFile
+from classtally._state.origin import Origin
+from classtally._state.settings import NO_ANSWER
+from classtally._state.state import State
+from classtally._state.tally import Tally
+from classtally._state.task import SKIPPED
+from classtally._support.errors import FileError, InputError, quote_some
+from classtally._support.extras import require
+from classtally._support.files import naming_file
+from classtally._tasks.counting import contents
+
+_MEMORY = "1GB"  # beyond it, DuckDB spills to the temporary folder
+_NUMBERS = ("score", "weight", "count")
+
+
+class _Side:
+    """One side's rows on disk. Those that are left out keep only their keys, so that their partners go quietly too."""
+
+    def __init__(self, files: Sequence[LogFile], reading: Reading, path: str, stack: ExitStack) -> None:
+        self.pa, self.reading, self.name = require("pyarrow", "logs"), reading, files[0].name
+        self.rows, self.left_out = 0, Counter[str]()
+        self.values: dict[Wanted, dict[Any, int]] = {wanted: {} for wanted in reading.wanted}  # to their codes
+        self.spools: dict[tuple[str, Any], tuple[str, Any]] = {}  # by their kind and schema
+        self._path, self._stack, self._lock = path, stack, threading.Lock()
+        with naming_file("write", tempfile.gettempdir()):
+            run_tasks(file_tasks(files, reading), reading, self._take)
+            for _, writer in self.spools.values():
+                writer.close()
+
+    def column(self, wanted: Wanted) -> str:
+        return f"c{self.reading.wanted.index(wanted)}"
+
+    def _take(self, rows: Screened) -> None:
+        keys, columns, has_key = dict[str, Any](), {}, np.ones(rows.records.size, bool)
+        for place, (wanted, field) in enumerate(zip(self.reading.wanted, rows.fields, strict=False)):
+            if wanted.role == "key":
+                keys[f"k{len(keys)}"] = field.data
+                has_key &= True if (keyless := field.bad()) is None else ~keyless
+            elif wanted.role != "where" and place not in rows.records.header.absent:
+                columns[f"c{place}"] = self._array(
+                    field.data if wanted.role in _NUMBERS else self._codes(wanted, field.data)
+                )
+        tables = {"kept": self.pa.record_batch(keys | columns)} if keys else {}
+        if rows.kept is not None and keys:
+            filtered = np.zeros(len(has_key), bool) if rows.filtered is None else rows.filtered
+            marked = self.pa.record_batch(keys | {"filtered": self._array(filtered.view(np.uint8))})
+            tables["kept"] = tables["kept"].take(self._array(np.flatnonzero(rows.kept)))
+            tables["out"] = marked.take(self._array(np.flatnonzero(~rows.kept & has_key)))
+        with self._lock:
+            self.left_out += rows.left_out
+            self.rows += len(tables.get("kept", ()))
+            for kind, table in tables.items():
+                if len(table):
+                    self._writer(kind, table.schema).write_batch(table)
+
+    def _writer(self, kind: str, schema: Any) -> Any:
+        if (kind, schema) not in self.spools:
+            path = f"{self._path}-{len(self.spools)}.arrows"
+            file = self._stack.enter_context(self.pa.OSFile(path, "wb"))
+            self.spools[kind, schema] = path, self.pa.ipc.new_stream(file, schema)
+        return self.spools[kind, schema][1]
+
+    def _array(self, numbers: Array) -> Any:
+        flat = np.ascontiguousarray(numbers).reshape(-1)
+        array = self.pa.Array.from_buffers(
+            self.pa.from_numpy_dtype(flat.dtype), len(flat), [None, self.pa.py_buffer(flat)]
+        )
+        return array if numbers.ndim == 1 else self.pa.FixedSizeListArray.from_arrays(array, numbers.shape[1])
+
+    def _codes(self, wanted: Wanted, column: Coded) -> Array:
+        if wanted.role == "cluster":  # a small integer of the same bucket stands for each
+            return np.unique(buckets_of(np.arange(256)), return_index=True)[1].astype(np.int32)[
+                buckets_of(column.as_column())
+            ]
+        codes, values = column.used() if column.values is None or len(column.values) > 1024 else column
+        with self._lock:
+            known = self.values[wanted]
+            numbered = np.array([known.setdefault(value, len(known)) for value in list(values or ())], np.int32)
+        if wanted.role == "by":
+            require_few_slices(len(known), self.reading.options)
+        return numbered.take(codes)
+
+
+class _Join:
+    def __init__(self, database: Any, sides: Sequence[_Side], reading: Reading) -> None:
+        self._database, self._sides, self._reading, self._streams = database, sides, reading, 0
+        self._keys = [f"k{place}" for place, wanted in enumerate(w for w in sides[0].reading.wanted if w.role == "key")]
+        schemas = [schema for side in sides for _, schema in side.spools]
+        self._types = {
+            key: "VARCHAR" if any(s.field(key).type == "string" for s in schemas) else "BIGINT" for key in self._keys
+        }
+
+    def _scan(self, sides: Sequence[_Side], kind: str) -> str:
+        """A subquery of spooled rows, which can be run once."""
+        keys = ", ".join(f"{key}::{kind} AS {key}" for key, kind in self._types.items())
+        nothing = [f"NULL::{kind} AS {key}" for key, kind in self._types.items()] + ["NULL::UTINYINT AS filtered"]
+        nothing += [f"NULL::TINYINT AS c{place}" for place in range(len(sides[0].reading.wanted))]
+        parts = [f"SELECT {', '.join(nothing)} WHERE false"]
+        for side in sides:
+            for path in (path for (own, _), (path, _) in side.spools.items() if own == kind):
+                self._streams += 1
+                self._database.register(f"spool{self._streams}", side.pa.ipc.open_stream(side.pa.OSFile(path)))
+                parts.append(f"SELECT * REPLACE ({keys}) FROM spool{self._streams}")
+        return f"({' UNION ALL BY NAME '.join(parts)})"
+
+    def _joined(self) -> str:
+        """Each side's first column is its label. The limit ends the flood that a repeated key brings."""
+        using, sides = f"USING ({', '.join(self._keys)})", self._sides
+        tables = [f"{self._scan([side], 'kept')} s{number}" for number, side in enumerate(sides)]
+        joined = tables[0] + "".join(f" FULL JOIN {table} {using}" for table in tables[1:])
+        columns = [f"s{number}.{column} AS s{number}{column}" for number, column in self._columns()]
+        is_out = "false"
+        if any(kind == "out" for side in sides for kind, _ in side.spools):
+            keys, is_out = ", ".join(self._keys), "o.is_out IS NOT NULL"
+            joined += f" LEFT JOIN (SELECT DISTINCT {keys}, true AS is_out FROM {self._scan(sides, 'out')}) o {using}"
+        selected = ", ".join([*self._keys, *columns, f"({is_out})::UTINYINT AS is_out"])
+        return f"(SELECT {selected} FROM {joined} LIMIT {1 + sum(side.rows for side in sides)})"
+
+    def _columns(self) -> list[tuple[int, str]]:
+        """The side and column of each that is counted. The truth's side is asked first."""
+        sides = list(enumerate(self._sides))
+        found = [(number, "c0") for number, _ in sides]
+        for wanted in self._reading.wanted[len(sides) :]:
+            if wanted.role != "where":
+                number, side = next(entry for entry in sides if entry[1].reading.columns.has(wanted))
+                found.append((number, side.column(wanted)))
+        return found
+
+    def _batches(self) -> Iterator[Any]:
+        names = [f"s{number}{column}" for number, column in self._columns()] + ["is_out"]
+        is_grouped = not any(wanted.role in _NUMBERS for wanted in self._reading.wanted)
+        selected = ", ".join([*names, "count(*)" if is_grouped else "1::BIGINT"])
+        query = f"SELECT {selected} FROM {self._joined()}{' GROUP BY ALL' * is_grouped}"
+        yield from self._database.execute(query).to_arrow_reader(2**17)
+
+    def count(self) -> State:
+        options, sides = self._reading.options, self._sides
+        state, met, unpaired = State(options.settings, scratch_rows=2**23), np.zeros(len(sides), int), False
+        left_out = sum((side.left_out for side in sides), Counter[str]())
+        wanted = [each for each in self._reading.wanted if each.role != "where"]
+        missing = NO_ANSWER if options.settings.task.has_one_label else ()
+        values = [
+            Judged(
+                [
+                    *sides[number].values[sides[number].reading.wanted[int(column[1:])]],
+                    missing if each.role == "pred" else None,
+                ]
+            )
+            for each, (number, column) in zip(wanted, self._columns(), strict=True)
+        ]
+        is_unanswered = False
+        for batch in self._batches():
+            *arrays, is_out, times = batch.columns
+            times, is_kept = numbers_of(times), numbers_of(is_out) == 0
+            has = np.array(
+                [
+                    np.ones(len(batch), bool) if (nulls := nulls_of(label)) is None else ~nulls
+                    for label in arrays[: len(sides)]
+                ]
+            )
+            met, unpaired = met + has @ times, unpaired or not has.all()
+            columns = [_column(each, array, own) for each, array, own in zip(wanted, arrays, values, strict=True)]
+            amounts = times * next(
+                (column for each, column in zip(wanted, columns, strict=True) if each.role == "count"), 1
+            )
+            ignored = columns[0].is_among(options.settings.ignore if options.settings.ignored_classes else ())
+            unanswered = has[0] & ~has.all(axis=0) & is_kept & (True if ignored is None else ~ignored)
+            left_out += Counter(
+                unlabelled=int(amounts[~has[0] & is_kept].sum()), unanswered=int(amounts[unanswered].sum())
+            )
+            is_unanswered |= bool(unanswered.any())
+            kept = has.all(axis=0) | (has[0] & is_kept & (~unanswered | (options.unanswered == "miss")))
+            if options.unanswered == "miss" and unanswered.any():
+                self._require_amounts(wanted)
+            if kept.any():
+                count_columns(state, wanted, columns, kept, options, amounts)
+        for side, rows in zip(sides, met.tolist(), strict=True):
+            if rows != side.rows or unpaired:
+                self._refuse_repeats(side)
+        if is_unanswered and not options.unanswered:
+            raise self._unanswered(left_out["unanswered"])
+        if options.filters:
+            left_out["filtered"] = self._filtered()
+        totals, total = np.zeros((1, 4), np.int64), State(options.settings)
+        totals[0, SKIPPED] = left_out.pop("skipped", 0)
+        total.add(contents(state))
+        total.add(Tally((), {"totals": totals}, origin=Origin(left_out=left_out)))
+        return total
+
+    def _require_amounts(self, wanted: Sequence[Wanted]) -> None:
+        for each, (number, _) in zip(wanted, self._columns(), strict=True):
+            if number and each.role in _NUMBERS:
+                raise InputError(
+                    f"A row with no prediction has no {each.role}, so it can't be a miss. Put {each} in the truth."
+                )
+
+    def _refuse_repeats(self, side: _Side) -> None:
+        keys = ", ".join(self._keys)
+        query = f"SELECT {keys} FROM {self._scan([side], 'kept')} GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL LIMIT 1"
+        if key := self._database.execute(query).fetchone():
+            raise InputError(
+                f"{side.name}: The key {quote_some(key)} occurs more than once. Give --on every column that a row "
+                "needs to be unique, or choose among the rows with --where."
+            )
+
+    def _unanswered(self, rows: int) -> InputError:
+        lacking = " OR ".join(f"s{number}c0 IS NULL" for number in range(1, len(self._sides)))
+        rows_of = f"FROM {self._joined()} WHERE s0c0 IS NOT NULL AND is_out = 0 AND ({lacking})"
+        key = self._database.execute(f"SELECT {', '.join(self._keys)} {rows_of} ORDER BY ALL LIMIT 1").fetchone()
+        return InputError(
+            f"{self._sides[0].name}: {rows:,} of its rows have no prediction, such as the key {quote_some(key)}. "
+            "Count them as wrong with --unanswered miss, or score only the others with --unanswered skip."
+        )
+
+    def _filtered(self) -> int:
+        """A row counts once, though it may fail on both sides."""
+        truth, predictions = (f"(FROM {self._scan([side], 'out')} WHERE filtered = 1)" for side in self._sides[:2])
+        query = f"SELECT count(*) FROM {truth} t ANTI JOIN {predictions} p USING ({', '.join(self._keys)})"
+        return int(self._sides[1].left_out["filtered"] + self._database.execute(query).fetchone()[0])
+
+
+def _column(wanted: Wanted, array: Any, values: Judged) -> Any:
+    """Where a side has no row, a number is 1, and a code that of the last value."""
+    if str(array.type).startswith("fixed_size_list"):
+        return numbers_of(array.values).reshape(-1, array.type.list_size)[array.offset :][: len(array)]
+    nulls, is_coded = nulls_of(array), wanted.role not in (*_NUMBERS, "cluster")
+    numbers = (
+        numbers_of(array)
+        if nulls is None
+        else np.where(
+            nulls,
+            len(values) - 1 if is_coded else 1,
+            numbers_of(array).astype(np.float64 if wanted.role in ("score", "weight") else np.int64),
+        )
+    )
+    return numbers if wanted.role in _NUMBERS else Coded(numbers, values if is_coded else None)
+
+
+def count_joined(sides: Sequence[Sequence[LogFile]], reading: Reading) -> State:
+    """`sides` has the files of the truth, and then those of each model."""
+    duckdb = require("duckdb", "join")
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="classtally-", ignore_cleanup_errors=True))
+        readings = [reading.side(number) for number in range(len(sides))]
+        # The truth comes last, since the scores say how many classes there are.
+        spooled = {
+            number: _Side(sides[number], readings[number], os.path.join(folder, str(number)), stack)
+            for number in [*range(1, len(sides)), 0]
+        }
+        reading.gather(readings)
+        settings = {"memory_limit": _MEMORY, "threads": thread_limit(), "temp_directory": os.path.join(folder, "spill")}
+        off = ("autoinstall_known_extensions", "autoload_known_extensions", "preserve_insertion_order")
+        database = stack.enter_context(closing(duckdb.connect(config=settings | dict.fromkeys(off, False))))
+        database.execute("SET enable_progress_bar = false")
+        try:
+            return _Join(database, [spooled[number] for number in range(len(sides))], reading).count()
+        except (duckdb.Error, RuntimeError, OSError) as error:
+            if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            reason = str(error).splitlines()[0].rstrip(".")
+            raise FileError(f"The join failed ({reason}). Check the memory, and the room in TMPDIR.") from error

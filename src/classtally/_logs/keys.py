@@ -1,0 +1,55 @@
+"""The keys of a join. They are text as written, and travel as integers where that loses nothing."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from classtally._inputs.arrays import Array
+from classtally._inputs.arrow import string_buffers
+from classtally._logs.readers.text import Tokens
+from classtally._logs.records import Column
+from classtally._logs.spelling import as_text, is_blank
+
+
+def read_keys(column: Column) -> tuple[Any, Array | None]:
+    """An Arrow array of int64 or of strings, and the rows that have no key."""
+    array = column.text() if isinstance(column, Tokens) else column.arrow()
+    if array is not None and not array.null_count and pa.types.is_integer(array.type) and array.type != pa.uint64():
+        return array.cast(pa.int64()), None
+    is_text = array is not None and not array.null_count and array.type in (pa.string(), pa.large_string())
+    if not (is_text and _is_bare(array)):
+        if isinstance(column, Tokens):
+            texts = list(map(_spelled, column.as_written()))
+        else:
+            codes, values = column.coded().used()
+            spelled = list(map(_spelled, values))
+            texts = [spelled[code] for code in codes.tolist()]
+        array = pa.array(texts, pa.binary()).cast(pa.string(), safe=False)
+        if "" in texts:
+            return array, np.array([not text for text in texts])
+    text, offsets = string_buffers(array)
+    firsts = text[offsets[:-1]]
+    if ((firsts > ord("0")) & (firsts <= ord("9")) | (firsts == ord("0")) & (np.diff(offsets) == 1)).all():
+        with suppress(pa.ArrowInvalid):
+            array[:8].cast(pa.int64())  # a whole column is slow to fail
+            return array.cast(pa.int64()), None
+    return array.cast(pa.string()), None
+
+
+def _is_bare(array: Any) -> bool:
+    """Whether no key is empty, or has an escape or a space around it."""
+    text, offsets = string_buffers(array)
+    used = text[offsets[0] : offsets[-1]].tobytes()
+    if not np.diff(offsets).all() or b"\\" in used or b'"' in used:
+        return False
+    return bool(min(text[offsets[:-1]].min(), text[offsets[1:] - 1].min()) > ord(" "))
+
+
+def _spelled(value: Any) -> str:
+    if is_blank(value):
+        return ""
+    text = as_text(int(value) if isinstance(value, float) and value.is_integer() else value)
+    text = text.decode(errors="backslashreplace") if isinstance(text, bytes) else text
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
