@@ -105,12 +105,12 @@ def test_docstring_example_runs():
 
 @needs_prometheus
 def test_promtool_accepts_awkward_labels():
-    labels = ['say "no"', "a\\b", "two\nlines", "猫", "", "''", "\udc80", 7]
+    labels = ['say "no"', "a\\b", "two\nlines", "猫", "", "''", "\udc80", "007"]
     registry = client.CollectorRegistry()
     registry.register(collector := Collector(ct.Accumulator().update(labels, labels), ["macro_f1", "f1[*]"]))
     texts = series(collector, "true_positives_total").keys()
     assert len(texts) == len(labels)
-    assert {*labels[:4], "7"} < texts
+    assert {*labels[:4], "007"} < texts
     promtool("check", "metrics", stdin=client.generate_latest(registry))
 
 

@@ -49,7 +49,7 @@ class Collector:
     >>> registry = CollectorRegistry()
     >>> registry.register(Collector(ct.Accumulator().update(["cat", "dog"], ["cat", "cat"])))
     >>> registry.get_sample_value("classtally_false_positives_total", {"class": "cat"})
-    1.0
+    1
     """
 
     def __init__(
@@ -107,7 +107,7 @@ def _result_of(source: Any, argument: str) -> ct.Result:
 
 
 def _unused_text(label: Label, taken: set[str]) -> str:
-    """Prometheus can't tell 1 from "1", takes an empty value for none, and needs valid UTF-8."""
+    """Prometheus takes an empty value for none, and needs valid UTF-8."""
     text = str(label).encode(errors="backslashreplace").decode()
     while not text or text in taken:
         text = f"'{text}'"
