@@ -86,10 +86,35 @@ def test_states_of_the_command_and_the_engines_merge_into_one(request, folder, t
     alone, _ = command("score", folder, *flags, "--format", "json", "--save", tmp_path / "command.tally")
     for engine in ("dask", "spark", "connect"):
         counter(request, engine, folder)("truth.label", "flagged", by=by).save(tmp_path / f"{engine}.tally")
-    merged, _ = command("merge", *sorted(tmp_path.glob("*.tally")), "--format", "json")
+    merged, messages = command("merge", *sorted(tmp_path.glob("*.tally")), "--format", "json")
+    assert "no confusion table" in merged + messages
     assert (json.loads(merged)["n"], len(json.loads(merged)["classes"])) == (4 * ROWS, 2)
     assert len(slices(alone)) > 50
     assert slices(merged) == slices(alone, scale=4)
+
+
+@pytest.mark.parametrize(
+    ("line", "names", "options"),
+    [
+        ("compare --true label --pred old --pred new --by dt", ("label", ["old", "new"]), {"by": "dt"}),
+        ("score --true label --pred old --count n --cluster user", ("label", "old"), {"count": "n", "cluster": "user"}),
+        ("score --true tags --pred found --spans", ("tags", "found"), {"like": ct.Accumulator(spans=True)}),
+    ],
+    ids=["comparison", "clusters", "spans"],
+)
+def test_an_engines_state_can_stand_in_for_the_commands(request, folder, tmp_path, line, names, options):
+    """Dask speaks for Spark too, since the tests below hold both to the bytes of one process."""
+    command(line.split()[0], folder, *line.split()[1:], "--save", tmp_path / "command.tally")
+    theirs = ct.load(tmp_path / "command.tally")
+    counter(request, "dask", folder)(*names, **options).save(tmp_path / "dask.tally")
+    command("merge", tmp_path / "command.tally", tmp_path / "dask.tally", "--save", tmp_path / "merged.tally")
+    merged, alone = ct.load(tmp_path / "merged.tally").result(), theirs.result()
+    if isinstance(theirs, ct.Comparison):
+        merged, alone = merged.b, alone.b
+    assert (merged.labels, merged.groups.keys()) == (alone.labels, alone.groups.keys())
+    assert (merged.tp.tolist(), merged.fp.tolist()) == ((2 * alone.tp).tolist(), (2 * alone.fp).tolist())
+    if "cluster" in options:  # a user in two buckets would count as two, and narrow the interval
+        assert merged.metric("macro_f1.low") == pytest.approx(alone.metric("macro_f1.low"))
 
 
 def test_dates_and_times_are_keys_in_iso_8601(accumulate):
@@ -108,8 +133,8 @@ def test_counts_and_clusters(accumulate, rows):
 
 
 def test_two_predictions_give_a_comparison(accumulate, rows):
-    expected = ct.Comparison().update(rows["label"], rows["old"], rows["new"])
-    assert accumulate("label", ["old", "new"]).to_bytes() == expected.to_bytes()
+    expected = ct.Comparison(ignore="c").update(rows["label"], rows["old"], rows["new"])
+    assert accumulate("label", ["old", "new"], like=expected).to_bytes() == expected.to_bytes()
 
 
 def test_default_state_of_scores_merges_with_the_commands(accumulate, folder):
