@@ -13,7 +13,7 @@ from classtally._metrics.curves import Curve
 from classtally._metrics.evaluate import best_threshold, check_average, evaluate, every_class, per_class
 from classtally._metrics.formulas import divide
 from classtally._metrics.intervals import Interval
-from classtally._metrics.names import EVERY_CLASS, expanded, options_used, read_name, values_of
+from classtally._metrics.names import EVERY_CLASS, expanded, one_metric, options_used, read_name, values_of
 from classtally._metrics.registry import METRICS, Area, Metric, f_score, parse
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables, SeparateTables
@@ -24,7 +24,13 @@ from classtally._reports.plots import draw
 from classtally._reports.scores import class_rows
 from classtally._reports.slices import slice_entries
 from classtally._reports.text import render_text
-from classtally._reports.warnings import coarse_bin_warnings, few_rows_warnings, option_warnings, tag_warnings
+from classtally._reports.warnings import (
+    coarse_bin_warnings,
+    few_rows_warnings,
+    label_warnings,
+    option_warnings,
+    tag_warnings,
+)
 from classtally._state.settings import whole_number
 from classtally._state.snapshot import snapshot_of
 from classtally._state.sparse import Array
@@ -228,8 +234,10 @@ class Result:
             values |= values_of(tables, request, options)
             used |= options_used(request, tables.settings.task.name, options.label is not None)
             name, is_bound = parse(request.name), request.statistic in ("low", "high")
-            for _, own in expanded(tables, request, options) if is_bound or isinstance(name.metric, Area) else ():
-                if isinstance(name.metric, Area) and request.label != EVERY_CLASS:
+            is_area, is_every = isinstance(name.metric, Area), request.label == EVERY_CLASS
+            for _, own in expanded(tables, request, options) if is_bound or not is_every else ():
+                _warn(label_warnings(tables, own.label))
+                if is_area and not is_every:
                     _warn(coarse_bin_warnings(tables, name.average or "one", own))
                 if is_bound:
                     _warn(few_rows_warnings(tables, request.name, own))
@@ -339,12 +347,10 @@ class Result:
         >>> [round(value, 2) for value in r.interval("macro_f1")]
         [0.85, 0.77, 0.91]
         """
-        request, given = read_name(name), Options(labels, exclude, pos_label, zero_division, label)
-        if request.statistic or request.label == EVERY_CLASS:
-            raise InputError(f"{name} has no interval. Name one metric, such as macro_f1 or f1[cat].")
-        ((_, options),) = expanded(self._tables, request, given)
+        given = Options(labels, exclude, pos_label, zero_division, label)
+        request, options = one_metric(self._tables, name, given, "interval")
         found = intervals.interval(self._tables, request.name, level, options)
-        _warn(few_rows_warnings(self._tables, request.name, options))
+        _warn([*label_warnings(self._tables, options.label), *few_rows_warnings(self._tables, request.name, options)])
         self._warn_about(options_used(request, self._tables.settings.task.name, label is not None), given)
         return found
 
@@ -352,6 +358,7 @@ class Result:
         """One class's 2×2 table, with fields `tp`, `fp`, `fn` and `tn`."""
         places = choose_one(self._tables, label, "label").places
         assert places is not None
+        _warn(label_warnings(self._tables, label))
         return self._pooled(places) if places[0] >= 0 else TwoByTwo(0, 0, 0, self._tables.weight)
 
     def pooled(self) -> TwoByTwo:
@@ -431,7 +438,8 @@ class Result:
 
     def best_threshold(self, metric: str = "f1", label: Any = None) -> float:
         """The edge at which `metric` is highest for `label` against the rest. See `curve`."""
-        return best_threshold(self._tables, metric, label)
+        request, options = one_metric(self._tables, metric, Options(label=label), "threshold")
+        return best_threshold(self._tables, request.name, options.label)
 
     def calibration_error(self, label: Any = None, *, bins: int = 10) -> float:
         """The mean gap between probability and frequency along the reliability `curve`."""

@@ -66,13 +66,13 @@ def test_a_metric_that_the_rows_say_nothing_of_shows_no_bounds():
 
 def test_slices_that_appear_or_vanish_are_all_mix():
     found = ct.diff(sliced({"eu": (90, 100), "old": (5, 10)}), sliced({"eu": (90, 100), "new": (10, 50)}))
-    assert [(effect.key, effect.rate) for effect in found.explain()] == [("new", 0), ("old", 0), ("eu", 0)]
+    assert [(effect.key, effect.rate) for effect in found.explain()] == [("new", 0), ("eu", 0), ("old", 0)]
     assert total(found) == pytest.approx(100 / 150 - 95 / 110)
     entries = summary_of(found)["groups"]
     assert [(each["presence"], each["p_value"]) for each in entries] == [
         ("appeared", None),
-        ("vanished", None),
         (None, 1),
+        ("vanished", None),
     ]
     assert "Slices that appeared: region=new\nSlices that vanished: region=old" in str(found)
 

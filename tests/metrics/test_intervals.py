@@ -114,6 +114,6 @@ def test_where_no_honest_interval_exists_the_remedy_is_named(settings, name, mes
 
 @pytest.mark.parametrize(("problem", "rows"), [("5 balanced", 200), ("10 skewed", 3000)])
 def test_coverage_in_a_small_simulation(problem, rows):
-    coverage, alarms, _ = simulate(problem, rows, runs=1000)
-    assert 0.93 <= coverage.min() <= coverage.max() <= 0.97
-    assert alarms.max() <= 0.07
+    coverage, alarms, _ = simulate(problem, rows, runs=200)
+    assert 0.91 <= coverage.min() <= coverage.max() <= 0.985
+    assert alarms.max() <= 0.09

@@ -88,6 +88,8 @@ class Reference:
         else:
             chances = softmax(scores) if is_logits else scores
             order = sorted(range(len(scores)), key=lambda column: -scores[column])
+            if len(scores) == 2 and self.threshold != 0.5:
+                order = [1, 0] if chances[1] > self.threshold else [0, 1]
         own = self.columns.index(true)
         self.labels(true, self.columns[order[0]])
         if self.top_k:

@@ -7,14 +7,14 @@ from classtally._metrics.choice import Options
 from classtally._metrics.differences import Difference
 from classtally._metrics.evaluate import evaluate, is_available, per_class
 from classtally._metrics.intervals import has_interval
-from classtally._metrics.names import expanded, options_used, read_name
+from classtally._metrics.names import one_metric, options_used
 from classtally._metrics.registry import METRICS, parse
 from classtally._metrics.tables import ResultTables
 from classtally._reports.scores import number
-from classtally._reports.warnings import few_rows_warnings, option_warnings
+from classtally._reports.warnings import few_rows_warnings, label_warnings, option_warnings
 from classtally._result import Result, wrap
 from classtally._state.settings import whole_number
-from classtally._support.errors import InputError, warn
+from classtally._support.errors import warn
 from classtally._support.labels import Label
 
 DIFFERENCES = ("accuracy", "macro_f1", "macro_precision", "macro_recall", "micro_f1", "weighted_f1", "mcc")
@@ -57,18 +57,13 @@ class Pair:
 
         The test is two-sided. The arguments are those of `Result.interval`.
         """
-        request, given = read_name(name), Options(labels, exclude, pos_label, zero_division, label)
-        if request.statistic or request.label == "*":
-            raise InputError(f"{name} has no difference. Name one metric, such as macro_f1 or f1[cat].")
-        ((_, options),) = expanded(self._b, request, given)
+        given, sides = Options(labels, exclude, pos_label, zero_division, label), (self._a, self._b)
+        request, options = one_metric(self._b, name, given, "difference")
         found = self._difference(request.name, level, options)
         used = options_used(request, self._a.settings.task.name, label is not None)
-        for warning in dict.fromkeys(
-            [
-                *option_warnings(self._b, used, given),
-                *(each for side in (self._a, self._b) for each in few_rows_warnings(side, request.name, options)),
-            ]
-        ):
+        a, b = ([*option_warnings(side, used, given), *label_warnings(side, options.label)] for side in sides)
+        few_rows = (each for side in sides for each in few_rows_warnings(side, request.name, options))
+        for warning in dict.fromkeys([*filter(b.__contains__, a), *few_rows]):  # a label may be on one side only
             warn(warning)
         return found
 

@@ -30,6 +30,7 @@ from classtally._state.snapshot import Snapshot, snapshot_of
 from classtally._state.sparse import Sparse, Table
 from classtally._state.state import State
 from classtally._state.tally import Tally
+from classtally._state.task import WEIGHTLESS
 from classtally._support.errors import InputError
 from classtally._tasks import task_for
 
@@ -164,5 +165,7 @@ def _labels(state: State, joint: Tally, model: int) -> State:
 def _entities(state: State, both: Tally, model: int) -> State:
     counts = State(replace(state.settings, task=task_for("spans")))
     keys = [key[1:] if key[:1] in ((), (model,)) else None for key in both.groups]
-    counts.add(with_keys(both, keys, both.group_names[1:]))
+    own = with_keys(both, keys, both.group_names[1:])
+    np.asarray(own.tables["totals"])[0, WEIGHTLESS] //= 2  # these have no key, and were met once for each model
+    counts.add(own)
     return counts

@@ -75,9 +75,16 @@ def expanded(tables: ResultTables, request: Request, options: Options) -> Iterat
         yield request._replace(label=shown), options._replace(label=label)
 
 
+def one_metric(tables: ResultTables, text: Any, options: Options, wanted: str) -> tuple[Request, Options]:
+    """A name that stands for one metric, with its label among the options."""
+    request = read_name(text)
+    if request.statistic or request.label == EVERY_CLASS:
+        raise InputError(f"{text} has no {wanted}. Name one metric, such as macro_f1 or f1[cat].")
+    return next(expanded(tables, request, options))
+
+
 def classes_of(tables: ResultTables, options: Options) -> list[tuple[Any, str]]:
     """Each class that `labels` and `exclude` leave, and how a name spells it."""
-
     places, names = choose(tables, options).places, tables.settings.names or {}
     labels = tables.labels if places is None else [tables.labels[place] for place in places.tolist() if place >= 0]
     is_clear = len(set(names.values())) == len(names)

@@ -11,15 +11,17 @@ import numpy as np
 from classtally._metrics import curves, intervals
 from classtally._metrics.choice import Options, averaged, choose, named_labels
 from classtally._metrics.evaluate import evaluate, per_class
+from classtally._metrics.names import one_metric, options_used
 from classtally._metrics.registry import METRICS, parse
 from classtally._metrics.slicing import Slicing, as_time, time_column
 from classtally._metrics.tables import ResultTables
 from classtally._reports.outline import key_part, plural
 from classtally._reports.scores import number
 from classtally._reports.summary import require_pairs
+from classtally._reports.warnings import label_warnings, option_warnings
 from classtally._state.sparse import Array
 from classtally._state.task import FN, FP
-from classtally._support.errors import InputError, quote, quote_some
+from classtally._support.errors import InputError, quote, quote_some, warn
 from classtally._support.labels import Label, as_labels
 
 Figure = dict[str, Any]
@@ -56,7 +58,7 @@ def plot_data(tables: ResultTables, kind: Any, labels: Any, metric: Any, normali
         raise InputError("labels is empty. Name at least one class, or leave it out.")
     if kind in ("slices", "time"):
         name = "macro_f1" if metric is None else metric
-        return (_slice_figure if kind == "slices" else _time_figure)(tables, name, _metric_options(name, chosen))
+        return (_slice_figure if kind == "slices" else _time_figure)(tables, *_metric_options(tables, name, chosen))
     places = None if chosen is None else _places(tables, chosen)
     if kind == "confusion":
         return _confusion(tables, places, normalize)
@@ -86,16 +88,20 @@ def page_data(tables: ResultTables, exclude: Any = None) -> dict[str, Any]:
     return page
 
 
-def _metric_options(name: Any, labels: list[Label] | None) -> Options:
-    """A metric without an average, such as "recall", is that of the one class in `labels`."""
+def _metric_options(tables: ResultTables, name: Any, labels: list[Label] | None) -> tuple[str, Options]:
+    """A metric without an average or a class, such as "recall", is that of the one class in `labels`."""
     if not isinstance(name, str):
         raise InputError(f"metric is {quote(name)}. Pass one name, such as 'macro_f1'.")
-    parsed = parse(name)
-    if not parsed.takes_average or parsed.average is not None:
-        return Options(labels)
-    if labels is None or len(labels) != 1:
-        raise InputError(f"{name} needs either an average, as in 'macro_{name}', or labels= with one class.")
-    return Options(label=labels[0])
+    request, options = one_metric(tables, name, Options(labels), "plot")
+    parsed = parse(request.name)
+    if parsed.takes_average and parsed.average is None and request.label is None:
+        if labels is None or len(labels) != 1:
+            raise InputError(f"{name} needs either an average, as in 'macro_{name}', or labels= with one class.")
+        options = Options(label=labels[0])
+    used = options_used(request, tables.settings.task.name, options.label is not None)
+    for warning in (*option_warnings(tables, used, options), *label_warnings(tables, options.label)):
+        warn(warning)
+    return request.name, options
 
 
 def _places(tables: ResultTables, labels: list[Label]) -> list[int]:

@@ -34,7 +34,7 @@ _STRAY_MARKS = re.compile(r"[\u200b-\u200d\u2060\ufeff]|(?<=\w)[.,;:!]+$")
 def data_warnings(tables: ResultTables, excluded: list[Any]) -> Iterator[ClasstallyWarning]:
     """All that a report says."""
     yield from map(_unknown_label, [label for label in excluded if _is_unknown(tables, label)])
-    yield from _label_warnings(tables)
+    yield from _spelling_warnings(tables)
     yield from tag_warnings(tables)
     if tables.settings.bins is not None:
         yield from coarse_bin_warnings(tables, "macro", Options(exclude=excluded or None))
@@ -51,11 +51,23 @@ def option_warnings(tables: ResultTables, used: Set[str], options: Options) -> I
         if name not in used and not is_default:
             text = f"{name} is not used. {_OPTION_USES[name]}"
             yield ClasstallyWarning("unused", text)
-    if "exclude" in used and options.exclude is not None and tables.n:
-        kinds = set(map(type, tables.labels))  # among integers, one may only be still to come
+    if "exclude" in used and options.exclude is not None:
         for label in named_labels(tables, options.exclude, "exclude"):
-            if _is_unknown(tables, label) and not (type(label) is int and int in kinds):
+            if _looks_misspelled(tables, label):
                 yield _unknown_label(label)
+
+
+def label_warnings(tables: ResultTables, label: Any) -> Iterator[ClasstallyWarning]:
+    """For the one class that a metric is about."""
+    if label is not None and _looks_misspelled(tables, own := named_labels(tables, [label], "label")[0]):
+        yield ClasstallyWarning("unknown label", f"The label {quote(own)} occurs in no row. Check its spelling.")
+
+
+def _looks_misspelled(tables: ResultTables, label: Any) -> bool:
+    """Among integers, another may only be still to come."""
+    return (
+        bool(tables.n) and _is_unknown(tables, label) and not (type(label) is int and int in map(type, tables.labels))
+    )
 
 
 def _is_unknown(tables: ResultTables, label: Any) -> bool:
@@ -75,7 +87,7 @@ def coarse_bin_warnings(tables: ResultTables, average: str | None, options: Opti
         yield ClasstallyWarning(
             "coarse bins",
             f"Many scores share a bin and count as tied, so ROC AUC may be off by up to {share / 2:.2f}, and average "
-            "precision too. Unless they are true ties, rescale the logits or pass finer edges as bins.",
+            "precision too. Unless they are true ties, pass bins= with finer edges where the scores crowd.",
         )
 
 
@@ -95,7 +107,7 @@ def tag_warnings(tables: ResultTables) -> Iterator[ClasstallyWarning]:
         yield ClasstallyWarning("by token", text)
 
 
-def _label_warnings(tables: ResultTables) -> Iterator[ClasstallyWarning]:
+def _spelling_warnings(tables: ResultTables) -> Iterator[ClasstallyWarning]:
     for column, name in enumerate(tables.snapshot.group_names if tables.groups is None else ()):
         yield from _look_alikes(
             f"Values of {quote(name)}", dict.fromkeys(key[column] for key in tables.snapshot.groups[1:])

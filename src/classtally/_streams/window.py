@@ -27,7 +27,7 @@ from classtally._state.state import State, overflow_error, remember, transaction
 from classtally._state.tally import Tally
 from classtally._streams.splitting import Part, Rows, split_by_rows, split_by_step
 from classtally._streams.template import template_state
-from classtally._support.errors import InputError, quote
+from classtally._support.errors import ClasstallyWarning, InputError, quote, warn
 from classtally._support.labels import INT64_MAX
 from classtally._support.locks import holding, new_lock
 from classtally._support.tracing import untraced
@@ -208,6 +208,10 @@ class Window(Persistent):
         with self._lock:
             oldest = -math.inf if later is None else later - self._buckets + 1
             combined = self._combined([state for step, state in self._live().items() if step >= oldest], self._roomy)
+            is_past = later is not None and self._newest is not None and later < self._newest - 1  # clocks may differ
+        if is_past:
+            text = "now is not used: it is before the newest time seen, and a window can't be read as of the past."
+            warn(ClasstallyWarning("unused", text))
         return result_of(combined)
 
     def merge(self, *others: Self, duplicates: Literal["error", "skip"] = "error") -> Self:

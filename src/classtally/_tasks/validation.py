@@ -135,6 +135,8 @@ def _unknown(settings: Settings, label: Any, width: int, truth: set[Any]) -> Inv
         remedy = f"To drop padded rows, pass ignore={[*settings.ignore, label] if settings.ignore else label}"
         if label != -100 and classes == 2 and truth <= set(pair):  # dropping it would leave one class
             remedy = f"If the two classes are {pair[0]} and {pair[1]}, declare labels={pair}"
+        elif label != -100:  # as in the grades -1, 0 and 1
+            remedy = f"If it is a class, declare it in labels=[...]. {remedy}"
     return Invalid(label, reason, remedy, "undeclared")
 
 

@@ -1,0 +1,105 @@
+"""Jobs whose cost could outgrow them, each at its size and at a tenth of it."""
+
+import subprocess
+import sys
+import timeit
+
+import numpy as np
+import pytest
+
+import classtally as ct
+from bench.workloads import labels, traced
+from classtally._reports.figures import page_data
+from classtally._reports.html import render_html
+
+LINEAR = 15  # the most that ten times the job may cost, in times
+CAP = 2**30
+REFUSED = f"""
+import resource, sys, time, numpy as np, classtally as ct
+rows, classes, max_bytes = map(int, sys.argv[1:])
+ids, true = np.arange(rows), np.arange(rows) % classes
+ct.Accumulator().update(true[:9], true[:9], groups=ids[:9])  # loads the kernels
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + {CAP}, used + {CAP}))
+start = time.perf_counter()
+try:
+    ct.Accumulator(max_bytes=max_bytes).update(true, true, groups=ids)
+except ct.ClasstallyError as error:
+    print(time.perf_counter() - start, error)
+"""
+
+
+@pytest.fixture
+def growth(measure):
+    """Time the job that `make` gives for `size`, and for a tenth of it."""
+
+    def run(work, size, make, limit=None):
+        small, large = (min(timeit.repeat(make(each), number=1, repeat=3)) for each in (size // 10, size))
+        measure(work.format(size), large, "s", limit, beside=f"a tenth of it: {small:.3g} s")
+        measure("over a tenth of it", large / small, "times", LINEAR)
+
+    return run
+
+
+def test_printing_many_slices(growth):
+    def make(slices):
+        state = ct.Accumulator().update(*labels(10 * slices, 10), groups=np.arange(10 * slices) % slices)
+        return lambda: str(state.result())
+
+    growth("`print` of {:,} slices", 100_000, make, limit=2)
+
+
+def test_intervals_of_many_classes(growth):
+    def make(classes):
+        state = ct.Accumulator(confusion=True).update(*labels(20 * classes, classes))
+        return lambda: state.result().to_dict(intervals=True)
+
+    growth("intervals of {:,} classes", 100_000, make, limit=3)
+
+
+def test_the_page_of_many_classes(growth):
+    def make(classes):
+        state = ct.Accumulator(confusion=True).update(*labels(20 * classes, classes))
+
+        def page():
+            r = state.result()
+            return render_html(r.to_dict(intervals=True), page_data(r._tables), title="Report")
+
+        return page
+
+    growth("HTML report of {:,} classes, with intervals", 100_000, make, limit=3)
+
+
+def test_an_exact_window(growth):
+    def make(rows):
+        true, pred = labels(rows, 10)
+        return lambda: ct.Window(ct.Accumulator(), rows=rows, buckets=rows).update(true, pred).result()
+
+    growth("filling and reading a window of {0:,} rows in {0:,} buckets", 2000, make)
+
+
+def test_the_sum_of_many_shards(growth):
+    def make(count):
+        shards = [ct.Accumulator(shard=number).update([0, 1], [0, number % 2]) for number in range(count)]
+        return lambda: sum(shards)
+
+    growth("`sum` of {:,} shards with ids", 10_000, make)
+
+
+def test_saving_a_large_state(growth, measure):
+    def filled(slices):
+        return ct.Accumulator(1000).update(*labels(100 * slices, 1000), groups=np.arange(100 * slices) % slices)
+
+    growth("`to_bytes` of {:,} slices × 1,000 classes", 10_000, lambda slices: filled(slices).to_bytes)
+    for slices in (10_000, 1000):
+        _, peak = traced(filled(slices).to_bytes)
+        measure(f"its peak memory for {slices:,} slices", peak / (slices * 1000 * 3 * 8), "copies of the state", 1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps the address space")
+@pytest.mark.parametrize(("rows", "max_bytes"), [(3_000_000, 2**31), (300_000, 2**31 // 10)])
+def test_a_slice_for_each_row_is_refused_under_a_memory_cap(measure, rows, max_bytes):
+    command = [sys.executable, "-c", REFUSED, *map(str, (rows, 100, max_bytes))]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=100)
+    assert "max_bytes" in done.stdout, done.stderr
+    measure(f"refusing {rows:,} slices of 100 classes, within 1 GB", float(done.stdout.split()[0]), "s", limit=3)
