@@ -1,5 +1,7 @@
 """Run by test_keras.py under pytest, once a backend: Keras fixes its backend when it is imported."""
 
+import contextlib
+
 import keras
 import numpy as np
 import pytest
@@ -7,8 +9,19 @@ from sklearn.metrics import accuracy_score, f1_score, top_k_accuracy_score
 
 import classtally as ct
 from classtally.integrations.keras import Metric
-from tests.integrations.training_support import ROWS, blobs, counts, expected_counts
+from tests.integrations.training_support import (
+    CASES,
+    NO_WARNINGS,
+    ROWS,
+    blobs,
+    case,
+    close_to,
+    counts,
+    expected_counts,
+    sentences,
+)
 
+pytestmark = NO_WARNINGS
 BACKEND = keras.backend.backend()
 X, Y = blobs()
 
@@ -62,6 +75,81 @@ def test_early_stopping_knows_which_way_is_better():
     assert (up.best, down.best) == (max(history["macro_f1"]), min(history["error_rate"]))
 
 
+def test_model_checkpoint_keeps_the_best_model_and_not_the_worst(tmp_path):
+    acc, ways = ct.Accumulator(4, loss=True), {"macro_f1": max, "f1[3]": max, "error_rate": min, "perplexity": min}
+    model = compiled(*(Metric(name, acc, outputs="probabilities") for name in ways))
+    callbacks = [
+        keras.callbacks.ModelCheckpoint(tmp_path / f"{place}.keras", f"val_{name}", save_best_only=True)
+        for place, name in enumerate(ways)
+    ]
+    history = model.fit(X, Y, epochs=3, validation_data=(X, Y), callbacks=callbacks, verbose=0).history
+    for callback, best in zip(callbacks, ways.values(), strict=True):
+        values = history[callback.monitor]
+        assert callback.best == best(values) != values[0]
+
+
+def replay(*metrics, mask_value=None, weighted=False):
+    """A model that gives back its input."""
+    layer = keras.layers.Identity() if mask_value is None else keras.layers.Masking(mask_value)
+    model = keras.Sequential([keras.Input((7, 5)), layer])
+    kind = "weighted_metrics" if weighted else "metrics"
+    model.compile(loss=lambda true, logits: keras.ops.sum(logits, -1), **{kind: list(metrics)})
+    return model
+
+
+@CASES
+def test_every_kind_of_name_is_logged_also_after_loading(kind):
+    (names, acc, expected), (labels, logits) = case(kind), sentences()
+    metrics = [Metric(name, acc, outputs="logits", groups="sample") for name in names]
+    model = replay(*(Metric.from_config(metric.get_config()) for metric in metrics))
+    for _ in range(2):
+        logs = evaluated(model, logits, labels, batch_size=4)
+        del logs["loss"]
+        assert logs == close_to(expected)
+
+
+def test_one_hot_rows_of_zeros_are_left_out():
+    labels, logits = sentences()
+    metric, kept = Metric("accuracy", outputs="logits", one_hot=True), labels >= 0
+    evaluated(replay(metric), logits, (labels[..., None] == np.arange(5)).astype(np.float32))
+    assert counts(metric.last_result) == expected_counts(labels[kept], logits.argmax(2)[kept])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_masked_steps_are_left_out(weighted):
+    labels, logits = sentences()
+    metric, kept = Metric("accuracy", outputs="logits"), labels >= 0
+    model = replay(metric, mask_value=0.0, weighted=weighted)
+    evaluated(model, logits * kept[..., None], labels * kept, sample_weight=np.ones((12, 7)))
+    assert counts(metric.last_result) == expected_counts(labels[kept], logits.argmax(2)[kept])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_an_embeddings_mask_reaches_the_metric_in_training_or_the_user_hears(weighted):
+    labels, _ = sentences()
+    metric, kept = Metric("accuracy", outputs="probabilities"), labels >= 0
+    layers = [keras.layers.Embedding(6, 4, mask_zero=True), keras.layers.Dense(5, "softmax")]
+    model, data = keras.Sequential([keras.Input((7,), dtype="int32"), *layers]), ((labels + 1) * kept, labels * kept)
+    model.compile("sgd", "sparse_categorical_crossentropy", **{"weighted_metrics" if weighted else "metrics": [metric]})
+    model.fit(*data, sample_weight=kept.astype(np.float32) if weighted else None, verbose=0)
+    is_lost = BACKEND == "jax" and not weighted
+    assert metric.last_result.n == (kept.size if is_lost else kept.sum())
+    with pytest.warns(UserWarning, match="weight 0, under weighted_metrics") if is_lost else contextlib.nullcontext():
+        evaluated(model, *data)
+    assert metric.last_result.n == kept.sum()
+
+
+def test_warnings_about_the_data_wait_for_the_end_of_the_epoch():
+    order = np.argsort(Y)  # the first batches have few rows, and one class
+    metrics = [Metric("accuracy.low", outputs="labels"), Metric("f1[3]", outputs="labels")]
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Identity()])
+    model.compile(loss="mse", metrics=metrics)
+    labels = Y[order, None].astype(np.float32)
+    assert evaluated(model, labels, labels, batch_size=8)["f1[3]"] == 1
+    with pytest.warns(UserWarning, match="occurs in no row"):
+        evaluated(model, labels[:-200], labels[:-200], batch_size=8)
+
+
 def test_one_hot_labels_must_be_declared():
     hot, loss = np.eye(4, dtype=np.float32)[Y], "categorical_crossentropy"
     model = compiled(Metric("macro_f1", outputs="probabilities", one_hot=True), loss=loss)
@@ -106,6 +194,8 @@ def test_refused_batch_raises_and_the_model_goes_on_working():
         ({"metric": "f1_macro"}, "Did you mean"),
         ({"metric": ["accuracy", "macro_f1"]}, "a Metric for each"),
         ({"metric": "macro_f1", "acc": ct.Accumulator(multilabel=True), "one_hot": True}, "one label a row"),
+        ({"metric": "f1[*]"}, "needs declared labels"),
+        ({"metric": "macro_dice.group_mean"}, 'groups="sample"'),
     ],
 )
 def test_bad_arguments_are_refused_at_once(arguments, message):

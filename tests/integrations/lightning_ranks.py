@@ -6,6 +6,7 @@ import warnings
 import lightning.pytorch as pl
 import torch
 from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.strategies import ModelParallelStrategy
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 from classtally.integrations.lightning import MetricsCallback
@@ -44,6 +45,16 @@ class Model(pl.LightningModule):
         return y.tolist(), self.linear(torch.from_numpy(x)).argmax(1).tolist()
 
 
+class TensorParallel(Model):
+    def configure_model(self):
+        from torch.distributed.tensor import Replicate
+        from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
+
+        parallelize_module(
+            self.linear, self.device_mesh["tensor_parallel"], ColwiseParallel(output_layouts=Replicate())
+        )
+
+
 def dataset(rows=ROWS, seed=0):
     return TensorDataset(*map(torch.from_numpy, blobs(rows, seed=seed)))
 
@@ -55,10 +66,10 @@ def loader(rows=ROWS, seed=0, batch_size=32, **options):
 def work(rank):
     os.environ["LOCAL_RANK"] = str(rank)  # tells Lightning that the processes exist already
 
-    def run(method, model, *loaders, stages=("val", "test"), **options):
-        callback = MetricsCallback(["accuracy", "macro_f1"], stages=stages)
+    def run(method, model, *loaders, names=("accuracy", "macro_f1"), stages=("val", "test"), strategy="ddp", **options):
+        callback = MetricsCallback(names, stages=stages)
         trainer = pl.Trainer(
-            strategy="ddp",
+            strategy=strategy,
             devices=2,
             plugins=[LightningEnvironment()],
             callbacks=[callback],
@@ -83,6 +94,7 @@ def work(rank):
         loader(sampler=DistributedSampler(dataset(), shuffle=True)),
         loader(sampler=list(range(ROWS))[::-1]),  # Lightning wraps this one
         loader(sampler=EvaluationSampler(dataset())),
+        loader(batch_size=33, sampler=EvaluationSampler(dataset())),  # one rank has a batch more
     ]
     report["samplers"] = run("test", model, exact)
     report["one_row"] = run("test", model, loader(1))
@@ -92,6 +104,12 @@ def work(rank):
     report["limited"] = run("test", model, loader(), limit_test_batches=2)
     model.returns = lambda y, logits: as_logits(y.repeat(3), logits.repeat(3, 1))
     report["flattened"] = run("test", model, loader())
+    model.returns = as_logits if rank == 0 else lambda y, logits: None
+    report["one_rank_skips"] = run("test", model, loader(), names="f1[*]")
+    sharded = TensorParallel()
+    sharded.load_state_dict(model.state_dict())
+    strategy = ModelParallelStrategy(data_parallel_size=1, tensor_parallel_size=2)
+    report["tensor_parallel"] = run("test", sharded, loader(), strategy=strategy, inference_mode=False)
     return report
 
 

@@ -2,13 +2,26 @@ import pytest
 from sklearn.metrics import accuracy_score, f1_score, recall_score
 
 import classtally as ct
-from tests.integrations.training_support import ROWS, blobs, expected_counts, run_example, run_ranks
+from tests.integrations.training_support import (
+    CASES,
+    NO_WARNINGS,
+    ROWS,
+    blobs,
+    case,
+    close_to,
+    expected_counts,
+    run_example,
+    run_ranks,
+    sentences,
+)
 
 engines = pytest.importorskip("ignite.engine")
 
 import torch  # noqa: E402
 
 from classtally.integrations.ignite import Metric  # noqa: E402
+
+pytestmark = NO_WARNINGS
 
 
 def test_trained_model_matches_scikit_learn_at_every_run():
@@ -50,6 +63,56 @@ def test_engine_outputs_are_read_as_declared(outputs, output, accuracy):
     engine = engines.Engine(lambda engine, batch: [batch])
     Metric("accuracy", outputs=outputs, output_transform=lambda output: output[0]).attach(engine, "accuracy")
     assert engine.run([output]).metrics["accuracy"] == accuracy
+
+
+def replay(**metrics):
+    """An engine whose batches are its outputs."""
+    engine = engines.Engine(lambda engine, batch: batch)
+    for name, metric in metrics.items():
+        metric.attach(engine, name)
+    return engine
+
+
+@CASES
+def test_every_kind_of_name_reaches_the_engine(kind):
+    names, acc, expected = case(kind)
+    batches = zip(*(torch.as_tensor(each).split(5) for each in (*sentences(), range(12))), strict=True)
+    outputs = [(logits.transpose(1, 2), y, {"groups": ids}) for y, logits, ids in batches]
+    metrics = replay(scores=Metric(names, acc, outputs="logits", prefix="val/")).run(outputs).metrics
+    assert metrics.pop("scores") == metrics == close_to(expected, "val/")
+
+
+def test_one_class_computes_a_float_and_every_class_a_dict():
+    engine = replay(one=Metric("recall[b]", outputs="labels"), each=Metric("recall[*]", outputs="labels"))
+    metrics = engine.run([(["a", "a", "b"], ["a", "b", "b"])]).metrics
+    assert (metrics["one"], metrics["each"]) == (0.5, {"recall[a]": 1.0, "recall[b]": 0.5})
+
+
+def test_one_name_with_two_meanings_draws_a_warning_and_a_prefix_keeps_both():
+    def engine(**options):
+        return replay(
+            a=Metric(["macro_recall"], outputs="labels"), b=Metric(["macro_recall"], outputs="labels", **options)
+        )
+
+    engine()
+    with pytest.warns(UserWarning, match=r"write macro_recall .* prefix="):
+        engine(exclude=[0])
+    metrics = engine(exclude=[0], prefix="b/").run([(torch.tensor([1, 1]), torch.tensor([0, 1]))]).metrics
+    assert (metrics["macro_recall"], metrics["b/macro_recall"]) == (0.5, 1.0)
+
+
+@pytest.mark.parametrize("options", [{"axis": 2}, {"prefix": "val/"}], ids=str)
+def test_an_unused_argument_draws_a_warning(options):
+    with pytest.warns(UserWarning, match=f"{next(iter(options))} is not used"):
+        Metric("accuracy", outputs="labels", **options)
+
+
+def test_multilabel_masks_have_their_labels_on_axis_one():
+    true, pred = torch.rand(2, 2, 3, 4, 4, generator=torch.Generator().manual_seed(0)) > 0.5
+    metric = Metric("f1[*]", ct.Accumulator(3, multilabel=True), outputs="labels")
+    metric.update((pred, true))
+    expected = f1_score(*(side.movedim(1, -1).reshape(-1, 3) for side in (true, pred)), average=None)
+    assert list(metric.compute().values()) == pytest.approx(expected)
 
 
 def test_state_comes_back_from_a_checkpoint(tmp_path):

@@ -5,16 +5,30 @@ import pytest
 from sklearn.metrics import accuracy_score, f1_score
 
 import classtally as ct
-from tests.integrations.training_support import ROWS, counts, expected_counts, run_example, run_ranks
+from tests.integrations.training_support import (
+    CASES,
+    NO_WARNINGS,
+    ROWS,
+    case,
+    close_to,
+    counts,
+    expected_counts,
+    run_example,
+    run_ranks,
+    sentences,
+)
 
 pl = pytest.importorskip("lightning.pytorch")
 
 import torch  # noqa: E402
 
 from classtally.integrations.lightning import MetricsCallback  # noqa: E402
-from tests.integrations.lightning_ranks import QUIET, Model, loader  # noqa: E402
+from tests.integrations.lightning_ranks import QUIET, Model, as_logits, loader  # noqa: E402
 
-pytestmark = pytest.mark.filterwarnings("ignore::lightning.pytorch.utilities.warnings.PossibleUserWarning")
+pytestmark = [
+    NO_WARNINGS,
+    pytest.mark.filterwarnings("ignore::lightning.pytorch.utilities.warnings.PossibleUserWarning"),
+]
 
 
 def trainer_with(*callbacks, **options):
@@ -106,7 +120,7 @@ def test_weights_masks_and_groups_are_passed_on():
 @pytest.mark.parametrize(
     ("returns", "message"),
     [
-        (lambda y, logits: None, "validation_step returned None"),
+        (lambda y, logits: {"intent": as_logits(y, logits)}, "pass head='intent'"),
         (lambda y, logits: logits, "returned a Tensor"),
         (lambda y, logits: {"y_true": y, "logits": logits, "y_pred": y}, "exactly one of"),
         (lambda y, logits: {"y_true": y, "logits": logits.argmax(1)}, "torch.int64"),
@@ -139,6 +153,121 @@ def test_bad_arguments_are_refused_at_once(arguments, message):
         MetricsCallback(**arguments)
 
 
+class Replay(pl.LightningModule):
+    """Its batches are the steps' outputs."""
+
+    def validation_step(self, batch, batch_idx):
+        return batch["output"]
+
+
+def replayed(outputs, *callbacks):
+    trainer = trainer_with(*callbacks)
+    trainer.validate(Replay(), iter([{"output": output} for output in outputs]), verbose=False)
+    return {name: value.item() for name, value in trainer.callback_metrics.items()}
+
+
+@CASES
+def test_every_kind_of_name_is_logged(kind):
+    names, acc, expected = case(kind)
+    batches = zip(*(torch.as_tensor(each).split(5) for each in (*sentences(), np.arange(12))), strict=True)
+    outputs = [{"y_true": y, "logits": logits, "groups": ids} for y, logits, ids in batches]
+    assert replayed(outputs, MetricsCallback(names, acc, separator="/")) == close_to(expected, "val/")
+
+
+def test_ragged_tags_are_scored_as_entities():
+    output = {"y_true": [["B-PER", "I-PER", "O"], ["B-LOC"]], "y_pred": [["B-PER", "O", "O"], ["B-LOC"]]}
+    assert replayed([output], MetricsCallback("micro_f1", ct.Accumulator(spans=True))) == {"val_micro_f1": 0.5}
+
+
+def test_only_prog_bar_metrics_reach_the_progress_bar():
+    model, trainer = Model(), trainer_with(MetricsCallback("macro_f1", prog_bar=True), MetricsCallback("accuracy"))
+    trainer.validate(model, loader(), verbose=False)
+    assert trainer.progress_bar_metrics == {"val_macro_f1": macro_f1(*model.labels_for())}
+
+
+def test_a_step_that_returns_none_is_skipped():
+    class Skipping(Model):
+        def training_step(self, batch, batch_idx):
+            return None if batch_idx == 0 else super().training_step(batch, batch_idx)
+
+        def validation_step(self, batch, batch_idx):
+            return None if batch_idx == 0 else super().validation_step(batch, batch_idx)
+
+    model, callback = Skipping(), MetricsCallback("accuracy", stages=("train", "val"))
+    with pytest.warns(UserWarning, match="`training_step` returned `None`"):
+        trainer_with(callback, max_epochs=1).fit(model, loader(), loader())
+    assert callback.last_results["train"].n == ROWS - 32
+    assert counts(callback.last_results["val"]) == expected_counts(*(side[32:] for side in model.labels_for()))
+
+
+def test_steps_that_all_return_none_draw_a_warning_at_the_sanity_check_and_then_an_error():
+    message = "Nothing was counted: validation_step returned None"
+    with pytest.warns(UserWarning, match=message), pytest.raises(ct.ClasstallyError, match=message):
+        trainer_with(MetricsCallback("accuracy"), max_epochs=1).fit(Model(lambda y, z: None), loader(32), loader())
+
+
+def test_each_head_has_its_own_settings_and_may_be_absent_from_a_batch():
+    intent = {"y_true": ["buy", "sell"], "y_pred": ["buy", "buy"]}
+    slots = {"y_true": [["B-PER", "O"]], "y_pred": [["B-PER", "B-LOC"]]}
+    logged = replayed(
+        [{"intent": intent, "slots": slots}, {"intent": {"y_true": ["sell"] * 2, "y_pred": ["sell"] * 2}}],
+        MetricsCallback("micro_f1", head="intent"),
+        MetricsCallback("micro_f1", ct.Accumulator(spans=True), head="slots", separator="/"),
+    )
+    assert logged == close_to({"val_intent_micro_f1": 3 / 4, "val/slots/micro_f1": 2 / 3})
+
+
+def test_a_head_that_never_comes_is_an_error():
+    with pytest.raises(ct.ClasstallyError, match=r"the keys \['intent'\]\. Under the key 'intnet'"):
+        replayed([{"intent": {"y_true": [0], "y_pred": [0]}}], MetricsCallback("accuracy", head="intnet"))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("macro_f1", {"metrics": "macro_f1", "exclude": [0]}),
+        ("macro_f1", {"metrics": ["accuracy", "macro_f1"], "acc": ct.Accumulator(ignore=0)}),
+        ("f1[*]", {"metrics": "f1[1]", "acc": ct.Accumulator(ignore=0)}),
+    ],
+)
+def test_one_name_with_two_meanings_is_refused_at_set_up_and_a_prefix_keeps_both(first, second):
+    model = Model(lambda y, logits: pytest.fail("a step ran"))
+    with pytest.raises(ct.ClasstallyError, match=r"log val_(macro_)?f1.*prefix="):
+        trainer_with(MetricsCallback(first), MetricsCallback(**second)).validate(model, loader())
+    output = {"y_true": [0, 0, 1, 1, 1], "y_pred": [0, 1, 1, 1, 0]}
+    alone = replayed([output], MetricsCallback(first)) | replayed([output], MetricsCallback(**second, prefix="b/"))
+    assert replayed([output], MetricsCallback(first), MetricsCallback(**second, prefix="b/")) == alone
+
+
+def test_one_name_with_one_meaning_may_be_logged_twice():
+    first, second = MetricsCallback("accuracy"), MetricsCallback(["accuracy", "macro_recall"], exclude=[0])
+    logged = replayed([{"y_true": [0, 1], "y_pred": [1, 1]}], first, second)
+    assert logged == {"val_accuracy": 0.5, "val_macro_recall": 1.0}
+
+
+@pytest.mark.parametrize(("name", "message"), [("binary_f1", "binary"), ("macro_f1.group_min", "needs slices")])
+def test_a_metric_that_cannot_be_computed_fails_at_the_sanity_check(name, message):
+    model = Model()
+    with pytest.raises(ct.ClasstallyError, match=message):
+        trainer_with(MetricsCallback(name), max_epochs=1).fit(model, loader(), loader())
+    assert model.trained_on == []
+
+
+def test_the_sanity_check_need_not_meet_every_class():
+    """A validation set that is sorted by class begins with one class only."""
+    model = Model(lambda y, logits: {"y_true": y, "y_pred": y})
+    callback = MetricsCallback(["f1[3]", "macro_f1", "accuracy.low", "recall[*]"], exclude=[2])
+    trainer = trainer_with(callback, max_epochs=1)
+    by_class = loader(batch_size=8, sampler=np.argsort(model.labels_for()[0]).tolist())
+    trainer.fit(model, loader(32), by_class)
+    assert trainer.callback_metrics["val_f1[3]"] == 1
+
+
+def test_an_axis_for_labels_draws_a_warning():
+    with pytest.warns(UserWarning, match="axis is not used"):
+        replayed([{"y_true": [0], "y_pred": [0]}], MetricsCallback("accuracy", axis=1))
+
+
 def test_ddp_fit_gives_the_single_process_counts(ranks):
     for report in ranks:
         fit = report["fit"]
@@ -151,7 +280,7 @@ def test_ddp_fit_gives_the_single_process_counts(ranks):
 
 def test_ddp_is_exact_with_each_kind_of_sampler(ranks):
     for report in ranks:
-        assert list(report["samplers"]["counts"].values()) == [expected_counts(*report["labels"])] * 4
+        assert list(report["samplers"]["counts"].values()) == [expected_counts(*report["labels"])] * 5
         assert report["samplers"]["warnings"] == []
 
 
@@ -167,10 +296,23 @@ def test_ddp_with_a_batch_limit_drops_no_real_row(ranks):
     assert ranks[0]["limited"]["warnings"] == []
 
 
-@pytest.mark.parametrize(("case", "samples"), [("flattened", 398), ("unsplit", 794)])
-def test_ddp_says_so_when_repeats_stay_in(ranks, case, samples):
-    (warning,) = ranks[0][case]["warnings"]
+@pytest.mark.parametrize(("run", "samples"), [("flattened", 398), ("unsplit", 794)])
+def test_ddp_says_so_when_repeats_stay_in(ranks, run, samples):
+    (warning,) = ranks[0][run]["warnings"]
     assert f"{samples} samples of a dataset of 397" in warning
+    assert "on_step=True, sync_dist=True" in warning  # where its remedy would hang
+
+
+def test_tensor_parallel_ranks_count_their_rows_once(ranks):
+    for report in ranks:
+        assert report["tensor_parallel"]["counts"]["test"] == expected_counts(*report["labels"])
+        assert report["tensor_parallel"]["warnings"] == []
+
+
+def test_ddp_ranks_log_the_classes_of_all_though_one_skipped_every_step(ranks):
+    true, pred = (side[::2] for side in ranks[0]["labels"])
+    expected = {f"f1[{label}]": value for label, value in enumerate(f1_score(true, pred, average=None))}
+    assert [report["one_rank_skips"]["logged"] for report in ranks] == [close_to(expected, "test_")] * 2
 
 
 def test_example_runs(tmp_path):

@@ -2,11 +2,13 @@ import pytest
 from sklearn.metrics import f1_score, top_k_accuracy_score
 
 import classtally as ct
-from tests.integrations.training_support import ROWS, blobs, expected_counts, run, run_example, run_ranks
+from tests.integrations.training_support import NO_WARNINGS, ROWS, blobs, expected_counts, run, run_example, run_ranks
 
 torch = pytest.importorskip("torch")
 
 from classtally.integrations.torch import EvaluationSampler, all_reduce  # noqa: E402
+
+pytestmark = NO_WARNINGS
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +71,24 @@ def test_other_settings_are_refused_on_every_rank(ranks):
 
 def test_rank_outside_the_group_is_refused(ranks):
     assert "Rank 2 is not in group" in ranks[2]["outsider"]
+
+
+def test_metrics_compute_the_rows_of_all_ranks_each_time(ranks):
+    x, y = blobs()
+    expected = pytest.approx({"macro_f1": f1_score(y, x[:, :4].argmax(1), average="macro")})
+    assert [report["metrics"]["computed"] for report in ranks] == [[expected] * 2] * 4
+
+
+def test_metrics_resume_from_a_checkpoint_a_rank_twice_over(ranks):
+    assert [report["metrics"]["own"] for report in ranks] == [[ROWS + 4, []]] * 4
+    assert [report["metrics"]["own_again"] for report in ranks] == [[ROWS + 8, []]] * 4
+
+
+def test_one_ranks_checkpoint_is_counted_once_and_draws_a_warning(ranks):
+    for rows, (warning,) in (report["metrics"]["first"] for report in ranks):
+        assert rows == 100 + 4
+        assert "rows of 1 of 4 ranks" in warning
+    assert [report["metrics"]["first_after_reset"] for report in ranks] == [[4, []]] * 4
 
 
 def test_without_a_process_group_the_result_is_a_copy():

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import accuracy_score, f1_score
 
 import classtally as ct
-from tests.integrations.training_support import run_example
+from tests.integrations.training_support import CASES, NO_WARNINGS, case, close_to, run_example, sentences
 
 os.environ.setdefault("HF_HUB_OFFLINE", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -14,6 +14,7 @@ torch = pytest.importorskip("torch")
 
 from classtally.integrations.transformers import ComputeMetrics  # noqa: E402
 
+pytestmark = NO_WARNINGS
 MODES = pytest.mark.parametrize(
     "mode",
     [{}, {"batch_eval_metrics": True}, {"eval_do_concat_batches": False}],
@@ -121,6 +122,74 @@ def test_multilabel_classification(tmp_path):
     assert metrics["eval_macro_f1"] == pytest.approx(f1_score(true, torch.stack(logits) > 0, average="macro"))
 
 
+@CASES
+@pytest.mark.parametrize("size", [12, 5], ids=["at once", "by batch"])
+def test_every_kind_of_name_is_computed(kind, size):
+    names, acc, expected = case(kind)
+    compute = ComputeMetrics(names, acc, groups="sample")
+    batches = list(zip(*(torch.from_numpy(each).split(size) for each in sentences()), strict=True))
+    for _ in range(2):
+        for place, (labels, logits) in enumerate(batches, 1):
+            values = compute(transformers.EvalPrediction(logits, labels), compute_result=place == len(batches))
+        assert values == close_to(expected)
+        assert list(compute.last_result.groups) == list(range(12))
+
+
+def evaluated(folder, model, rows, compute_metrics, **options):
+    arguments = transformers.TrainingArguments(folder, use_cpu=True, report_to=[], disable_tqdm=True, **options)
+    collator = padded if rows[0]["labels"].ndim else None
+    return transformers.Trainer(model, arguments, data_collator=collator, compute_metrics=compute_metrics).evaluate(
+        rows
+    )
+
+
+@MODES
+def test_a_mixture_of_experts_is_scored_on_its_logits_and_not_its_auxiliary_loss(tmp_path, mode):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_local_experts": 2}
+    heads = {"num_attention_heads": 1, "num_key_value_heads": 1}
+    config = transformers.MixtralConfig(vocab_size=12, output_router_logits=True, use_cache=False, **sizes, **heads)
+    model, rows = transformers.MixtralForCausalLM(config).eval(), examples(lambda tokens: tokens)
+    with torch.no_grad():
+        output = model(**(batch := padded(rows)))
+    assert list(output)[:3] == ["loss", "aux_loss", "logits"]
+    loss = torch.nn.functional.cross_entropy(output.logits[:, :-1].flatten(0, 1), batch["labels"][:, 1:].flatten())
+    compute = ComputeMetrics("perplexity", ct.Accumulator(loss=True), shift=True)
+    assert evaluated(tmp_path, model, rows, compute, **mode)["eval_perplexity"] == pytest.approx(
+        loss.exp().item(), 1e-5
+    )
+
+
+def test_outputs_that_do_not_tell_which_holds_the_logits_draw_a_word():
+    labels, logits, losses = np.array([0, 1, 1]), np.array([[1.0, 0.0], [0.0, 1.0], [0.0, 1.0]]), np.full(3, 0.3)
+    both = transformers.EvalPrediction((losses, logits), labels)
+    with pytest.warns(UserWarning, match="both fit the labels"):
+        ComputeMetrics("accuracy")(both)
+    with pytest.raises(ct.ClasstallyError, match="None of the model's outputs"):
+        ComputeMetrics("accuracy", ct.Accumulator(3))(both)
+    wider = transformers.EvalPrediction((losses, np.pad(logits, [(0, 0), (0, 1)])), labels)
+    assert ComputeMetrics("accuracy", ct.Accumulator(3))(wider) == {"accuracy": 1.0}
+
+
+@pytest.mark.parametrize(
+    ("best", "greater", "remedy"),
+    [("error_rate", None, False), ("eval_perplexity", None, False), ("f1[1]", False, True)],
+)
+def test_a_best_model_in_the_wrong_direction_draws_a_warning(tmp_path, best, greater, remedy):
+    model, rows = bert(transformers.BertForSequenceClassification), examples(lambda tokens: tokens[0] % 3)[:8]
+    compute = ComputeMetrics(["error_rate", "perplexity", "f1[*]", "log_loss"], ct.Accumulator(3, loss=True))
+    with pytest.warns(UserWarning, match=f"Pass greater_is_better={remedy}"):
+        evaluated(tmp_path, model, rows, compute, metric_for_best_model=best, greater_is_better=greater)
+    evaluated(tmp_path, model, rows, compute, metric_for_best_model=best, greater_is_better=remedy)
+    evaluated(tmp_path, model, rows, compute, metric_for_best_model="log_loss")
+
+
+def test_a_deferred_batch_never_waits_for_its_device():
+    compute = ComputeMetrics("perplexity", ct.Accumulator(5, loss=True, defer=True), shift=True)
+    labels, logits = (torch.as_tensor(each, device="meta") for each in sentences())  # reading a value would raise
+    assert compute(transformers.EvalPrediction(logits, labels), compute_result=False) == {}
+
+
 def test_logits_between_zero_and_one_stay_logits():
     compute = ComputeMetrics("accuracy")
     assert compute(evaluation([0.3, 0.2], [1, 1]), compute_result=False) == {}
@@ -157,7 +226,11 @@ def test_bad_arguments_are_refused_at_once():
         ComputeMetrics(["macro_f1", "acuracy"])
     with pytest.raises(ct.ClasstallyError, match="outputs is 'scores'"):
         ComputeMetrics("accuracy", outputs="scores")
+    with pytest.raises(ct.ClasstallyError, match='Pass groups="sample"'):
+        ComputeMetrics("macro_dice.group_mean")
+    with pytest.raises(ct.ClasstallyError, match="groups is of type list"):
+        ComputeMetrics("accuracy", groups=[0, 1])
 
 
 def test_example_runs(tmp_path):
-    assert "eval_macro_f1" in run_example("transformers_trainer.py", tmp_path)
+    assert "entity F1" in run_example("transformers_trainer.py", tmp_path)

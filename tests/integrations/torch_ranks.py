@@ -1,10 +1,12 @@
 """Run by test_torch.py: four gloo ranks, of which the first two also form a group."""
 
+import warnings
+
 import torch
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 import classtally as ct
-from classtally.integrations.torch import EvaluationSampler, all_reduce
+from classtally.integrations.torch import EvaluationSampler, Metrics, all_reduce
 from tests.integrations.training_support import blobs, counts, launch
 
 FIVE = TensorDataset(torch.tensor([1, 0, 0, 1, 1]), torch.tensor([0, 0, 0, 1, 1]))
@@ -26,8 +28,35 @@ def error_of(*arguments):
         return str(error)
 
 
+def resumed(state):
+    """A module that loaded this and counted one more row, with the rows of all ranks and the warnings."""
+    metrics = Metrics("macro_f1")
+    metrics.load_state_dict(state)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        metrics.update([0], [0]).compute()
+    return metrics, [metrics.last_result.n, [str(one.message) for one in caught if "checkpoint" in str(one.message)]]
+
+
+def of_first_rank(value):
+    torch.distributed.broadcast_object_list(values := [value])
+    return values[0]
+
+
+def use_metrics(rank):
+    x, y = blobs()
+    metrics = Metrics("macro_f1").update_logits(y[rank::4], x[rank::4, :4])
+    report = {"computed": [metrics.compute(), metrics.compute()]}
+    again, report["own"] = resumed(metrics.state_dict())
+    _, report["own_again"] = resumed(again.state_dict())
+    _, report["first"] = resumed(of_first_rank(metrics.state_dict()))
+    _, report["first_after_reset"] = resumed(of_first_rank(metrics.reset().state_dict()))
+    return report
+
+
 def work(rank):
     report = {"five": count_five(EARLY_SAMPLER), "five_padded": count_five(DistributedSampler(FIVE, shuffle=False))}
+    report["metrics"] = use_metrics(rank)
     pair = torch.distributed.new_group([0, 1])
     if rank > 1:
         return report | {"outsider": error_of(ct.Accumulator(), pair)}

@@ -9,9 +9,15 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
+
+import classtally as ct
 
 ROOT = Path(__file__).parents[2]
 ROWS = 397  # a prime, so no batch size or number of ranks divides it
+ANIMALS = ["cat", "dog", "bird", "fish", "ant"]
+TAGS = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]
+NO_WARNINGS = pytest.mark.filterwarnings("error::classtally._support.errors.ClasstallyWarning")
 
 
 def blobs(rows=ROWS, classes=4, seed=0):
@@ -19,6 +25,46 @@ def blobs(rows=ROWS, classes=4, seed=0):
     rng = np.random.default_rng(seed)
     labels = rng.choice(classes, rows, p=np.arange(1, classes + 1) / sum(range(classes + 1)))
     return (1.5 * np.eye(classes, 6)[labels] + rng.normal(size=(rows, 6))).astype(np.float32), labels
+
+
+def sentences():
+    """Padded labels (12, 7), and logits (12, 7, 5) that get most of them right."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(5, size=(12, 7))
+    logits = (2 * np.eye(5)[labels] + rng.normal(size=(12, 7, 5))).astype(np.float32)
+    return np.where(np.arange(7) < rng.integers(3, 8, (12, 1)), labels, -100), logits
+
+
+def case(kind):
+    """Names, an accumulator, and the references' values for `sentences()` with a slice a sentence."""
+    from scipy.special import softmax
+    from seqeval.metrics import f1_score as entity_f1
+    from sklearn.metrics import f1_score, log_loss, recall_score
+
+    labels, logits = sentences()
+    pairs = [(row[row >= 0], scores.argmax(1)[row >= 0]) for row, scores in zip(labels, logits, strict=True)]
+    if kind == "spans":
+        true, pred = ([[TAGS[tag] for tag in row] for row in side] for side in zip(*pairs, strict=True))
+        values = [entity_f1(true, pred), *entity_f1(true, pred, average=None)]
+        expected = dict(zip(["micro_f1", "f1[LOC]", "f1[PER]"], values, strict=True))
+        return ["micro_f1", "f1[*]"], ct.Accumulator(TAGS, spans=True, ignore=-100), expected
+    true, pred = map(np.concatenate, zip(*pairs, strict=True))
+    recalls = zip(ANIMALS, recall_score(true, pred, average=None), strict=True)
+    expected = {
+        "f1[dog]": f1_score(true == 1, pred == 1),
+        **{f"recall[{name}]": value for name, value in recalls},
+        "macro_dice.group_mean": np.mean([f1_score(*pair, average="macro") for pair in pairs]),
+        "perplexity": np.exp(log_loss(true, softmax(logits[labels >= 0].astype(float), 1))),
+    }
+    names = ["f1[dog]", "recall[*]", "macro_dice.group_mean", "perplexity"]
+    return names, ct.Accumulator(dict(enumerate(ANIMALS)), ignore=-100, loss=True), expected
+
+
+CASES = pytest.mark.parametrize("kind", ["tokens", "spans"])
+
+
+def close_to(expected, prefix=""):
+    return pytest.approx({prefix + name: value for name, value in expected.items()}, rel=1e-6)
 
 
 def run(*arguments, cwd=None, **environment):

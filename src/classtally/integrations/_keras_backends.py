@@ -14,6 +14,8 @@ HostFunction = Callable[..., Any]  # it gives floats in the shape that `call` is
 class Torch:
     """Steps run eagerly, or under `torch.compile`, whose graph is broken around the call."""
 
+    trains_without_masks = False
+
     def __init__(self) -> None:
         self._torch = require("torch", "torch")
         # torch.compile would otherwise trace the counting code too, and turn its NumPy into torch.
@@ -37,6 +39,8 @@ class Torch:
 
 class Jax:
     """A jitted step calls back to the host, in order."""
+
+    trains_without_masks = True  # the outputs come back from jax.grad as new arrays
 
     def __init__(self) -> None:
         self._jax = require("jax", "keras")
@@ -68,6 +72,8 @@ class Jax:
 
 class TensorFlow:
     """A graph calls back to the host. XLA can't."""
+
+    trains_without_masks = False
 
     def __init__(self) -> None:
         self._tf = require("tensorflow", "keras")

@@ -6,7 +6,8 @@ from typing import Any, Literal
 import numpy as np
 
 import classtally as ct
-from classtally._metrics.names import EVERY_CLASS, Request, options_used, read_name
+from classtally._metrics.choice import Options
+from classtally._metrics.names import EVERY_CLASS, Request, options_used, read_name, values_of
 from classtally._metrics.registry import parse
 from classtally._support.errors import ClasstallyWarning, InputError, warn
 from classtally._support.extras import require
@@ -39,6 +40,7 @@ class Scoring:
         settings = self._template._settings
         self.is_multilabel, self.is_spans = settings.task.name == "multilabel", bool(settings.spans)
         self.defers = self._template._defers
+        self.ignores = bool(settings.ignore)
         declared = settings.tags or settings.labels
         self.columns = None if declared is None else len(declared)  # of scores, if the labels say
 
@@ -51,6 +53,15 @@ class Scoring:
 
     def read(self, result: ct.Result, prefix: str = "") -> dict[str, float]:
         return result.metrics(self.names, prefix=prefix, **self.options)
+
+    def read_so_far(self, result: ct.Result) -> dict[str, float]:
+        """Without warnings about the data, which would be about the first few batches only."""
+        options = Options(**self.options)
+        return {
+            name: value
+            for request in self.requests
+            for name, value in values_of(result._tables, request, options).items()
+        }
 
     def options_of(self, *requests: Request) -> dict[str, Any]:
         """The options that can change the value of any of these."""

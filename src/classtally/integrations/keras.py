@@ -100,9 +100,10 @@ class Metric(_Metric):  # type: ignore[misc]
         if self._scoring.defers:
             warn(ClasstallyWarning("unused", "defer is not used: Keras reads a metric after every batch."))
         self._direction = "up" if is_higher_better(metric) else "down"  # what callbacks read for mode="auto"
-        self._class_names = None if is_one_number(metric) else self._names_by_class(name)
+        self._class_names = None if is_one_number(metric) else self._names_by_class()
         self._acc = self._scoring.empty()
         self._error: Exception | None = None
+        self._is_within_step = self._has_counted_all_steps = False
 
     @property
     def last_result(self) -> ct.Result:
@@ -123,6 +124,12 @@ class Metric(_Metric):  # type: ignore[misc]
             if tensor is not None
         }
         self._check_shapes(tuple(tensors["y_true"].shape), tuple(tensors["y_pred"].shape))
+        if "mask" in tensors and self._has_counted_all_steps and _backend.trains_without_masks:
+            text = (
+                f"On JAX, Keras gives metrics no mask in training, so {self.name} counted the masked steps there. "
+                "Evaluation is not affected. To leave them out, give them the weight 0, under weighted_metrics."
+            )
+            warn(ClasstallyWarning("lost mask", text))
         names = list(tensors)
         self._on_host(lambda *arrays: self._add(**dict(zip(names, arrays, strict=True))), list(tensors.values()))
 
@@ -155,14 +162,14 @@ class Metric(_Metric):  # type: ignore[misc]
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**config | {"acc": ct.from_bytes(base64.b64decode(config["acc"]))})
 
-    def _names_by_class(self, name: str | None) -> tuple[str, ...]:
+    def _names_by_class(self) -> tuple[str, ...]:
         if self._scoring.columns is None:
             raise InputError(
                 f"{self._metric} needs declared labels, since a compiled step has fixed outputs. "
                 "Pass acc=Accumulator(labels)."
             )
         names = self._scoring.read(self._scoring.empty().result())
-        return tuple(each if name is None else name + each[each.index("[") :] for each in names)
+        return tuple(each if self.name == self._metric else self.name + each[each.index("[") :] for each in names)
 
     def _check_shapes(self, true: tuple[Any, ...], predicted: tuple[Any, ...]) -> None:
         if self._outputs == "labels" or self._scoring.is_multilabel or None in (*true[1:], *predicted[1:]):
@@ -216,10 +223,15 @@ class Metric(_Metric):  # type: ignore[misc]
             kept = mask if kept is None else kept & mask
         extras = {"sample_weight": sample_weight, "mask": kept, **self._keys.take(rows[0] if rows else 1)}
         self._scoring.count(self._acc, self._outputs, y_true, y_pred, self._axis, **extras)
+        self._is_within_step = True
+        self._has_counted_all_steps |= kept is None and sample_weight is None and not self._scoring.ignores
         return 0.0
 
     def _values(self) -> list[float]:
-        return list(self._scoring.read(self._acc.result()).values())
+        # Keras reads once in each step, and again when the epoch ends.
+        read = self._scoring.read_so_far if self._is_within_step else self._scoring.read
+        self._is_within_step = False
+        return list(read(self._acc.result()).values())
 
 
 def _as_numpy(tensor: Any) -> Any:

@@ -9,7 +9,6 @@
 It is for the `lightning.pytorch` package.
 """
 
-import warnings
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
@@ -213,9 +212,7 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
             warn(ClasstallyWarning("skipped", self._all_skipped("val", loaders)))
         binary = [name for name in self._scoring.names if name.startswith("binary_")]
         for result in results.values():
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", ClasstallyWarning)  # they would be about a few rows
-                self._scoring.read(result)
+            self._scoring.read_so_far(result)
             if binary and len(result.labels) > 2:
                 text = (
                     f"{binary[0]} will fail once a third class occurs, and there are {len(result.labels):,}. "

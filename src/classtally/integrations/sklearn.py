@@ -107,8 +107,9 @@ class Scorer:
 
     def _count_labels(self, estimator: Any, X: Any, y: Any, rows: dict[str, Any]) -> ct.Accumulator:
         settings: dict[str, Any] = self._settings | _FOR_LABELS
-        if any(request.label == "*" for request in self._scoring.requests) and self._has_classes(estimator):
-            settings["labels"] = self._labels(estimator, y)  # so that a fold without some class still has its key
+        if any(request.label is not None for request in self._scoring.requests) and self._has_classes(estimator):
+            # A fold without some class then still has its key, and a misspelt class is refused.
+            settings["labels"] = self._labels(estimator, y)
         return ct.Accumulator(**settings).update(y, estimator.predict(X), **rows)
 
     def _count_scores(self, estimator: Any, X: Any, y: Any, rows: dict[str, Any]) -> ct.Accumulator:

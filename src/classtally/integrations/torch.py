@@ -10,7 +10,7 @@
 
 import json
 from collections.abc import Iterator, Sequence, Sized
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, NoReturn, Self, TypeVar
 
 import classtally as ct
 from classtally._support.errors import ClasstallyError, ClasstallyWarning, InputError, warn
@@ -23,6 +23,7 @@ _torch = require("torch", "torch")
 _Module: Any = _torch.nn.Module
 _DistributedSampler: Any = require("torch.utils.data", "torch").DistributedSampler
 _State = TypeVar("_State", ct.Accumulator, ct.Comparison)
+_EMPTY_BYTES = 64  # one shape without rows, for tools that load a checkpoint into the tensors that a model has
 
 
 def all_reduce(acc: _State, group: Any = None) -> _State:
@@ -55,15 +56,15 @@ class _Saved(NamedTuple):
     run: int  # how many loads came before
     rank: int
     ranks: int
-    has_rows: bool
-    state: str
+    state: str  # empty without rows
 
 
 class Metrics(_Module):  # type: ignore[misc]
     """A module that counts batches, and computes a flat dict of metrics over all ranks.
 
     Its counts are in the model's `state_dict()`, as one uint8 tensor. Weights that were saved without them
-    still load strictly. Rows that several ranks load from one checkpoint are counted once.
+    still load strictly. Rows that several ranks load from one checkpoint are counted once. The tensor's length
+    depends on the counts, so call `reset()` before saving with `torch.distributed.checkpoint`.
 
     Parameters
     ----------
@@ -125,7 +126,7 @@ class Metrics(_Module):  # type: ignore[misc]
         ranks = all_gather((self._acc, self._loaded), group)
         loaded = sorted({saved for _, records in ranks for saved in records})
         _warn_of_missing_ranks(loaded, _torch.distributed.get_world_size(group) if group is not None else None)
-        restored = [self._restored(saved) for saved in loaded if saved.has_rows]
+        restored = [self._restored(saved) for saved in loaded if saved.state]
         self.last_result = self._scoring.empty().merge(*restored, *(acc for acc, _ in ranks)).result()
         return self._scoring.read(self.last_result, self.prefix)
 
@@ -134,6 +135,9 @@ class Metrics(_Module):  # type: ignore[misc]
         self._acc.reset()
         self._loaded = []
         return self
+
+    def forward(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise InputError("Metrics is not called. Use update, update_logits or update_proba, with the truth first.")
 
     def extra_repr(self) -> str:
         return ", ".join(self.prefix + name for name in self._scoring.names)
@@ -147,8 +151,11 @@ class Metrics(_Module):  # type: ignore[misc]
         # No exchange between ranks here, since most scripts save on one rank only.
         rank, ranks = (_torch.distributed.get_rank(), _torch.distributed.get_world_size()) if has_ranks() else (0, 1)
         run, state = max((saved.run + 1 for saved in self._loaded), default=0), self._acc.state_dict()
-        own = _Saved(run, rank, ranks, state != self._scoring.empty().state_dict(), state["classtally"])
-        data = bytearray(json.dumps([*self._loaded, own]).encode())
+        own = _Saved(run, rank, ranks, "" if state == self._scoring.empty().state_dict() else state["classtally"])
+        records = [*self._loaded, own]
+        if not any(saved.state for saved in records):
+            records = [own]
+        data = bytearray(json.dumps(records).ljust(_EMPTY_BYTES).encode())
         destination[f"{prefix}counts"] = _torch.frombuffer(data, dtype=_torch.uint8).clone()
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any) -> None:
@@ -160,7 +167,7 @@ class Metrics(_Module):  # type: ignore[misc]
         try:
             loaded = [_Saved(*record) for record in json.loads(tensor.to(_torch.uint8).numpy(force=True).tobytes())]
             for saved in loaded:
-                if saved.has_rows:
+                if saved.state:
                     self._restored(saved)  # refuses other settings now, and not at the end of an epoch
         except (ValueError, TypeError, AttributeError) as error:
             reason = error if isinstance(error, ClasstallyError) else "This is not what Metrics saved."
@@ -173,7 +180,7 @@ class Metrics(_Module):  # type: ignore[misc]
 def _warn_of_missing_ranks(loaded: list[_Saved], group_size: int | None) -> None:
     for saved in loaded:
         found = len({other.rank for other in loaded if other.run == saved.run})
-        if saved.has_rows and found < (expected := min(saved.ranks, group_size or saved.ranks)):
+        if saved.state and found < (expected := min(saved.ranks, group_size or saved.ranks)):
             text = (
                 f"The checkpoint holds the rows of {found:,} of {expected:,} ranks, so these metrics lack the others'. "
                 "Save and load a checkpoint on each rank, or call reset() before saving."
