@@ -1,6 +1,6 @@
 """Simulates how often `diff` cries wolf between two samples of one population, and whether it finds a planted fall.
 
-Run `python bench/simulate_diff.py [RUNS]`. It prints a table in docs/uncertainty.md.
+Run `python bench/simulate_diff.py [RUNS]`. It prints a table in docs/diff.md.
 """
 
 import sys
@@ -12,8 +12,8 @@ import numpy as np
 import classtally as ct
 
 SLICES, CLASSES, FALL = 200, 3, 0.1
-# The rows of a slice, its clusters if it has any, and the share of the runs: clusters take longer.
-CASES = [(2000, None, 1), (50, None, 1), (2000, 40, 0.25)]
+# The rows of a slice, its clusters if it has any, and the share of the runs that the case gets.
+CASES = [(2000, None, 1), (50, None, 0.2), (2000, 40, 0.05)]
 
 
 def sample(rng, accuracy, rows, clusters):
@@ -48,7 +48,7 @@ def simulate(rows, clusters, runs, seed=0):
 
 
 if __name__ == "__main__":
-    runs = int(sys.argv[1]) if sys.argv[1:] else 2000
+    runs = int(sys.argv[1]) if sys.argv[1:] else 10_000
     header = ["rows a slice", "clusters a slice", "runs", "alarms: accuracy", "macro F1", "any slice", "fall is first"]
     cases = [(rows, clusters, int(runs * share)) for rows, clusters, share in CASES]
     with ProcessPoolExecutor() as pool:

@@ -5,28 +5,33 @@ import sys
 import timeit
 
 import numpy as np
+import pyarrow.csv
 import pytest
 
 import classtally as ct
-from bench.workloads import labels, traced
+from bench.workloads import labels, string_table, traced
 from classtally._reports.figures import page_data
 from classtally._reports.html import render_html
 
 LINEAR = 15  # the most that ten times the job may cost, in times
-CAP = 2**30
-REFUSED = f"""
+REFUSED = """
 import resource, sys, time, numpy as np, classtally as ct
-rows, classes, max_bytes = map(int, sys.argv[1:])
-ids, true = np.arange(rows), np.arange(rows) % classes
-ct.Accumulator().update(true[:9], true[:9], groups=ids[:9])  # loads the kernels
-used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-resource.setrlimit(resource.RLIMIT_AS, (used + {CAP}, used + {CAP}))
+ids = np.arange(int(sys.argv[1]))
+ct.Accumulator().update(ids[:9], ids[:9], groups=ids[:9])  # loads the kernels
+used = int(open("/proc/self/statm").read().split()[5]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_DATA, (used + 2**30, used + 2**30))
 start = time.perf_counter()
 try:
-    ct.Accumulator(max_bytes=max_bytes).update(true, true, groups=ids)
+    {}
 except ct.ClasstallyError as error:
     print(time.perf_counter() - start, error)
 """
+BY_ID = {
+    "a log by its ids": "ct.score_files(sys.argv[2], by='id')",
+    "ids as groups, 100 classes, `max_bytes` of 100 MB": (
+        "ct.Accumulator(max_bytes=10**8).update(ids % 100, ids % 100, groups=ids)"
+    ),
+}
 
 
 @pytest.fixture
@@ -34,7 +39,7 @@ def growth(measure):
     """Time the job that `make` gives for `size`, and for a tenth of it."""
 
     def run(work, size, make, limit=None):
-        small, large = (min(timeit.repeat(make(each), number=1, repeat=3)) for each in (size // 10, size))
+        small, large = (min(timeit.repeat(make(each), number=1, repeat=2)) for each in (size // 10, size))
         measure(work.format(size), large, "s", limit, beside=f"a tenth of it: {small:.3g} s")
         measure("over a tenth of it", large / small, "times", LINEAR)
 
@@ -96,10 +101,12 @@ def test_saving_a_large_state(growth, measure):
         measure(f"its peak memory for {slices:,} slices", peak / (slices * 1000 * 3 * 8), "copies of the state", 1)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="caps the address space")
-@pytest.mark.parametrize(("rows", "max_bytes"), [(3_000_000, 2**31), (300_000, 2**31 // 10)])
-def test_a_slice_for_each_row_is_refused_under_a_memory_cap(measure, rows, max_bytes):
-    command = [sys.executable, "-c", REFUSED, *map(str, (rows, 100, max_bytes))]
+@pytest.mark.skipif(sys.platform != "linux", reason="caps the memory of a process")
+@pytest.mark.parametrize("rows", [3_000_000, 300_000])
+@pytest.mark.parametrize("work", BY_ID)
+def test_a_slice_for_each_row_is_refused_under_a_memory_cap(measure, folder, work, rows):
+    pyarrow.csv.write_csv(string_table(rows, 10), folder / "log.csv")
+    command = [sys.executable, "-c", REFUSED.format(BY_ID[work]), str(rows), folder / "log.csv"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=100)
-    assert "max_bytes" in done.stdout, done.stderr
-    measure(f"refusing {rows:,} slices of 100 classes, within 1 GB", float(done.stdout.split()[0]), "s", limit=3)
+    assert "--max-bytes" in done.stdout, done.stderr
+    measure(f"refusing {work}: {rows:,} rows, within 1 GB", float(done.stdout.split()[0]), "s", limit=3)

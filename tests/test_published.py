@@ -61,6 +61,25 @@ def test_images(reference_data, tmp_path, name, published):
     assert [round(value, 6) for value in (r.n, r.accuracy(), r.f1("macro"), r.mcc())] == published
 
 
+@pytest.mark.parametrize(
+    ("system", "published"),
+    [
+        ("uh_ritual", [57.536467, 32.900834, 41.863208, 31.575884, 94.182269, 41.863208]),
+        ("spinningbytes.txt", [47.087379, 35.959222, 40.777719, 26.984417, 94.096777, 41.305511]),
+    ],
+)
+def test_wnut17(reference_data, system, published):
+    def tags_of(name):
+        sentences = (reference_data / "wnut17" / name).read_text("utf-8").strip().split("\n\n")
+        return [[line.split()[-1] for line in sentence.split("\n")] for sentence in sentences]
+
+    true, pred = tags_of("emerging.test.annotated"), tags_of(system)
+    r = sum(ct.Accumulator(spans=True).update(true[n::3], pred[n::3]) for n in range(3)).result()
+    scores = r.metrics(["micro_precision", "micro_recall", "micro_f1", "macro_f1", "accuracy"]).values()
+    assert (len(true), r.n) == (1287, 23_394)
+    assert [round(100 * each, 6) for each in (*scores, ct.score(true, pred, spans="iob2").f1("micro"))] == published
+
+
 def test_cifar10_probabilities(reference_data):
     metrics = pytest.importorskip("sklearn.metrics")
     true = np.load(reference_data / "label-errors/cifar10_test_set_original_labels.npy")

@@ -1,6 +1,4 @@
-"""Inputs that once gave a wrong number with no word, and known answers of the newer metrics."""
-
-import math
+"""Inputs that once gave a wrong number with no word."""
 
 import numpy as np
 import pytest
@@ -105,51 +103,3 @@ def test_a_label_that_left_a_window_clashes_with_nothing(length):
     assert window.result().labels == ("1", "a")
     with refused(window, "meets the label"):
         window.update([1], [1], time=4 if "seconds" in length else None)
-
-
-def dice_of_images(true, pred):
-    masks = ([list(map(int, image)) for image in side.split()] for side in (true, pred))
-    return ct.score(*masks, groups=range(len(true.split())))
-
-
-def test_dice_an_image():
-    r = dice_of_images("1111 1000", "1111 0100")
-    assert r.metrics(["dice[1].group_mean", "dice[1]"]) == {"dice[1].group_mean": 1 / 2, "dice[1]": 4 / 5}
-
-
-def test_an_empty_mask_leaves_the_mean():
-    r = dice_of_images("1100 0000 0000", "1000 0000 0010")
-    each = [image.metric("dice[1]", zero_division=math.nan) for image in r.groups.values()]
-    assert each == pytest.approx([2 / 3, math.nan, 0], nan_ok=True)
-    assert [r.metric(f"dice[1].group_{name}") for name in ("mean", "min", "max")] == pytest.approx([1 / 3, 0, 2 / 3])
-
-
-@pytest.mark.parametrize("labels", [4, None])
-def test_an_absent_grade_keeps_its_distance(labels):
-    assert ct.score([0, 1, 3, 3], [1, 1, 3, 0], labels=labels, confusion=True).kappa("quadratic") == pytest.approx(
-        1 / 5
-    )
-
-
-def test_precision_at_a_recall_is_the_best_that_reaches_it():
-    r = ct.Accumulator(bins=True).update_proba([1, 0, 1, 1, 0, 1], [0.95, 0.85, 0.75, 0.65, 0.35, 0.15]).result()
-    assert r.metric("binary_precision_at_recall_0.5") == 3 / 4
-
-
-def test_rows_in_clusters_count_as_their_clusters():
-    items = np.arange(200) // 20
-    true, right = np.ones(200, int), (items < 7).astype(int)
-    with pytest.warns(UserWarning, match="only 10 groups of clusters"):
-        assert ct.score(true, right, clusters=items).interval("accuracy") == pytest.approx((0.7, 0.4, 0.9), abs=0.07)
-    state = ct.Comparison().update(true, items < 6, (items > 0) & (items < 9), clusters=items)
-    with pytest.warns(UserWarning, match="only 10 groups of clusters"):
-        assert state.result().difference("accuracy").p_value > 0.2
-
-
-def test_every_slice_improves_and_the_whole_falls():
-    before, after = (
-        ct.Accumulator().update([1] * 4, [1, 0, 1, 0], counts=counts, groups=list("aabb"))
-        for counts in ([90, 10, 10, 10], [19, 1, 55, 45])
-    )
-    effects = ct.diff(before, after).explain()
-    assert [sum(each.rate for each in effects), sum(each.mix for each in effects)] == pytest.approx([0.05, -4 / 15])

@@ -1,3 +1,4 @@
+import itertools
 import json
 import re
 
@@ -50,6 +51,18 @@ def test_swapping_the_sides_mirrors_the_change(name):
     assert estimate == b.result().metric(name) - a.result().metric(name)
     assert ct.diff(b, a).difference(name) == pytest.approx((-estimate, -high, -low, p_value))
     assert (p_value < 0.05) == (high < 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*fewer than 20")
+@pytest.mark.parametrize("clusters", [None, range(4)])
+@pytest.mark.parametrize(("name", "reach"), [("accuracy", 1), ("macro_f1", 1), ("f1[1]", 1), ("mcc", 2)])
+def test_an_interval_stays_within_the_change_that_is_possible(name, reach, clusters):
+    preds = [0, 0, 1, 1], [1, 1, 0, 0], [0, 1, 1, 1], [0, 0, 0, 0]
+    sides = [ct.Accumulator(confusion=True).update(preds[0], pred, clusters=clusters) for pred in preds]
+    for before, after in itertools.product(sides, sides):
+        estimate, low, high, _ = ct.diff(before, after).difference(name)
+        assert -reach <= low <= estimate <= high <= reach
+        assert high - low > 0.1
 
 
 def test_a_metric_that_the_rows_say_nothing_of_shows_no_bounds():

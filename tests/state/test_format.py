@@ -51,6 +51,61 @@ ACCURACY = {
     "decayed": 3 / 7,
 }
 
+TAGS = ["O", "B-PER", "I-PER", "B-LOC"]
+SENTENCES = [[1, 2, 0, 3], [3, -100, 2, 0]], [[1, 0, 0, 3], [3, 0, 0, 0]]
+# Likewise for fixtures/v2, which has each as a file, a pickle and a state_dict; with a metric and its known value.
+RECIPES_2 = {
+    "labels": (
+        lambda: (
+            ct.Accumulator(ignore=[255, -100], confusion=True, shard="monday")
+            .update([True, False, True], [True, True, False], counts=[3, 1, 7], groups={"app": ["ios", "web", "tv"]})
+            .update([-100], [1])
+            .regroup("app", where={"app": ["ios", "web"]})
+        ),
+        "accuracy",
+        3 / 4,
+    ),
+    "spans": (
+        lambda: ct.Accumulator(TAGS, spans="iob2", ignore=-100).update(*SENTENCES, groups=["news", "chat"]),
+        "micro_f1",
+        2 / 3,
+    ),
+    "clusters": (
+        lambda: (
+            ct.Accumulator()
+            .update(
+                [0, 1, 1], [0, 1, 0], groups=[1, 1, 2], clusters=["ann", "고양이", "ann"], sample_weight=[1, 2, 0.5]
+            )
+            .update([1, 0], [1, 1], groups=[2, 2], clusters=[7, -(2**40)])
+        ),
+        "accuracy",
+        8 / 11,
+    ),
+    "loss": (lambda: ct.Accumulator(3, loss=True).update_proba([0, 1, 1], SCORES), "perplexity", (32 / 3) ** (1 / 3)),
+    "comparison": (
+        lambda: ct.Comparison(shard=1).update(["a", "b"], ["a", "a"], ["a", "b"], counts=[30, 25], clusters=[1, 2]),
+        "accuracy",
+        30 / 55,
+    ),
+    "comparison_spans": (
+        lambda: ct.Comparison(TAGS, spans=True, ignore=-100).update(*SENTENCES, SENTENCES[0], clusters=[1, 2]),
+        "micro_f1",
+        4 / 7,
+    ),
+    "window": (
+        lambda: ct.Window(ct.Accumulator(ignore=9, shard="w"), seconds=60, buckets=6).update(
+            [0, 1, 9, 1], [0, 0, 0, 0], time=[100, 135, 135, 5], clusters=[1, 2, 3, 4]
+        ),
+        "accuracy",
+        1 / 2,
+    ),
+    "decayed": (
+        lambda: ct.Decayed(ct.Accumulator(loss=True), half_life=1).update_proba([0, 1, 1], SCORES),
+        "accuracy",
+        3 / 7,
+    ),
+}
+
 
 def same_data(first, second):
     if isinstance(first, dict):
@@ -60,6 +115,12 @@ def same_data(first, second):
     return first == (pytest.approx(second, rel=1e-12) if isinstance(second, float) else second)
 
 
+def assert_saved_alike(loaded, fresh):
+    saved, made = (container.unpack(state.to_bytes(), "") for state in (loaded, fresh))
+    assert saved[0] == made[0]
+    assert all(array == pytest.approx(made[1][table], rel=1e-12) for table, array in saved[1].items())
+
+
 @pytest.mark.parametrize("name", RECIPES)
 def test_version_1_files_open_whole(name):
     loaded, fresh = ct.load(FIXTURES / f"v1/{name}.tally"), RECIPES[name]()
@@ -67,9 +128,7 @@ def test_version_1_files_open_whole(name):
     assert type(loaded) is type(fresh)
     assert getattr(r, "a", r).accuracy() == pytest.approx(ACCURACY[name], rel=1e-14)
     assert same_data(r.to_dict(), fresh.result().to_dict())
-    saved, made = (container.unpack(state.to_bytes(), name) for state in (loaded, fresh))
-    assert saved[0] == made[0]
-    assert all(array == pytest.approx(made[1][table], rel=1e-12) for table, array in saved[1].items())
+    assert_saved_alike(loaded, fresh)
 
 
 @pytest.mark.parametrize("name", RECIPES)
@@ -80,6 +139,23 @@ def test_version_1_pickles_and_state_dicts_open_whole(name):
     assert unpickled.to_bytes() == restored.to_bytes() == expected.to_bytes()
     if name == "labels":
         assert unpickled.reset().shards == {"monday"}
+
+
+@pytest.mark.filterwarnings("ignore:.*ill-formed")
+@pytest.mark.parametrize("name", RECIPES_2)
+def test_version_2_files_pickles_and_state_dicts_open_whole(name):
+    (recipe, metric, value), path = RECIPES_2[name], FIXTURES / "v2" / name
+    restored = recipe()
+    restored.load_state_dict(json.loads(path.with_suffix(".json").read_text()))
+    assert container.unpack(path.with_suffix(".tally").read_bytes(), name)[0]["version"] == 2
+    for loaded in (
+        ct.load(path.with_suffix(".tally")),
+        pickle.loads(path.with_suffix(".pickle").read_bytes()),
+        restored,
+    ):
+        r = loaded.result()
+        assert getattr(r, "a", r).metric(metric) == pytest.approx(value, rel=1e-12)
+        assert_saved_alike(loaded, recipe())  # so clusters still fall into the buckets that they fell into
 
 
 @pytest.mark.parametrize("name", RECIPES)

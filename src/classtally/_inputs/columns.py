@@ -78,7 +78,10 @@ def _list_column(rows: Sequence[Any], name: str) -> Array | LazyColumn:
 
 
 def objects_column(rows: Sequence[Any]) -> LazyColumn:
-    return LazyColumn((len(rows),), lambda start, stop: _read_objects(rows[start:stop]), needs_gil=True)
+    def read(start: int, stop: int) -> Coded:
+        return _read_objects(rows if stop - start == len(rows) else rows[start:stop])  # a slice touches every object
+
+    return LazyColumn((len(rows),), read, needs_gil=True)
 
 
 def _read_objects(objects: Sequence[Any]) -> Coded:

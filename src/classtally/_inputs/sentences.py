@@ -1,7 +1,8 @@
 """Sentences of tags: padded to one length, or each of its own."""
 
-import itertools
+import functools
 import math
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,8 +48,8 @@ def as_sentences(value: Any, name: str, hidden: list[Array]) -> Sentences:
         if isinstance(row, str | bytes) or not hasattr(row, "__len__"):
             raise InputError(f"{name}[{place}] is of type {type(row).__name__}. Pass a list of tags for each sentence.")
         rows[place] = row.tolist() if hasattr(row, "tolist") else row
-    offsets = np.fromiter(itertools.accumulate(map(len, rows), initial=0), np.int64, len(rows) + 1)
-    return Sentences(objects_column(list(itertools.chain.from_iterable(rows))), offsets)
+    offsets = np.append(0, np.fromiter(map(len, rows), np.int64, len(rows)).cumsum())
+    return Sentences(objects_column(functools.reduce(operator.iadd, rows, [])), offsets)
 
 
 def listed_sentences(value: Any) -> list[Any] | None:

@@ -3,7 +3,6 @@ jackknife need one evaluation a cell and not one a row.
 """
 
 from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
 
@@ -21,7 +20,8 @@ MAX_JACKKNIFE_ROWS = 1e8
 def rotation(cells: Cells) -> tuple[Array, Array]:
     """The classes to spread made-up rows over, and for each another class to be mistaken for."""
     # In a class that is never predicted, a sliver of a row would swing precision from 0 to 1.
-    own = reduce(np.intersect1d, cells.coords)
+    size = int(cells.coords.max()) + 1
+    own = np.flatnonzero(np.all([np.bincount(side, minlength=size) for side in cells.coords], axis=0))
     own = own if len(own) else np.unique(cells.coords[0])
     return own, np.roll(own, 1) if len(own) > 1 else own + 1
 
@@ -50,8 +50,11 @@ def perturbed(metric: ChosenStatistic, true: Array, pred: Array, counts: Counts,
     with np.errstate(all="ignore"):  # a step that no cell takes may divide by zero
         bystander = terms("tn")
         tp, fp, fn = (np.pad(terms(field) - bystander, ((0, 0), (0, 1))) for field in ("tp", "fp", "fn"))
-        change = np.where(true == pred, tp[:, place[true]], fn[:, place[true]] + fp[:, place[pred]])
-        return np.asarray(metric.statistic.finish(*(bystander.sum(axis=1, keepdims=True) + change)))
+        is_right = true == pred
+        sums = np.hstack([fn, tp]).take(place[true] + is_right * fn.shape[1], axis=1)
+        sums += fp.take(np.where(is_right, len(chosen), place[pred]), axis=1)
+        sums += bystander.sum(axis=1, keepdims=True)
+        return np.asarray(metric.statistic.finish(*sums))
 
 
 def slopes(metric: ChosenStatistic, true: Array, pred: Array, amounts: Array, counts: Counts | None = None) -> Array:

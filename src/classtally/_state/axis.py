@@ -116,7 +116,7 @@ class Axis:
         if self.kinds == {int} and max(map(abs, self.keys[first:])) < SMALL:
             return np.array(self.keys[first:]), np.arange(first, len(self))
         found = [
-            (max(-SMALL, min(key, SMALL)), slot)
+            (key if -SMALL < key < SMALL else SMALL if key > 0 else -SMALL, slot)
             for slot, whole in enumerate(self.keys[first:], first)
             if type(key := whole[0] if type(whole) is tuple and len(whole) == 1 else whole) is int
         ]
