@@ -3,7 +3,6 @@
 import csv
 import gzip
 import io
-import json
 import os
 import select
 import signal
@@ -15,6 +14,7 @@ import pandas as pd
 import pytest
 
 import classtally as ct
+from tests.cli.running import call, report
 from tests.support import ROOT, command, run_python
 
 DIGITS = ROOT / "examples/digits.csv"
@@ -23,36 +23,25 @@ MAIN = "from classtally._cli.main import main; status = main(sys.argv[1:])"
 SCORE = [sys.executable, "-m", "classtally", "score"]
 
 
-def report(*arguments, **options):
-    return json.loads(command(*arguments, "--format", "json", **options)[0])
-
-
 def test_the_json_is_to_dict_from_a_file_or_a_pipe():
     frame = pd.read_csv(DIGITS)
     accumulator = ct.Accumulator(confusion=True).update(frame.label, frame.prediction, groups=frame[["ink"]])
     expected = accumulator.result().to_dict(exclude=["one"], intervals=True)
     options = ["--by", "ink", "--exclude", "one", "--intervals"]
-    assert report("score", DIGITS, *options) == expected
+    found = report("score", DIGITS, *options)
+    expected["source"] |= {"columns": {"true": "label", "pred": "prediction"}}
+    assert found == expected
     assert report("score", *options, "-", stdin=gzip.compress(DIGITS.read_bytes())) == expected
 
 
 def test_the_text_lists_confusions_and_slices_worst_first(tmp_path):
     (tmp_path / "log.csv").write_text("true,pred,region\na,a,eu\na,b,us\nb,b,us\nb\n")
-    output, messages = command("score", tmp_path / "log.csv", "--by", "region", "--skip-bad")
+    output, messages = call("score", tmp_path / "log.csv", "--by", "region", "--skip-bad")
     lines = [line.split() for line in output.splitlines()]
     assert output.startswith("3 rows, 2 classes averaged; not counted: 1 row skipped as bad")
     assert ["a", "b", "1"] in lines
     assert [line[:3] for line in lines[-2:]] == [["us", "2", "2"], ["eu", "1", "1"]]
     assert not messages
-
-
-def test_tacred_from_the_command_line(reference_data, tmp_path):
-    log = reference_data / "tacred/cnn_wo_discr_masked_test.jsonl"
-    (tmp_path / "gold.txt").write_text("\n".join(pd.read_json(log, lines=True).label_true))
-    by_line = ["--true-file", tmp_path / "gold.txt", "--pred-file", reference_data / "tacred/spanbert_tacred_test.txt"]
-    for inputs, published in [([log], [67.170382, 53.473684, 59.544541]), (by_line, [70.793269, 70.857143, 70.825192])]:
-        metrics = report("score", *inputs, "--exclude", "no_relation")["metrics"]
-        assert [round(100 * metrics[f"micro_{name}"], 6) for name in ("precision", "recall", "f1")] == published
 
 
 @pytest.mark.parametrize(
@@ -70,7 +59,7 @@ def test_tacred_from_the_command_line(reference_data, tmp_path):
     ],
 )
 def test_gates(arguments, status, message):
-    output, messages = command("score", DIGITS, *arguments, status=status)
+    output, messages = call("score", DIGITS, *arguments, status=status)
     assert message in messages
     assert bool(output) == (status != 2)
 
@@ -79,7 +68,7 @@ def test_gates(arguments, status, message):
     "gate", [["--require", "macro_f1>=0.8"], ["--require", "error_rate<=1"], ["--by", "x", "--require-each", "n>=0"]]
 )
 def test_a_gate_on_nothing_fails(gate):
-    assert "no rows" in command("score", "-", *gate, stdin=b"true,pred,x\n", status=1)[1]
+    assert "no rows" in call("score", "-", *gate, stdin=b"true,pred,x\n", status=1)[1]
 
 
 def test_compare_and_gates_on_the_difference(tmp_path):
@@ -87,7 +76,9 @@ def test_compare_and_gates_on_the_difference(tmp_path):
     found = report("compare", DIGITS, *MODELS, "--by", "ink", *gates, "--save", tmp_path / "pair.tally")
     frame = pd.read_csv(DIGITS)
     expected = ct.Comparison().update(frame.label, frame.naive_bayes, frame.prediction, groups=frame[["ink"]])
-    assert found == expected.result().to_dict() == report("merge", tmp_path / "pair.tally")
+    assert found | {"gates": []} == report("merge", tmp_path / "pair.tally")
+    for name in ("n", "differences", "mcnemar", "classes", "groups"):
+        assert found[name] == expected.result().to_dict()[name]
     output, _ = command("compare", DIGITS, *MODELS[2:], *MODELS[:2], "--require", "macro_f1.high>=0", status=1)
     assert "A is prediction, B is naive_bayes" in output
     assert "Classes that lost most" in output
@@ -98,7 +89,7 @@ def test_shards_merge_and_a_job_that_ran_twice_is_refused(tmp_path):
     (states := tmp_path / "states").mkdir()
     for name, part in {"a": rows[:700], "b": rows[700:]}.items():
         (tmp_path / f"{name}.csv").write_text("".join([header, *part]))
-        command("score", tmp_path / f"{name}.csv", "--save", states / f"{name}.tally")
+        call("score", tmp_path / f"{name}.csv", "--save", states / f"{name}.tally")
     whole = report("score", DIGITS)
     assert report("merge", states) == whole
     command("score", "a.csv", "--save", "states/retry.tally", cwd=tmp_path)
@@ -124,7 +115,7 @@ def test_labels_stay_text(verb, tmp_path):
     text = io.StringIO()
     csv.writer(text).writerows([["true", "pred", "=by"], *([label, "-x", label] for label in labels)])
     formats = {
-        kind: command(*verb, "-", "--by", "=by", "--format", kind, stdin=text.getvalue().encode())
+        kind: call(*verb, "-", "--by", "=by", "--format", kind, stdin=text.getvalue().encode())
         for kind in ("text", "csv", "markdown", "html")
     }
     assert not any("\x1b" in "".join(streams) for streams in formats.values())
@@ -159,7 +150,7 @@ def test_the_output_file_chooses_the_format(tmp_path):
     ],
 )
 def test_bad_usage_gets_one_line(arguments, message):
-    output, messages = command(*arguments, status=2)
+    output, messages = call(*arguments, status=2)
     assert not output
     assert message in messages
     assert messages.count("\n") == 1

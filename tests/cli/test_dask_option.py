@@ -1,6 +1,8 @@
 import pandas as pd
 import pytest
 
+from classtally._logs import readers
+from tests.cli.running import refusal, report
 from tests.support import ROOT, command
 
 distributed = pytest.importorskip("distributed")
@@ -36,3 +38,16 @@ def test_a_running_cluster_and_a_bad_row_on_a_worker(logs):
 def test_a_bad_row_on_a_local_cluster_gets_one_line(logs):
     (logs / "bad.csv").write_text("label,prediction\na\n")
     assert command("score", logs, "--dask", "local", status=2)[1].count("\n") == 1
+
+
+@pytest.mark.parametrize("text", ["x", '"one\nmore,a,b\nline"'], ids=["plain", "quoted lines"])
+def test_one_large_text_file_becomes_several_tasks(tmp_path, monkeypatch, text):
+    monkeypatch.setattr(readers, "PART_BYTES", 1000)
+    rows = "".join(f"{text},{row % 3},{row % 7}\n" for row in range(2000))
+    (path := tmp_path / "log.csv").write_text(f"text,label,pred\n{rows}")
+    ports = {"dashboard_address": None, "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
+    with distributed.LocalCluster(host="127.0.0.1", n_workers=1, threads_per_worker=2, **ports) as cluster:
+        assert report("score", path, "--dask", cluster.scheduler_address) == report("score", path)
+        assert cluster.scheduler.n_tasks > 10
+        path.write_text(f"text,label,pred\n{rows}x,1\n")
+        assert refusal("score", path, "--dask", cluster.scheduler_address) == refusal("score", path)

@@ -72,7 +72,6 @@ def test_files_as_people_save_them(write, form, any_chunk_size):
         (JSON + '\n{"label": null, "pred": 7}\n{"id": 1}\n', "line 5: 'label' is None", 2),
         (JSON + '{"label": NaN, "pred": 7}\n', "line 4: 'label' is nan", 1),
         (JSON + "[1]\n", "line 4: The line is not a JSON object", 1),
-        (JSON + '{"label": [7], "pred": 7}\n', "line 4: .*--multilabel", 1),
     ],
 )
 def test_a_broken_row_is_named_or_skipped_and_counted(write, content, message, skipped, any_chunk_size):
@@ -103,6 +102,7 @@ def test_a_broken_row_is_named_or_skipped_and_counted(write, content, message, s
         ("label,target,pred\n", {}, "Both 'label' and 'target' fit"),
         ("label,pred,pred\n", {"pred": "pred"}, "Both 'pred' and 'pred' fit"),
         (CLEAN, {"true": "pred", "pred": "pred"}, "same column"),
+        (JSON + '{"label": [7], "pred": 7}\n', {}, "line 4: .*--spans.*--multilabel"),
         (JSON, {"by": "region"}, "No column fits 'region'"),
         (CLEAN + "x" * (2**24 + 9), {}, "line 5: The line is longer than 16 MiB"),
     ],

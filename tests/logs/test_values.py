@@ -46,7 +46,8 @@ def test_the_same_rows_give_the_same_state(tmp_path, suffix, labels):
         true, pred, groups={"region": extras["region"]}, sample_weight=extras["w"], counts=extras["c"], confusion=True
     )
     found = ct.score_files(path, by="region", weight="w", count="c").result().to_dict()
-    assert found == expected.to_dict() | {"dropped": {"ignored": 0, "skipped": 0, "zero_weight": 200}}
+    assert found == expected.to_dict() | {"source": found["source"]}
+    assert found["dropped"]["zero_weight"] == 200
 
 
 def test_labels_that_look_missing(write):
@@ -221,7 +222,10 @@ def test_files_of_one_label_a_line(write, tmp_path):
         assert table(ct.score_files(true_file=gold, pred_file=tmp_path / pred).result()) == expected
     sentences = write("label\n1\n\n2\n2", "a.txt"), write("pred\n1\n\n1\n2\n", "b.txt")
     assert table(ct.score_files(true_file=sentences[0], pred_file=sentences[1]).result()) == expected
-    for content, message in [("1\n2\n", "gold.txt has 3, .*short.txt has 2"), ("1\n\n2\n", "Line 2: .*short.txt")]:
+    for content, message in [
+        ("1\n2\n", "gold.txt has 3, .*short.txt has 2"),
+        ("1\n\n2\n", "short.txt, line 2: .*missing"),
+    ]:
         with pytest.raises(ct.ClasstallyError, match=message):
             ct.score_files(true_file=gold, pred_file=write(content, "short.txt"))
 
@@ -283,6 +287,7 @@ def test_a_log_of_many_classes_gives_an_ordinary_accumulator(tmp_path, right):
     true, pred = predictions(200_000, 400, right=right)
     pq.write_table(pa.table({"y_true": true, "y_pred": pred}), path := tmp_path / "log.parquet")
     found, expected = ct.score_files(path), ct.Accumulator(confusion=True).update(true, pred)
-    assert ct.from_bytes(found.to_bytes()).result().to_dict() == expected.result().to_dict()
+    source = {"source": found.result().to_dict()["source"]}
+    assert ct.from_bytes(found.to_bytes()).result().to_dict() == expected.result().to_dict() | source
     for batch in [(true[:9], pred[:9]), ([400, 1], [2, 401])]:
-        assert found.update(*batch).result().to_dict() == expected.update(*batch).result().to_dict()
+        assert found.update(*batch).result().to_dict() == expected.update(*batch).result().to_dict() | source

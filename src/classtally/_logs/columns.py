@@ -178,9 +178,10 @@ def _no_single_column(wanted: Wanted, fitting: Sequence[str], columns: Sequence[
     if wanted.guess and not fitting:
         remedy = "Score files with other columns apart, each with --save, and merge the states"
     elif not fitting and wanted.role in ("true", "pred", "key"):
-        remedy += "; if the file has no header, pass --no-header (for tokens with tags, --spans)" * (", line" in where)
+        is_text = ", line" in where
+        remedy += "; if the file has no header, pass --no-header (for tokens with tags, --spans)" * is_text
         remedy += "; if the truth is in another file, pass --true-file and --on" * (wanted.role != "key")
-        remedy += "; for another separator, pass --delimiter" * (len(columns) == 1 and ", line" in where)
+        remedy += "; for another separator, pass --delimiter" * is_text
     return InputError(f"{where}: {problem} {wanted}. The columns are {quote_some(columns, 40)}. {remedy}.")
 
 

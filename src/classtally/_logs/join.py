@@ -112,30 +112,49 @@ class _Join:
         self._types = {
             key: "VARCHAR" if any(s.field(key).type == "string" for s in schemas) else "BIGINT" for key in self._keys
         }
+        self._using = f"USING ({', '.join(self._keys)})"
+        self._excuses = [not (number and self._chooses_answers(side)) for number, side in enumerate(sides)]
 
-    def _scan(self, sides: Sequence[_Side], kind: str) -> str:
+    def _value(self, query: str) -> Any:
+        return self._database.execute(query).fetchone()[0]
+
+    def _failing(self, side: _Side) -> str:
+        return f"(FROM {self._scan(side, 'out')} WHERE filtered = 1)"
+
+    def _chooses_answers(self, side: _Side) -> bool:
+        """Whether --where picks one of several answers to a key, as model=v2 does. The others then answer nothing."""
+        return bool(side.left_out["filtered"]) and bool(
+            self._value(
+                f"SELECT count(*) FROM {self._failing(side)} f SEMI JOIN {self._scan(side, 'kept')} k {self._using}"
+            )
+        )
+
+    def _scan(self, side: _Side, kind: str) -> str:
         """A subquery of spooled rows, which can be run once."""
         keys = ", ".join(f"{key}::{kind} AS {key}" for key, kind in self._types.items())
         nothing = [f"NULL::{kind} AS {key}" for key, kind in self._types.items()] + ["NULL::UTINYINT AS filtered"]
-        nothing += [f"NULL::TINYINT AS c{place}" for place in range(len(sides[0].reading.wanted))]
+        nothing += [f"NULL::TINYINT AS c{place}" for place in range(len(side.reading.wanted))]
         parts = [f"SELECT {', '.join(nothing)} WHERE false"]
-        for side in sides:
-            for path in (path for (own, _), (path, _) in side.spools.items() if own == kind):
-                self._streams += 1
-                self._database.register(f"spool{self._streams}", side.pa.ipc.open_stream(side.pa.OSFile(path)))
-                parts.append(f"SELECT * REPLACE ({keys}) FROM spool{self._streams}")
+        for path in (path for (own, _), (path, _) in side.spools.items() if own == kind):
+            self._streams += 1
+            self._database.register(f"spool{self._streams}", side.pa.ipc.open_stream(side.pa.OSFile(path)))
+            parts.append(f"SELECT * REPLACE ({keys}) FROM spool{self._streams}")
         return f"({' UNION ALL BY NAME '.join(parts)})"
 
     def _joined(self) -> str:
         """Each side's first column is its label. The limit ends the flood that a repeated key brings."""
-        using, sides = f"USING ({', '.join(self._keys)})", self._sides
-        tables = [f"{self._scan([side], 'kept')} s{number}" for number, side in enumerate(sides)]
+        using, sides = self._using, self._sides
+        tables = [f"{self._scan(side, 'kept')} s{number}" for number, side in enumerate(sides)]
         joined = tables[0] + "".join(f" FULL JOIN {table} {using}" for table in tables[1:])
         columns = [f"s{number}.{column} AS s{number}{column}" for number, column in self._columns()]
         is_out = "false"
         if any(kind == "out" for side in sides for kind, _ in side.spools):
             keys, is_out = ", ".join(self._keys), "o.is_out IS NOT NULL"
-            joined += f" LEFT JOIN (SELECT DISTINCT {keys}, true AS is_out FROM {self._scan(sides, 'out')}) o {using}"
+            out = " UNION ALL ".join(
+                f"SELECT {keys} FROM {self._scan(side, 'out')} WHERE {excuses} OR filtered = 0"
+                for side, excuses in zip(sides, self._excuses, strict=True)
+            )
+            joined += f" LEFT JOIN (SELECT DISTINCT {keys}, true AS is_out FROM ({out})) o {using}"
         selected = ", ".join([*self._keys, *columns, f"({is_out})::UTINYINT AS is_out"])
         return f"(SELECT {selected} FROM {joined} LIMIT {1 + sum(side.rows for side in sides)})"
 
@@ -158,7 +177,7 @@ class _Join:
 
     def count(self) -> State:
         options, sides = self._reading.options, self._sides
-        state, met, unpaired = State(options.settings, scratch_rows=2**23), np.zeros(len(sides), int), False
+        state, met, paired = State(options.settings, scratch_rows=2**23), np.zeros(len(sides), int), 0
         left_out = sum((side.left_out for side in sides), Counter[str]())
         wanted = [each for each in self._reading.wanted if each.role != "where"]
         missing = NO_ANSWER if options.settings.task.has_one_label else ()
@@ -181,7 +200,7 @@ class _Join:
                     for label in arrays[: len(sides)]
                 ]
             )
-            met, unpaired = met + has @ times, unpaired or not has.all()
+            met, paired = met + has @ times, paired + int(has.all(axis=0) @ times)
             columns = [_column(each, array, own) for each, array, own in zip(wanted, arrays, values, strict=True)]
             amounts = times * next(
                 (column for each, column in zip(wanted, columns, strict=True) if each.role == "count"), 1
@@ -197,9 +216,12 @@ class _Join:
                 self._require_amounts(wanted)
             if kept.any():
                 count_columns(state, wanted, columns, kept, options, amounts)
-        for side, rows in zip(sides, met.tolist(), strict=True):
-            if rows != side.rows or unpaired:
+        is_even = met.tolist() == [side.rows for side in sides]  # then a repeat can only be among rows with no partner
+        for side in sides:
+            if not (is_even and side.rows == paired):
                 self._refuse_repeats(side)
+        if not paired and all(side.rows for side in sides) and not options.filters:
+            raise self._disjoint()
         if is_unanswered and not options.unanswered:
             raise self._unanswered(left_out["unanswered"])
         if options.filters:
@@ -219,12 +241,18 @@ class _Join:
 
     def _refuse_repeats(self, side: _Side) -> None:
         keys = ", ".join(self._keys)
-        query = f"SELECT {keys} FROM {self._scan([side], 'kept')} GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL LIMIT 1"
+        query = f"SELECT {keys} FROM {self._scan(side, 'kept')} GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL LIMIT 1"
         if key := self._database.execute(query).fetchone():
             raise InputError(
                 f"{side.name}: The key {quote_some(key)} occurs more than once. Give --on every column that a row "
                 "needs to be unique, or choose among the rows with --where."
             )
+
+    def _disjoint(self) -> InputError:
+        first = f"SELECT {', '.join(self._keys)} FROM {{}} ORDER BY ALL LIMIT 1"
+        keys = [self._database.execute(first.format(self._scan(side, "kept"))).fetchone() for side in self._sides]
+        shown = " and ".join(f"{side.name} has {quote_some(key)}" for side, key in zip(self._sides, keys, strict=True))
+        return InputError(f"The files have no key in common: {shown}. Check --on, and that both spell the keys alike.")
 
     def _unanswered(self, rows: int) -> InputError:
         lacking = " OR ".join(f"s{number}c0 IS NULL" for number in range(1, len(self._sides)))
@@ -237,9 +265,10 @@ class _Join:
 
     def _filtered(self) -> int:
         """A row counts once, though it may fail on both sides."""
-        truth, predictions = (f"(FROM {self._scan([side], 'out')} WHERE filtered = 1)" for side in self._sides[:2])
-        query = f"SELECT count(*) FROM {truth} t ANTI JOIN {predictions} p USING ({', '.join(self._keys)})"
-        return int(self._sides[1].left_out["filtered"] + self._database.execute(query).fetchone()[0])
+        truth, model = self._sides[:2]
+        only_failing = f"(FROM {self._failing(model)} f ANTI JOIN {self._scan(model, 'kept')} k {self._using})"
+        query = f"SELECT count(*) FROM {self._failing(truth)} t ANTI JOIN {only_failing} p {self._using}"
+        return int(model.left_out["filtered"] + (truth.left_out["filtered"] and self._value(query)))
 
 
 def _column(wanted: Wanted, array: Any, values: Judged) -> Any:

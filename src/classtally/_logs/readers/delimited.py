@@ -46,7 +46,7 @@ def has_header(chunker: Chunker, file: LogFile, reading: Reading) -> bool:
     line = chunker.stream.peek(2**16).lstrip().decode(errors="replace").splitlines()[:1]
     if reading.options.no_header or (reading.wanted[0].name or "x").lstrip("-").isdecimal():
         return False
-    splits = (next(_rows(line, separator, False), []) for separator in reading.options.separator or _SEPARATORS)
+    splits: Any = (next(_rows(line, separator, False), []) for separator in reading.options.separator or _SEPARATORS)
     return bool(reading.wanted[0].name) or any(all(reading.columns.held(row, file.folders)) for row in splits)
 
 

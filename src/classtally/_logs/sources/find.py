@@ -104,7 +104,7 @@ def _local(pattern: str, warn: Warn, wanted: Callable[[str], bool]) -> tuple[lis
             paths.append(match)
         elif not ("**" in pattern and pattern.endswith("*")):  # such a pattern lists the files inside too
             inside = [os.path.join(parent, name) for parent, names in _walk(match) for name in names]
-            paths += _chosen(match, inside, warn, wanted)
+            paths += _chosen(match, inside, warn, wanted, match == pattern)
     return list(map(log_file, paths)), False
 
 
@@ -122,7 +122,8 @@ def _remote(pattern: str, warn: Warn, wanted: Callable[[str], bool]) -> tuple[li
             names = [
                 path for path in inside if not any(map(_is_marker, path[len(match) :].split("/"))) and path[-1] != "/"
             ]
-            sizes |= {path: inside[path]["size"] for path in _chosen(f"{scheme}://{match}", names, warn, wanted)}
+            chosen = _chosen(f"{scheme}://{match}", names, warn, wanted, match == inner)
+            sizes |= {path: inside[path]["size"] for path in chosen}
     return [LogFile(f"{scheme}://{path}", size) for path, size in sizes.items()], False
 
 
@@ -168,9 +169,9 @@ def _walk(root: str) -> Iterator[tuple[str, list[str]]]:
         yield parent, [name for name in names if not _is_marker(name)]
 
 
-def _chosen(folder: str, paths: list[str], warn: Warn, wanted: Callable[[str], bool]) -> list[str]:
+def _chosen(folder: str, paths: list[str], warn: Warn, wanted: Callable[[str], bool], is_named: bool) -> list[str]:
     chosen = sorted(path for path in paths if wanted(os.path.basename(path)))
-    if not chosen:
+    if is_named and not chosen:
         raise MissingFileError(f"The folder {folder} holds no file of a kind that is read here. Name the files.")
     _warn_of(folder, sorted(set(paths).difference(chosen)), warn)
     return chosen

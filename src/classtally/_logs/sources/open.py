@@ -91,6 +91,11 @@ class _Remote(io.RawIOBase):
     def __init__(self, file: LogFile) -> None:
         self._file, self._size = open_file(file.path, cache_type="none"), file.size
 
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         return int(self._file.seek(offset, whence))
 

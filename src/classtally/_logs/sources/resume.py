@@ -12,6 +12,7 @@ from typing import NamedTuple
 from classtally._logs.sources.chunks import HEAD_BYTES, Cursor
 from classtally._logs.sources.find import LogFile, log_file
 from classtally._logs.sources.open import Stream, as_utf8, opened
+from classtally._logs.sources.tables import Tables
 from classtally._support.errors import ClasstallyWarning, InputError, MissingFileError
 from classtally._support.files import file_system, is_url, open_file
 
@@ -71,6 +72,7 @@ class Plan:
         ]
         if changed:
             self._match(changed, set(rotated) - set(named), warn)
+        self._refuse_if_replaced()
 
     def _folders(self, path: str) -> str:
         return repr(sorted(self._files[path].folders.items())) if "=" in path else "[]"
@@ -145,6 +147,22 @@ class Plan:
             raise InputError(
                 f"{self._files[path].name} was rewritten since the state counted it. If its rows were corrected, "
                 "delete the state and count everything again. If they are new rows, give the file a new name."
+            )
+
+    def _refuse_if_replaced(self) -> None:
+        """A table's rows move to files of new names when it is overwritten or compacted."""
+        gone = [entry.path for place, entry in enumerate(self.known) if place not in self._claimed]
+        renewed = {
+            os.path.dirname(path) for path, (_, _, place) in self.todo.items() if place is None and _is_part(path)
+        }
+        renewed -= {os.path.dirname(path) for path in self._claimed.values()} if renewed else set()
+        overwritten = (
+            path for path in gone if os.path.dirname(path) in renewed and _is_part(path) and not _exists(path)
+        )
+        if path := Tables().replaced(gone) or next(overwritten, None):
+            raise InputError(
+                f"The state has counted {path}, which its table has replaced since. Delete the state and count "
+                "everything again."
             )
 
     @contextmanager
@@ -235,6 +253,14 @@ class Plan:
             elif cursor.tail_size:  # or it is a header alone, which every such file begins with
                 known.append(entry)
         return known
+
+
+def _is_part(path: str) -> bool:
+    return os.path.basename(path).startswith("part-")
+
+
+def _exists(path: str) -> bool:
+    return bool(file_system(path)[0].exists(path) if is_url(path) else os.path.exists(path))
 
 
 def _rotated_away(path: str) -> str:

@@ -41,6 +41,13 @@ class Tables:
                 )
         return set(paths).difference(path for path, is_live in live if not is_live)
 
+    def replaced(self, paths: Sequence[str]) -> str | None:
+        """The first of these files that a Delta table no longer counts."""
+        tables = ((path, self._table_around(os.path.dirname(path))) for path in paths if "http" not in path[:4])
+        return next(
+            (path for path, own in tables if own and own[1] == "Delta" and path not in self._files_of(*own)), None
+        )
+
     def _find_table(self, folder: str) -> tuple[str, str] | None:
         for mark, kind in _MARKS.items():
             names = _names_in(f"{folder}/{mark}")
@@ -85,6 +92,8 @@ def _delta_files(root: str) -> frozenset[str]:
             features.discard("columnMapping")
         else:
             features.add("columnMapping")
+        if "deletionVectors" in features and not table.deletion_vectors().read_all().num_rows:
+            features.discard("deletionVectors")  # allowed, but there are none
         if features:
             raise InputError(f"The Delta table {root} uses {', '.join(sorted(features))}, which isn't read. {remedy}.")
         files = table.file_uris()

@@ -1,0 +1,141 @@
+"""The truth in another table, joined by key."""
+
+import tempfile
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import classtally as ct
+from classtally._logs import join
+from tests.logs.test_values import WRITERS
+from tests.support import counted_by_hand, predictions, result, table
+
+
+@pytest.fixture
+def joined(write):
+    def joined(truth, answers, on="id", **options):
+        true_file, pred_file = write(truth.replace(" / ", "\n"), "t.csv"), write(answers.replace(" / ", "\n"), "p.csv")
+        return ct.score_files(true_file=true_file, pred_file=pred_file, on=on, **options).result()
+
+    return joined
+
+
+def dropped(r):
+    return +Counter(r.to_dict()["dropped"])
+
+
+@pytest.mark.parametrize(("first", "second"), list(zip(WRITERS, [*list(WRITERS)[1:], "csv"], strict=True)))
+@pytest.mark.parametrize("key", [int, "row {}".format], ids=["numbers", "text"])
+def test_any_mix_of_formats_in_any_order(tmp_path, first, second, key):
+    (true, pred), rng = predictions(3000, 5), np.random.default_rng(0)
+    ids, region, weight = list(map(key, range(3000))), rng.choice(["eu", "us"], 3000), rng.integers(1, 4, 3000) / 2
+    WRITERS[first](pd.DataFrame({"id": ids, "label": true, "w": weight}), truth := tmp_path / f"t.{first}")
+    answers = pd.DataFrame({"ID": ids, "pred": pred, "region": region}).sample(frac=1, random_state=0)
+    WRITERS[second](answers.reset_index(drop=True), log := tmp_path / f"p.{second}")
+    for options, rows in [({}, {}), ({"weight": "w"}, {"sample_weight": weight})]:
+        found = ct.score_files(log, true_file=truth, on="id", by="region", **options).result().to_dict()
+        expected = result(true, pred, groups={"region": region}, confusion=True, **rows).to_dict()
+        assert found == expected | {"source": found["source"]}
+
+
+def test_keys_are_text_as_written(joined, write):
+    keys = ["007", "7", "1.10", "1.1", 2**53, 2**53 + 1]
+    rows = [f"{key},c{number}" for number, key in enumerate(keys)]
+    assert joined(" / ".join(["id,label", *rows]), " / ".join(["id,pred", *rows[::-1]])).tp.tolist() == [1] * 6
+    lines = [f'{{"id": {key}, "pred": "c{n}"}}'.replace(" 007", ' "007"') for n, key in enumerate(keys)]
+    assert joined(" / ".join(["id,label", *rows]), " / ".join(lines)).tp.tolist() == [1] * 6
+
+
+@pytest.mark.parametrize(
+    ("truth", "answers", "side"),
+    [
+        ("id,label / 1,a / 1,a / 2,b", "id,pred / 1,a / 2,b", "t"),
+        ("id,label / 1,a / 2,b", "id,pred / 1,a / 2,b / 1,b", "p"),
+        ("id,label / 1,a / 1,a / 2,b", "id,pred / 1,a / 1,a / 2,b", "t"),
+        ("id,label / 2,b", "id,pred / 1,a / 1,a / 2,b", "p"),
+        ("id,label / 1,a / 1,a / 2,b", "id,pred / 2,b", "t"),
+    ],
+)
+def test_a_repeated_key_is_named(joined, truth, answers, side):
+    with pytest.raises(ct.ClasstallyError, match=f"{side}.csv: The key '?1'? occurs more than once"):
+        joined(truth, answers, unanswered="miss", skip_bad=True)
+
+
+def test_a_key_of_two_columns(joined):
+    truth, answers = "doc,n,label / a,1,x / a,2,y / b,1,y", "n,doc,pred / 1,b,y / 2,a,x / 1,a,x"
+    assert table(joined(truth, answers, on=["doc", "n"])) == {"x": (1, 1, 0), "y": (1, 0, 1)}
+
+
+@pytest.mark.parametrize("answers", ["id,pred / 2,b / 1,a", "id,pred / 2,b / 3, / 1,a"], ids=["absent", "empty"])
+def test_a_truth_with_no_prediction(joined, answers):
+    truth = "id,label / 1,a / 2,b / 3,b"
+    with pytest.raises(ct.ClasstallyError, match=r"--unanswered miss.*--unanswered skip"):
+        joined(truth, answers)
+    r = joined(truth, answers, unanswered="miss")
+    assert (r.accuracy(), r.precision("micro"), r.recall("micro"), r.labels) == (2 / 3, 1, 2 / 3, ("a", "b"))
+    skipping = joined(truth, answers, unanswered="skip")
+    assert (skipping.n, skipping.accuracy()) == (2, 1)
+    for each in (r, skipping):
+        assert (dropped(each), each.to_dict()["source"]["answered"]) == ({"unanswered": 1}, pytest.approx(2 / 3))
+        assert "answered" in str(each)
+
+
+def test_predictions_with_no_truth_are_reported(joined):
+    r = joined("id,label / 1,a / 2,", "id,pred / 1,a / 2,a / 3,b / 4,b", skip_unlabelled=True)
+    assert (r.n, r.labels, dropped(r)) == (1, ("a",), {"unlabelled": 3})
+
+
+def test_keys_that_never_meet_are_an_error(joined):
+    with pytest.raises(ct.ClasstallyError, match="no key in common"):
+        joined("id,label / 1,a / 2,b", "id,pred / x1,a / x2,b", unanswered="miss")
+
+
+def test_a_filter_may_name_either_side(joined):
+    truth = "id,label,split / 1,a,test / 2,b,test / 3,a,train"
+    answers = "id,pred,model / 1,b,v1 / 2,b,v1 / 3,b,v1 / 1,a,v2 / 2,b,v2 / 3,b,v2"
+    r = joined(truth, answers, where=["model=v2", "split=test"])
+    assert (r.n, r.accuracy(), dropped(r)) == (2, 1, {"filtered": 4})
+
+
+def test_another_models_answer_does_not_excuse_a_missing_one(joined):
+    truth, answers = "id,label / 1,a / 2,b", "id,pred,model / 1,a,v1 / 2,b,v1 / 1,a,v2"
+    r = joined(truth, answers, where="model=v2", unanswered="miss")
+    assert (r.n, r.accuracy(), dropped(r)) == (2, 0.5, {"filtered": 2, "unanswered": 1})
+
+
+def test_a_bad_row_is_named_by_its_own_line(joined):
+    with pytest.raises(ct.ClasstallyError, match=r"p.csv, line 3: 'id' is .*without a key"):
+        joined("id,label / 1,a", "id,pred / 1,a / ,b")
+    r = joined("id,label / 1,a / 2,b", "id,pred / 1,a / ,b / 2,b", skip_bad=True)
+    assert (r.n, dropped(r)) == (2, {"skipped": 1})
+
+
+def test_scores_sets_spans_and_clusters_are_joined_too(joined):
+    assert joined("id,label / 1,0 / 2,1", "id,p / 2,0.9 / 1,0.2", score="p").roc_auc("binary") == 1
+    r = joined("id,label / 1,0 / 2,2", 'id,p / 2,"[0.1,0.2,0.7]" / 1,"[0.3,0.6,0.1]"', score="p")
+    assert (r.accuracy(), r.metric("top2_accuracy")) == (0.5, 1)
+    r = joined("id,label / 1,a|b / 2,b", "id,pred / 1,a", multilabel=True, unanswered="miss")
+    assert table(r) == {"a": (1, 0, 0), "b": (0, 0, 2)}
+    r = joined("id,label / 1,B-X I-X / 2,B-X", "id,pred / 1,B-X I-X", spans=True, unanswered="miss")
+    assert table(r) == {"X": (1, 0, 1)}
+    rows = [(row, row // 20, int(row < 140)) for row in range(200)]
+    truth = " / ".join(["id,label,item", *(f"{row},1,{item}" for row, item, _ in rows)])
+    r = joined(truth, " / ".join(["id,pred", *(f"{row},{pred}" for row, _, pred in rows)]), cluster="item")
+    _, items, pred = np.array(rows).T
+    expected = ct.Accumulator(confusion=True).update(np.ones(200, int), pred, clusters=items).result()
+    with pytest.warns(UserWarning, match="clusters"):
+        assert r.interval("accuracy") == expected.interval("accuracy")
+
+
+def test_a_join_that_spills_is_exact_and_leaves_nothing(tmp_path, monkeypatch):
+    (true, pred), ids = predictions(1_500_000, 5), np.random.default_rng(0).permutation(1_500_000) * 10**9
+    pd.DataFrame({"id": ids, "label": true}).to_parquet(tmp_path / "t.parquet")
+    pd.DataFrame({"id": ids, "pred": pred})[::-1].to_parquet(tmp_path / "p.parquet")
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    monkeypatch.setattr(join, "_MEMORY", "64MB")
+    r = ct.score_files(tmp_path / "p.parquet", true_file=tmp_path / "t.parquet", on="id").result()
+    assert table(r) == counted_by_hand(true, pred)
+    assert not list(temporary.iterdir())

@@ -1,0 +1,166 @@
+"""URLs, and tables whose folders hold files that don't count."""
+
+import json
+import os
+import uuid
+
+import fsspec
+import numpy as np
+import pandas as pd
+import pytest
+from fsspec.implementations.memory import MemoryFile
+
+import classtally as ct
+from tests.cli.running import call, refusal, report
+from tests.support import table
+
+ROWS = pd.DataFrame({"label": ["a", "b", "b"], "pred": ["a", "a", "b"], "region": ["e u", "us", "us"]})
+
+
+@pytest.fixture(scope="module")
+def s3():
+    """moto on this machine, with dummy keys and no look-up of others."""
+    server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    pytest.importorskip("s3fs")
+    server.start()
+    keys = {"ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test", "REGION": "us-east-1", "ALLOW_HTTP": "true"}
+    keys |= {"ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}", "EC2_METADATA_DISABLED": "true"}
+    keys |= {"CONFIG_FILE": os.devnull, "SHARED_CREDENTIALS_FILE": os.devnull}
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in keys.items():
+            patch.setenv(f"AWS_{name}", value)
+        patch.setenv("NO_PROXY", "127.0.0.1")
+        patch.setenv("no_proxy", "127.0.0.1")
+        yield
+    server.stop()
+
+
+@pytest.fixture(params=["memory", "s3"])
+def bucket(request):
+    if request.param == "s3":
+        request.getfixturevalue("s3")
+    system, inner = fsspec.url_to_fs(url := f"{request.param}://{uuid.uuid4().hex}")
+    system.mkdir(inner)
+    return url
+
+
+def test_logs_states_and_reports_in_a_bucket(bucket):
+    ROWS.to_csv(f"{bucket}/logs/day=1/a.csv.gz")
+    ROWS.to_csv(f"{bucket}/logs/_temporary/a.csv")
+    with fsspec.open(f"{bucket}/logs/day=2/b.parquet", "wb") as file:
+        ROWS.to_parquet(file)
+    for paths in (f"{bucket}/logs", f"{bucket}/logs/", f"{bucket}/logs/day=*/*"):
+        r = ct.score_files(paths, by="day").result()
+        assert (table(r), list(r.groups)) == ({"a": (2, 2, 0), "b": (2, 0, 2)}, [1, 2])
+    call("score", f"{bucket}/logs", "--save", f"{bucket}/states/s.tally", "--output", f"{bucket}/r.json")
+    with fsspec.open(f"{bucket}/r.json") as file:
+        assert json.load(file) == report("merge", f"{bucket}/states")
+    assert ct.load(f"{bucket}/states/s.tally").result().n == 6
+    assert "would overwrite" in refusal("score", f"{bucket}/logs", "--output", f"{bucket}/logs/day=1/a.csv.gz")
+    assert "No file matches" in refusal("score", f"{bucket}/nothing.csv")
+
+
+def test_new_objects_update_a_state(bucket, tmp_path):
+    for number in (1, 2, 2):
+        pd.concat([ROWS] * number).to_csv(f"{bucket}/logs/{number}.csv")
+        r = ct.score_files(f"{bucket}/logs", update=tmp_path / "s.tally").result()
+    assert r.n == 9
+
+
+def test_parquet_fetches_only_the_wanted_columns(s3, monkeypatch):
+    (system := fsspec.filesystem("s3")).mkdir("wide")
+    wide = pd.concat([ROWS] * 10_000).assign(noise=np.random.default_rng(0).random(30_000), more=lambda f: -f.noise)
+    system.pipe_file("wide/log.parquet", data := wide.to_parquet(index=False))
+    kind, fetched = pytest.importorskip("s3fs").S3File, []
+    fetch = kind._fetch_range
+    monkeypatch.setattr(kind, "_fetch_range", lambda file, a, b: fetched.append(b - a) or fetch(file, a, b))
+    assert ct.score_files("s3://wide/log.parquet").result().n == 30_000
+    assert 0 < sum(fetched) < len(data) / 3
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("fault", ["short", "fails"])
+def test_a_failed_read_is_never_a_smaller_count(monkeypatch, suffix, fault):
+    with fsspec.open(url := f"memory://{uuid.uuid4().hex}/log.{suffix}", "wb") as file:
+        getattr(pd.concat([ROWS] * 20_000), f"to_{suffix}")(file)
+
+    def read(file, size=-1):
+        data = super(MemoryFile, file).read(size)
+        if size > 100 and fault == "fails":
+            raise RuntimeError("connection reset")
+        return data[: data.rfind(b"\n", 0, -1) + 1] if size > 100 else data
+
+    monkeypatch.setattr(MemoryFile, "read", read)
+    with pytest.raises(ct.ClasstallyError, match=f"log.{suffix}"):
+        ct.score_files(url, skip_bad=True)
+
+
+def test_only_the_live_files_of_a_delta_table_count(tmp_path):
+    deltalake = pytest.importorskip("deltalake")
+    deltalake.write_deltalake(
+        path := tmp_path / "my table", pd.concat([ROWS] * 2, ignore_index=True), partition_by="region"
+    )
+    deltalake.write_deltalake(path, ROWS, mode="overwrite", partition_by="region")
+    for paths in (path, f"{path}/**/*.parquet", tmp_path):
+        r = ct.score_files(paths, by="region").result()
+        assert {key: part.n for key, part in r.groups.items()} == {"e u": 1, "us": 2}
+    assert ct.score_files(path / "region=us").result().n == 2
+    deltalake.DeltaTable(path).delete("label = 'a'")
+    assert ct.score_files(path).result().n == 2
+    os.unlink(deltalake.DeltaTable(path).file_uris()[0].replace("%20", " "))
+    with pytest.raises(ct.ClasstallyError, match="missing"):
+        ct.score_files(path)
+
+
+def test_a_delta_table_in_a_bucket(s3):
+    deltalake = pytest.importorskip("deltalake")
+    fsspec.filesystem("s3").mkdir("lake")
+    for mode in ("error", "overwrite"):
+        deltalake.write_deltalake("s3://lake/t", ROWS, mode=mode, partition_by="region")
+    assert ct.score_files("s3://lake/t").result().n == 3
+
+
+def test_a_delta_table_is_not_updated_across_a_rewrite(tmp_path):
+    deltalake = pytest.importorskip("deltalake")
+    for rows in (ROWS, ROWS[:2]):
+        deltalake.write_deltalake(path := tmp_path / "t", rows, mode="append")
+        r = ct.score_files(path, update=tmp_path / "s.tally").result()
+    assert r.n == 5
+    deltalake.DeltaTable(path).optimize.compact()
+    with pytest.raises(ct.ClasstallyError, match="replaced"):
+        ct.score_files(path, update=tmp_path / "s.tally")
+
+
+def test_deleted_rows_that_stay_in_their_files_are_refused_by_name(tmp_path):
+    deltalake = pytest.importorskip("deltalake")
+    deltalake.write_deltalake(tmp_path, ROWS, configuration={"delta.enableDeletionVectors": "true"})
+    assert ct.score_files(tmp_path).result().n == 3
+    log = tmp_path / "_delta_log"
+    actions = map(json.loads, (log / f"{0:020}.json").read_text().splitlines())
+    (added,) = (action["add"] for action in actions if "add" in action)
+    vector = {"storageType": "i", "pathOrInlineDv": "^Bg9^0rr910000000000iXQKl0rr91000005c8Xg00000", "sizeInBytes": 34}
+    commit = [
+        {"remove": {"path": added["path"], "dataChange": True, "deletionTimestamp": 0}},
+        {"add": added | {"deletionVector": vector | {"cardinality": 1}}},
+    ]
+    (log / f"{1:020}.json").write_text("\n".join(map(json.dumps, commit)))
+    with pytest.raises(ct.ClasstallyError, match="deletionVectors"):
+        ct.score_files(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("mark", "kind"), [(".hoodie/hoodie.properties", "Hudi"), ("metadata/v1.metadata.json", "Iceberg")]
+)
+def test_other_table_formats_are_refused_by_name(write, tmp_path, mark, kind):
+    write("{}", f"t/{mark}")
+    write(ROWS.to_parquet(), "t/data/0.parquet")
+    for paths in (tmp_path / "t", f"{tmp_path}/t/data/*.parquet"):
+        with pytest.raises(ct.ClasstallyError, match=kind):
+            ct.score_files(paths)
+
+
+def test_a_spark_stream_counts_the_files_that_it_lists(write, tmp_path):
+    for name in ("part-0.csv", "part-1.csv"):
+        write(ROWS.to_csv(), f"out/{name}")
+    write("v1\n" + json.dumps({"path": "hdfs://elsewhere/out/part-1.csv", "action": "add"}), "out/_spark_metadata/0")
+    assert ct.score_files(tmp_path / "out").result().n == 3
