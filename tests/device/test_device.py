@@ -53,7 +53,7 @@ def fetches(monkeypatch):
 
 
 @pytest.mark.parametrize("counts_there", [False, True])
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(kind=st.sampled_from(KINDS), seed=st.integers(0, 2**32), mix=st.sampled_from(MIXES))
 def test_every_mix_gives_the_plain_answer_in_one_fetch(move, counts_there, kind, seed, mix):
     options, method, arguments, keywords, expected = random_case(

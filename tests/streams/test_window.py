@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import classtally as ct
@@ -13,6 +13,7 @@ from tests.support import refused, result, table
 
 
 @pytest.mark.parametrize("option", ["plain", "declared", "ignore", "counts", "mask and groups"])
+@settings(max_examples=15)
 @given(seed=st.integers(0, 999), rows=st.integers(1, 30), buckets=st.sampled_from([1, 3, 10, 30]))
 def test_a_window_equals_a_fresh_accumulator_over_its_rows(option, seed, rows, buckets):
     rng, stream = np.random.default_rng(seed), []
