@@ -29,7 +29,7 @@ def logs(request, tmp_path_factory):
     return classes, str(folder), right
 
 
-# An engine lasts for one test, so that it isn't idling on the cores while the other is timed.
+# The cluster lasts for one test, so that it isn't idling on the cores while Spark is timed.
 @pytest.fixture
 def dask_client(tmp_path):
     distributed = pytest.importorskip("distributed")
@@ -47,14 +47,11 @@ def dask_client(tmp_path):
         yield client
 
 
-@pytest.fixture(params=["Spark", "Spark Connect"])
-def engine(request, tmp_path):
-    with local_spark(tmp_path, f"local[{WORKERS}]") as session:
-        if request.param == "Spark":
-            yield request.param, session
-        else:
-            with connected_to(session) as remote:
-                yield request.param, remote
+@pytest.fixture(scope="module")
+def sessions(tmp_path_factory):
+    """One Java process serves both, since it is slow to start and to warm up."""
+    with local_spark(tmp_path_factory.mktemp("warehouse"), f"local[{WORKERS}]") as spark, connected_to(spark) as remote:
+        yield {"Spark": spark, "Spark Connect": remote}
 
 
 @pytest.mark.usefixtures("dask_client")
@@ -76,10 +73,11 @@ def test_dask(race, logs):
     race(f"Dask, Parquet, {classes:,} classes", ours, {"Dask group-by": group_by}, rows=ROWS, rounds=3)
 
 
-def test_spark(race, logs, engine):
+@pytest.mark.parametrize("name", ["Spark", "Spark Connect"])
+def test_spark(race, logs, sessions, name):
     from classtally.integrations.spark import accumulate
 
-    (classes, folder, right), (name, spark) = logs, engine
+    (classes, folder, right), spark = logs, sessions[name]
 
     def ours():
         return accumulate(spark.read.parquet(folder), "y_true", "y_pred")

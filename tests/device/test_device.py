@@ -16,6 +16,7 @@ from tests.tasks.test_every_mix import KINDS, MIXES, assert_tables, random_case
 
 torch = pytest.importorskip("torch")
 TorchDispatchMode = pytest.importorskip("torch.utils._python_dispatch").TorchDispatchMode
+torch.set_num_threads(1)  # on small tensors, its threads spend longer waiting for each other than working
 
 RNG = np.random.default_rng(0)
 ROWS = 60_000
