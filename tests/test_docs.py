@@ -1,6 +1,10 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples run, and its links lead somewhere.
 
-import os
+A page's `sh` blocks run first, and then its `python` blocks, in one folder. `console` and `py` blocks need files, servers
+or clusters that the reader supplies, and are not run.
+"""
+
+import importlib.util
 import re
 import shlex
 import shutil
@@ -9,41 +13,47 @@ import sys
 
 import pytest
 
-from tests.support import ROOT, command
+from tests.cli.running import call
+from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NEEDS = {
+    "training.md": ["ignite", "keras", "lightning", "transformers"],
+    "recipes.md": ["jax", "transformers", "xgboost"],
+    "engines.md": ["dask"],
+}
+SHOW_OUTPUT = ("README.md", "diff.md")  # in their `text` blocks
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
 
 
-@pytest.fixture
-def folder(tmp_path):
+def run_line(line):
+    program, *arguments = shlex.split(line, comments=True)
+    if program == "classtally":
+        status = re.search(r"# exits with (\d)", line)
+        return "".join(call(*arguments, status=int(status[1]) if status else 0))
+    assert program == "python", line
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python") + blocks(p, "sh")], ids=lambda p: p.name)
+def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch):
+    for package in NEEDS.get(page.name, ()):
+        if not importlib.util.find_spec(package):
+            pytest.skip(f"{package} is not installed")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    return tmp_path
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
-def test_python_examples_run(page, folder):
-    if page.name == "training.md":
-        pytest.importorskip("ignite")
-    (folder / "page.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
-    done = subprocess.run(
-        [sys.executable, "page.py"], cwd=folder, capture_output=True, env=os.environ | {"MPLBACKEND": "Agg"}
-    )
-    assert done.returncode == 0, done.stderr.decode()
-
-
-def test_the_commands_on_the_logs_page_run(folder):
-    for line in blocks(ROOT / "docs/logs.md", "sh")[0].splitlines():
-        output, _ = command(*shlex.split(line)[1:], cwd=folder)
-        assert "--output" in line or "1,797 rows" in output
-
-
-def test_the_readme_shows_the_real_report():
-    shown = [line for line in blocks(ROOT / "README.md", "text")[0].splitlines() if line != "..."]
-    assert set(shown) <= set(command("score", ROOT / "examples/digits.csv")[0].splitlines())
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    printed = "".join(run_line(line) for line in lines if not line.startswith("python3 -m venv"))  # .ci/run has those
+    if page.name in SHOW_OUTPUT:
+        shown = {line for line in "".join(blocks(page, "text")).splitlines() if line != "..."}
+        assert shown - set(printed.splitlines()) == set()
+    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
+    done = subprocess.run([sys.executable, "page.py"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

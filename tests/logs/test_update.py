@@ -119,10 +119,10 @@ def test_an_overwritten_table_stops_the_run_but_old_logs_may_be_deleted(write, u
 
 
 @pytest.mark.parametrize(
-    "other", [{}, {"by": "y"}, {"by": "x", "where": "x=1"}, {"by": "x", "ignore": "a"}, {"by": "x", "pred": "y"}]
+    "other", [{}, {"by": "z"}, {"by": "x", "where": "x=1"}, {"by": "x", "ignore": "a"}, {"by": "x", "pred": "z"}]
 )
 def test_other_options_stop_the_run(write, update, other):
-    write("true,pred,x,y\na,a,1,b\n", "logs/1.csv")
+    write("true,pred,x,z\na,a,1,b\n", "logs/1.csv")
     update(by="x")
     with pytest.raises(ct.ClasstallyError, match="options that made it"):
         update(**other)

@@ -97,12 +97,9 @@ class Reports:
                 else result.to_dict(exclude=self._exclude)
             )
         tables, settings = result._tables, result._tables.settings
-        has_intervals = tables.has_clusters or (
-            not tables.weighted and (settings.confusion or "samples" in settings.tables)
-        )
-        return summarize(
-            tables, self._exclude, 0.95 if self._arguments.intervals or (is_page and has_intervals) else None, most=most
-        )
+        has_intervals = not tables.weighted and (settings.confusion or "samples" in settings.tables)
+        is_wanted = self._arguments.intervals or tables.has_clusters or (is_page and has_intervals)
+        return summarize(tables, self._exclude, 0.95 if is_wanted else None, most=most)
 
     def render(self, kind: str) -> str:
         """A format's module is imported only if it is wanted."""

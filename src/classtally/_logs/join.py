@@ -115,19 +115,19 @@ class _Join:
         self._using = f"USING ({', '.join(self._keys)})"
         self._excuses = [not (number and self._chooses_answers(side)) for number, side in enumerate(sides)]
 
-    def _value(self, query: str) -> Any:
-        return self._database.execute(query).fetchone()[0]
+    def _row(self, query: str) -> tuple[Any, ...]:
+        """The only one, if any. DuckDB takes no next query until a result is read to its end."""
+        return next(iter(self._database.execute(query).fetchall()), ())
 
     def _failing(self, side: _Side) -> str:
         return f"(FROM {self._scan(side, 'out')} WHERE filtered = 1)"
 
     def _chooses_answers(self, side: _Side) -> bool:
         """Whether --where picks one of several answers to a key, as model=v2 does. The others then answer nothing."""
-        return bool(side.left_out["filtered"]) and bool(
-            self._value(
-                f"SELECT count(*) FROM {self._failing(side)} f SEMI JOIN {self._scan(side, 'kept')} k {self._using}"
-            )
-        )
+        if not side.left_out["filtered"]:
+            return False
+        both = f"{self._failing(side)} f SEMI JOIN {self._scan(side, 'kept')} k {self._using}"
+        return bool(self._row(f"SELECT 1 FROM {both} LIMIT 1"))
 
     def _scan(self, side: _Side, kind: str) -> str:
         """A subquery of spooled rows, which can be run once."""
@@ -242,7 +242,7 @@ class _Join:
     def _refuse_repeats(self, side: _Side) -> None:
         keys = ", ".join(self._keys)
         query = f"SELECT {keys} FROM {self._scan(side, 'kept')} GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL LIMIT 1"
-        if key := self._database.execute(query).fetchone():
+        if key := self._row(query):
             raise InputError(
                 f"{side.name}: The key {quote_some(key)} occurs more than once. Give --on every column that a row "
                 "needs to be unique, or choose among the rows with --where."
@@ -250,14 +250,14 @@ class _Join:
 
     def _disjoint(self) -> InputError:
         first = f"SELECT {', '.join(self._keys)} FROM {{}} ORDER BY ALL LIMIT 1"
-        keys = [self._database.execute(first.format(self._scan(side, "kept"))).fetchone() for side in self._sides]
+        keys = [self._row(first.format(self._scan(side, "kept"))) for side in self._sides]
         shown = " and ".join(f"{side.name} has {quote_some(key)}" for side, key in zip(self._sides, keys, strict=True))
         return InputError(f"The files have no key in common: {shown}. Check --on, and that both spell the keys alike.")
 
     def _unanswered(self, rows: int) -> InputError:
         lacking = " OR ".join(f"s{number}c0 IS NULL" for number in range(1, len(self._sides)))
         rows_of = f"FROM {self._joined()} WHERE s0c0 IS NOT NULL AND is_out = 0 AND ({lacking})"
-        key = self._database.execute(f"SELECT {', '.join(self._keys)} {rows_of} ORDER BY ALL LIMIT 1").fetchone()
+        key = self._row(f"SELECT {', '.join(self._keys)} {rows_of} ORDER BY ALL LIMIT 1")
         return InputError(
             f"{self._sides[0].name}: {rows:,} of its rows have no prediction, such as the key {quote_some(key)}. "
             "Count them as wrong with --unanswered miss, or score only the others with --unanswered skip."
@@ -268,7 +268,7 @@ class _Join:
         truth, model = self._sides[:2]
         only_failing = f"(FROM {self._failing(model)} f ANTI JOIN {self._scan(model, 'kept')} k {self._using})"
         query = f"SELECT count(*) FROM {self._failing(truth)} t ANTI JOIN {only_failing} p {self._using}"
-        return int(model.left_out["filtered"] + (truth.left_out["filtered"] and self._value(query)))
+        return int(model.left_out["filtered"] + (truth.left_out["filtered"] and self._row(query)[0]))
 
 
 def _column(wanted: Wanted, array: Any, values: Judged) -> Any:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,13 +11,13 @@ import numpy as np
 
 from classtally._inputs.arrays import Array
 from classtally._inputs.coded import Coded
-from classtally._logs.columns import USUAL_NAMES, Header
+from classtally._logs.columns import USUAL_NAMES, Header, plain_name
 from classtally._logs.readers import side_records
 from classtally._logs.reading import Reading
 from classtally._logs.records import Column, Records, Task, Values
 from classtally._logs.sources.find import LogFile
 from classtally._logs.spelling import is_blank
-from classtally._support.errors import InputError, quote
+from classtally._support.errors import InputError, quote, quote_some
 
 
 class _Side:
@@ -57,6 +58,7 @@ def side_by_side_tasks(files: Sequence[LogFile], reading: Reading) -> Generator[
         if all(side.available() for side in sides):
             reading.gather(readings)
             _pass_over_headers(sides, reading)
+            _compare_ids(sides, reading)
         while size := min(side.available() for side in sides):
             yield partial(_records, [side.take(size) for side in sides], readings, reading)
         shared, lengths = [side.done for side in sides], [side.length() for side in sides]
@@ -70,6 +72,7 @@ def side_by_side_tasks(files: Sequence[LogFile], reading: Reading) -> Generator[
             raise InputError(f"The files differ in length: {sizes} {what}.")
 
 
+_ID = re.compile(r"(.*_)?(id|uid|uuid|guid|key)")
 _JOIN = "or if they have ids, join them with --on (with no header: --no-header --on 1)"
 
 
@@ -90,6 +93,25 @@ def _pass_over_headers(sides: Sequence[_Side], reading: Reading) -> None:
                 "For tokens with tags, pass --spans; for ids, --on (with no header: --no-header --on 1); or else "
                 "--no-header.",
             )
+
+
+def _compare_ids(sides: Sequence[_Side], reading: Reading) -> None:
+    """Tables that share a column of ids should have them in one order. Their first rows tell."""
+    shared = set.intersection(*(set(side._piece.header.columns) for side in sides))
+    names = sorted(name for name in shared if _ID.fullmatch(plain_name(name)))
+    if not names or any(side.file.size is None for side in sides):
+        return
+    keyed, firsts = Reading(replace(reading.options, on=names[0])), []
+    for number, side in enumerate(sides):
+        with closing(side_records(side.file, keyed.side(number))) as pieces:
+            piece = next(piece for piece in pieces if piece.size)
+            codes, values = piece.take(np.arange(min(piece.size, 200))).wanted()[1].coded().used()
+            firsts.append([str(values[code]) for code in codes.tolist()])
+    for row, ids in enumerate(zip(*firsts, strict=False)):
+        if len(set(ids)) > 1:
+            text = f"The files are read row for row, but row {row + 1} has the {names[0]} {quote_some(ids)}."
+            reading.notes.warn("other ids", "", f"{text} To join them, pass --on {names[0]}.")
+            return
 
 
 def _has_fields(lines: Sequence[str], is_multilabel: bool) -> bool:

@@ -8,10 +8,10 @@ from dataclasses import replace
 from classtally._accumulator import Accumulator
 from classtally._comparing.comparison import Comparison
 from classtally._logs.counted import count_files, origin_of
-from classtally._logs.options import LogOptions
+from classtally._logs.options import LogOptions, listed
 from classtally._logs.reading import Reading
 from classtally._logs.sources.chunks import Cursor
-from classtally._logs.sources.find import LogFile
+from classtally._logs.sources.find import STDIN, LogFile
 from classtally._logs.sources.open import Advance
 from classtally._logs.sources.resume import Plan, Progress
 from classtally._persistence import load
@@ -75,7 +75,7 @@ class Updated:
         if not isinstance(loaded, Accumulator | Comparison) or type(loaded) is not self._kind:
             raise InputError(f"{self._path} holds a {type(loaded).__name__}. {_WAY_OUT}.")
         state, options = loaded._state, self.options
-        if state.rows and not state.origin.inputs and "update" not in state.origin.columns:
+        if state.rows and not state.origin.inputs and listed(options.paths) != [STDIN]:  # a pipe's rows are all new
             raise InputError(
                 f"{self._path} doesn't say which rows it has counted. Update a new state, and merge the two."
             )
@@ -154,7 +154,7 @@ class Updated:
         if new is not None and (new.rows_met or new.origin.left_out):
             self._require_same(total, new)
             total.add(new.view())
-        columns = {role: name for role, name in total.origin.columns.items() if name != MIXED} | {"update": True}
+        columns = {role: name for role, name in total.origin.columns.items() if name != MIXED}
         total.origin = replace(total.origin, inputs=tuple(known), columns=columns)
         if self._path is not None:
             self._kind._holding(total).save(self._path)
@@ -162,5 +162,6 @@ class Updated:
 
     def warnings(self) -> Iterator[ClasstallyWarning]:
         if self.waiting:
-            text = f"The end of {quote_some(self.waiting, 3)} is not whole yet"
+            more = f" and of {len(self.waiting) - 1:,} more" * (len(self.waiting) > 1)
+            text = f"The end of {self.waiting[0]}{more} is not whole yet"
             yield ClasstallyWarning("waiting", f"{text}: a last line with no line end waits for the next run.")

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from urllib.parse import unquote, urlsplit
 
-from classtally._support.errors import ClasstallyWarning, InputError, quote_some
+from classtally._support.errors import ClasstallyWarning, InputError
 from classtally._support.extras import require
 from classtally._support.files import file_system, is_url, open_file
 
@@ -36,9 +36,7 @@ class Tables:
         folder, met = _absolute(pattern) + "/", set(map(_absolute, paths)) if tables else set()
         for table in tables:
             if lost := sorted(path for path in self._files_of(*table) - met if path.startswith(folder)):
-                raise InputError(
-                    f"The {table[1]} table {table[0]} lists {quote_some(lost, 2)}, which is missing. Copy it whole."
-                )
+                raise InputError(f"The {table[1]} table {table[0]} lists {lost[0]}, which is missing. Copy it whole.")
         return set(paths).difference(path for path, is_live in live if not is_live)
 
     def replaced(self, paths: Sequence[str]) -> str | None:
