@@ -1,7 +1,7 @@
 """The manual's examples run, and its links lead somewhere.
 
-A page's `sh` blocks run first, and then its `python` blocks, in one folder. `console` and `py` blocks need files, servers
-or clusters that the reader supplies, and are not run.
+A page's `sh` blocks run first, and then its `python` blocks, in one folder. `console` and `py` blocks need files,
+servers or clusters that the reader supplies, and are not run.
 """
 
 import importlib.util

@@ -69,7 +69,7 @@ def inputs(files):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_every_flag_changes_the_report_or_draws_a_word(inputs, mode):
-    line = MODES[mode].split()
+    line, values = MODES[mode].split(), VALUES | ({"ignore": "Y"} if mode == "spans" else {})
     (commands,) = (action.choices for action in make_parser()._actions if action.dest == "command")
     flags = {flag[2:] for action in commands[line[0]]._actions for flag in action.option_strings if flag[1] == "-"}
 
@@ -83,8 +83,9 @@ def test_every_flag_changes_the_report_or_draws_a_word(inputs, mode):
     silent = [
         flag
         for flag in sorted(tried)
-        if outcome(f"--{flag}={VALUES[flag]}" if flag in VALUES else f"--{flag}") == plain
+        if outcome(f"--{flag}={values[flag]}" if flag in values else f"--{flag}") == plain
     ]
+    # These files have no header to begin with, and no tag is a number.
     assert silent == (["literal", "no-header"] if mode == "spans" else ["no-header"] if mode == "label files" else [])
 
 
@@ -143,7 +144,7 @@ def test_a_message_names_the_flag_that_gives_the_right_number(files, contents, l
 
 
 @pytest.mark.parametrize("unanswered", ["miss", "skip"])
-@pytest.mark.parametrize("mode", ["csv", "jsonl", "parquet", "join", "update", "compare"])
+@pytest.mark.parametrize("mode", ["csv", "jsonl", "parquet", "join", "update", "compare", "joined compare"])
 def test_every_row_is_counted_or_reported(files, mode, unanswered):
     rows = itertools.product(["a", "pad", None], ["a", "b", None], [1, 0, -1], ["x", "y"])
     frame = (
@@ -157,13 +158,20 @@ def test_every_row_is_counted_or_reported(files, mode, unanswered):
         "join": "score parquet --true-file truth --on id",
         "update": "score csv --update s.tally",
         "compare": "compare csv --pred pred --pred again",
+        "joined compare": "compare csv --pred pred --pred again --true-file truth --on id",
     }.get(mode, f"score {mode}")
     flags = f"--ignore pad --weight w --where k=x --skip-bad --skip-unlabelled --unanswered {unanswered}"
     if mode == "compare":
         flags = flags.replace("--weight", "--count")
         assert "line 2" in refusal(*line.split(), "--count", "k")
+    flags = flags.replace("--weight w", "") if mode == "joined compare" else flags
     found = report(*line.split(), *flags.split())
     found = found.get("b", found)
     counted_too = found["dropped"]["unanswered"] * (unanswered == "miss")
-    without_rows = 8 * (mode == "compare")  # a count of 0 stands for no row
+    without_rows = 9 * (mode == "compare")  # a count of 0 stands for no row
     assert found["n"] + sum(found["dropped"].values()) - counted_too == len(frame) - without_rows
+
+
+def test_ids_in_one_order_draw_no_warning(files):
+    files({"t": "id,y / 1,a / 2,b", "p": '{"id": 1, "pred": "b"} / {"id": 2, "pred": "b"}'})
+    assert report("score", "--true-file", "t", "--pred-file", "p", "--true", "y")["warnings"] == []

@@ -138,7 +138,7 @@ def test_a_file_cut_anywhere(write, monkeypatch):
             check(write("\n".join(lines), "log.jsonl"), json_rows(lines), rng, monkeypatch)
         header, body, separator, names = random_csv(rng)
         for part in (body[:cut] for cut in range(min(200, len(body)))):
-            if csv_rows(part + "\nend", separator, names)[:-1] == csv_rows(part, separator, names):
+            if list(csv.reader(io.StringIO(part + "\nend", newline=""), delimiter=separator))[-1] == ["end"]:
                 check(write(header + part), csv_rows(part, separator, names), rng, monkeypatch)
             else:  # a quote is left open
                 with pytest.raises(ct.ClasstallyError, match=r"line \d+"):

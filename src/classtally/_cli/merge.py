@@ -3,13 +3,14 @@
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 
 from classtally._cli.counted import Counted, title_of
 from classtally._cli.output import refuse_overwriting
-from classtally._logs.filters import read_filters
+from classtally._logs.filters import Filter, read_filters
 from classtally._logs.options import LogOptions
 from classtally._logs.progress import progress_bar
 from classtally._logs.sources.find import LogFile, find_files
@@ -93,6 +94,9 @@ def _cut(holder: Any, options: LogOptions) -> Any:
     filters = read_filters(options.where, options.spelling, Clock(1, None, None))
     tests = {columns.get(each.column.casefold(), each.column): _test(each, state) for each in filters}
     time, changes = time_column(state.group_names, state.groups.keys), {}
+    for each in filters:
+        if time is not None and each.has_times and each.column.casefold() == time.casefold():
+            _require_whole_slices(each, state, time)
     if options.every and state.rows:
         if time is None:
             raise InputError("--every needs a state that is sliced in time. Score with --time and --every.")
@@ -105,7 +109,7 @@ def _cut(holder: Any, options: LogOptions) -> Any:
     return holder._holding(cut)
 
 
-def _test(own: Any, state: State) -> Callable[[Any], bool]:
+def _test(own: Filter, state: State) -> Callable[[Any], bool]:
     is_boolean = own.column in state.origin.booleans
 
     def passes(key: Any) -> bool:
@@ -114,6 +118,21 @@ def _test(own: Any, state: State) -> Callable[[Any], bool]:
         return bool(verdict)
 
     return passes
+
+
+def _require_whole_slices(own: Filter, state: State, time: str) -> None:
+    if (every := (state.origin.options or {}).get("every")) in (None, MIXED):
+        return
+    bounds, place = own._replace(wanted=[], unwanted=[]), state.group_names.index(time)
+    length = timedelta(seconds=span_seconds(str(every), "--every"), microseconds=-1)
+    for start in sorted(filter(None, {as_time(key[place]) for key in state.groups.keys[1:]})):
+        for bound in bounds.bounds:
+            one = bounds._replace(bounds=[bound])
+            if one.passes(start.isoformat()) != one.passes((start + length).isoformat()):
+                raise InputError(
+                    f"--where cuts inside a slice: the {every} from {start:%Y-%m-%dT%H:%M:%S}. Compare with the start "
+                    "of a slice, by >= or <."
+                )
 
 
 def _rolled_up(state: State, seconds: int) -> Callable[[Any], Any]:

@@ -27,8 +27,8 @@ _SLICE_BYTES = 2**13  # what a slice takes by the time that it is reported
 def count_rows(state: State, rows: Screened, reading: Reading) -> None:
     if rows.fields:
         count_columns(state, reading.wanted, [field.data for field in rows.fields], rows.kept, reading.options)
-    if rows.left_out:
-        totals, others = np.zeros((1, 4), np.int64), rows.left_out.copy()
+    if others := rows.left_out():
+        totals = np.zeros((1, 4), np.int64)
         totals[0, SKIPPED] = others.pop("skipped", 0)
         state.absorb(Tally((), {"totals": totals}, origin=Origin(left_out=others) if others else UNKNOWN), None)
 

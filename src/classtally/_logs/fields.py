@@ -280,7 +280,7 @@ class FieldReader:
                 notes.maybe_thousands[source] = f"{place}: The weight is {quote(raw)}"
             elif numbers.has_decimal_comma(raw) and not isinstance(judged[code], Invalid):
                 notes.decimal_commas.setdefault(source, f"another is {quote(raw)}")
-        values = [0 if isinstance(value, Invalid) else value for value in judged]
+        values = [1 if isinstance(value, Invalid) else value for value in judged]  # left out, it is still a row
         return Field(np.array(values, np.int64 if self._role == "count" else float)[codes], codes, self._verdicts)
 
 

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -10,18 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from classtally._inputs.arrays import Array
 from classtally._inputs.arrow import nulls_of, numbers_of
 from classtally._inputs.coded import Coded, Judged
-from classtally._inputs.row_options import buckets_of
 from classtally._kernels.threads import thread_limit
 from classtally._logs.columns import Wanted
-from classtally._logs.counting import count_columns, require_few_slices
-from classtally._logs.readers import file_tasks
+from classtally._logs.counting import count_columns
 from classtally._logs.reading import Reading
-from classtally._logs.run import run_tasks
-from classtally._logs.screening import Screened
 from classtally._logs.sources.find import LogFile
+from classtally._logs.spooling import NUMBERS, REASONS, Side
 from classtally._state.origin import Origin
 from classtally._state.settings import NO_ANSWER
 from classtally._state.state import State
@@ -29,83 +24,13 @@ from classtally._state.tally import Tally
 from classtally._state.task import SKIPPED
 from classtally._support.errors import FileError, InputError, quote_some
 from classtally._support.extras import require
-from classtally._support.files import naming_file
 from classtally._tasks.counting import contents
 
 _MEMORY = "1GB"  # beyond it, DuckDB spills to the temporary folder
-_NUMBERS = ("score", "weight", "count")
-
-
-class _Side:
-    """One side's rows on disk. Those that are left out keep only their keys, so that their partners go quietly too."""
-
-    def __init__(self, files: Sequence[LogFile], reading: Reading, path: str, stack: ExitStack) -> None:
-        self.pa, self.reading, self.name = require("pyarrow", "logs"), reading, files[0].name
-        self.rows, self.left_out = 0, Counter[str]()
-        self.values: dict[Wanted, dict[Any, int]] = {wanted: {} for wanted in reading.wanted}  # to their codes
-        self.spools: dict[tuple[str, Any], tuple[str, Any]] = {}  # by their kind and schema
-        self._path, self._stack, self._lock = path, stack, threading.Lock()
-        with naming_file("write", tempfile.gettempdir()):
-            run_tasks(file_tasks(files, reading), reading, self._take)
-            for _, writer in self.spools.values():
-                writer.close()
-
-    def column(self, wanted: Wanted) -> str:
-        return f"c{self.reading.wanted.index(wanted)}"
-
-    def _take(self, rows: Screened) -> None:
-        keys, columns, has_key = dict[str, Any](), {}, np.ones(rows.records.size, bool)
-        for place, (wanted, field) in enumerate(zip(self.reading.wanted, rows.fields, strict=False)):
-            if wanted.role == "key":
-                keys[f"k{len(keys)}"] = field.data
-                has_key &= True if (keyless := field.bad()) is None else ~keyless
-            elif wanted.role != "where" and place not in rows.records.header.absent:
-                columns[f"c{place}"] = self._array(
-                    field.data if wanted.role in _NUMBERS else self._codes(wanted, field.data)
-                )
-        tables = {"kept": self.pa.record_batch(keys | columns)} if keys else {}
-        if rows.kept is not None and keys:
-            filtered = np.zeros(len(has_key), bool) if rows.filtered is None else rows.filtered
-            marked = self.pa.record_batch(keys | {"filtered": self._array(filtered.view(np.uint8))})
-            tables["kept"] = tables["kept"].take(self._array(np.flatnonzero(rows.kept)))
-            tables["out"] = marked.take(self._array(np.flatnonzero(~rows.kept & has_key)))
-        with self._lock:
-            self.left_out += rows.left_out
-            self.rows += len(tables.get("kept", ()))
-            for kind, table in tables.items():
-                if len(table):
-                    self._writer(kind, table.schema).write_batch(table)
-
-    def _writer(self, kind: str, schema: Any) -> Any:
-        if (kind, schema) not in self.spools:
-            path = f"{self._path}-{len(self.spools)}.arrows"
-            file = self._stack.enter_context(self.pa.OSFile(path, "wb"))
-            self.spools[kind, schema] = path, self.pa.ipc.new_stream(file, schema)
-        return self.spools[kind, schema][1]
-
-    def _array(self, numbers: Array) -> Any:
-        flat = np.ascontiguousarray(numbers).reshape(-1)
-        array = self.pa.Array.from_buffers(
-            self.pa.from_numpy_dtype(flat.dtype), len(flat), [None, self.pa.py_buffer(flat)]
-        )
-        return array if numbers.ndim == 1 else self.pa.FixedSizeListArray.from_arrays(array, numbers.shape[1])
-
-    def _codes(self, wanted: Wanted, column: Coded) -> Array:
-        if wanted.role == "cluster":  # a small integer of the same bucket stands for each
-            return np.unique(buckets_of(np.arange(256)), return_index=True)[1].astype(np.int32)[
-                buckets_of(column.as_column())
-            ]
-        codes, values = column.used() if column.values is None or len(column.values) > 1024 else column
-        with self._lock:
-            known = self.values[wanted]
-            numbered = np.array([known.setdefault(value, len(known)) for value in list(values or ())], np.int32)
-        if wanted.role == "by":
-            require_few_slices(len(known), self.reading.options)
-        return numbered.take(codes)
 
 
 class _Join:
-    def __init__(self, database: Any, sides: Sequence[_Side], reading: Reading) -> None:
+    def __init__(self, database: Any, sides: Sequence[Side], reading: Reading) -> None:
         self._database, self._sides, self._reading, self._streams = database, sides, reading, 0
         self._keys = [f"k{place}" for place, wanted in enumerate(w for w in sides[0].reading.wanted if w.role == "key")]
         schemas = [schema for side in sides for _, schema in side.spools]
@@ -119,20 +44,21 @@ class _Join:
         """The only one, if any. DuckDB takes no next query until a result is read to its end."""
         return next(iter(self._database.execute(query).fetchall()), ())
 
-    def _failing(self, side: _Side) -> str:
-        return f"(FROM {self._scan(side, 'out')} WHERE filtered = 1)"
-
-    def _chooses_answers(self, side: _Side) -> bool:
+    def _chooses_answers(self, side: Side) -> bool:
         """Whether --where picks one of several answers to a key, as model=v2 does. The others then answer nothing."""
         if not side.left_out["filtered"]:
             return False
-        both = f"{self._failing(side)} f SEMI JOIN {self._scan(side, 'kept')} k {self._using}"
+        both = (
+            f"(FROM {self._scan(side, 'out')} WHERE reason = 0) f SEMI JOIN {self._scan(side, 'kept')} k {self._using}"
+        )
         return bool(self._row(f"SELECT 1 FROM {both} LIMIT 1"))
 
-    def _scan(self, side: _Side, kind: str) -> str:
+    def _scan(self, side: Side, kind: str) -> str:
         """A subquery of spooled rows, which can be run once."""
         keys = ", ".join(f"{key}::{kind} AS {key}" for key, kind in self._types.items())
-        nothing = [f"NULL::{kind} AS {key}" for key, kind in self._types.items()] + ["NULL::UTINYINT AS filtered"]
+        nothing = [f"NULL::{kind} AS {key}" for key, kind in self._types.items()] + [
+            f"NULL::UTINYINT AS {name}" for name in ("reason", "amount", "missed")
+        ]
         nothing += [f"NULL::TINYINT AS c{place}" for place in range(len(side.reading.wanted))]
         parts = [f"SELECT {', '.join(nothing)} WHERE false"]
         for path in (path for (own, _), (path, _) in side.spools.items() if own == kind):
@@ -151,11 +77,14 @@ class _Join:
         if any(kind == "out" for side in sides for kind, _ in side.spools):
             keys, is_out = ", ".join(self._keys), "o.is_out IS NOT NULL"
             out = " UNION ALL ".join(
-                f"SELECT {keys} FROM {self._scan(side, 'out')} WHERE {excuses} OR filtered = 0"
+                f"SELECT {keys} FROM {self._scan(side, 'out')} WHERE {excuses} OR reason > 0"
                 for side, excuses in zip(sides, self._excuses, strict=True)
             )
             joined += f" LEFT JOIN (SELECT DISTINCT {keys}, true AS is_out FROM ({out})) o {using}"
-        selected = ", ".join([*self._keys, *columns, f"({is_out})::UTINYINT AS is_out"])
+        missed = f"greatest(0, {', '.join(f's{number}.missed' for number in range(1, len(sides)))})"
+        selected = ", ".join(
+            [*self._keys, *columns, f"({is_out})::UTINYINT AS is_out", f"{missed}::UTINYINT AS missed"]
+        )
         return f"(SELECT {selected} FROM {joined} LIMIT {1 + sum(side.rows for side in sides)})"
 
     def _columns(self) -> list[tuple[int, str]]:
@@ -169,16 +98,16 @@ class _Join:
         return found
 
     def _batches(self) -> Iterator[Any]:
-        names = [f"s{number}{column}" for number, column in self._columns()] + ["is_out"]
-        is_grouped = not any(wanted.role in _NUMBERS for wanted in self._reading.wanted)
+        names = [f"s{number}{column}" for number, column in self._columns()] + ["is_out", "missed"]
+        is_grouped = not any(wanted.role in NUMBERS for wanted in self._reading.wanted)
         selected = ", ".join([*names, "count(*)" if is_grouped else "1::BIGINT"])
         query = f"SELECT {selected} FROM {self._joined()}{' GROUP BY ALL' * is_grouped}"
-        yield from self._database.execute(query).to_arrow_reader(2**17)
+        yield from self._database.sql(query).to_arrow_reader(2**17)
 
     def count(self) -> State:
         options, sides = self._reading.options, self._sides
         state, met, paired = State(options.settings, scratch_rows=2**23), np.zeros(len(sides), int), 0
-        left_out = sum((side.left_out for side in sides), Counter[str]())
+        left_out = self._left_out()
         wanted = [each for each in self._reading.wanted if each.role != "where"]
         missing = NO_ANSWER if options.settings.task.has_one_label else ()
         values = [
@@ -192,7 +121,7 @@ class _Join:
         ]
         is_unanswered = False
         for batch in self._batches():
-            *arrays, is_out, times = batch.columns
+            *arrays, is_out, missed, times = batch.columns
             times, is_kept = numbers_of(times), numbers_of(is_out) == 0
             has = np.array(
                 [
@@ -206,10 +135,10 @@ class _Join:
                 (column for each, column in zip(wanted, columns, strict=True) if each.role == "count"), 1
             )
             ignored = columns[0].is_among(options.settings.ignore if options.settings.ignored_classes else ())
-            unanswered = has[0] & ~has.all(axis=0) & is_kept & (True if ignored is None else ~ignored)
-            left_out += Counter(
-                unlabelled=int(amounts[~has[0] & is_kept].sum()), unanswered=int(amounts[unanswered].sum())
-            )
+            is_asked = has[0] if ignored is None else has[0] & ~ignored
+            unanswered, is_empty = is_asked & ~has.all(axis=0) & is_kept, has.all(axis=0) & (numbers_of(missed) > 0)
+            left_out["unlabelled"] += int(amounts[~has[0] & is_kept].sum())
+            left_out["unanswered"] += int(amounts[unanswered | (is_asked & is_empty)].sum())
             is_unanswered |= bool(unanswered.any())
             kept = has.all(axis=0) | (has[0] & is_kept & (~unanswered | (options.unanswered == "miss")))
             if options.unanswered == "miss" and unanswered.any():
@@ -224,22 +153,20 @@ class _Join:
             raise self._disjoint()
         if is_unanswered and not options.unanswered:
             raise self._unanswered(left_out["unanswered"])
-        if options.filters:
-            left_out["filtered"] = self._filtered()
         totals, total = np.zeros((1, 4), np.int64), State(options.settings)
         totals[0, SKIPPED] = left_out.pop("skipped", 0)
         total.add(contents(state))
-        total.add(Tally((), {"totals": totals}, origin=Origin(left_out=left_out)))
+        total.add(Tally((), {"totals": totals}, origin=Origin(left_out=+left_out)))
         return total
 
     def _require_amounts(self, wanted: Sequence[Wanted]) -> None:
         for each, (number, _) in zip(wanted, self._columns(), strict=True):
-            if number and each.role in _NUMBERS:
+            if number and each.role in NUMBERS:
                 raise InputError(
                     f"A row with no prediction has no {each.role}, so it can't be a miss. Put {each} in the truth."
                 )
 
-    def _refuse_repeats(self, side: _Side) -> None:
+    def _refuse_repeats(self, side: Side) -> None:
         keys = ", ".join(self._keys)
         query = f"SELECT {keys} FROM {self._scan(side, 'kept')} GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL LIMIT 1"
         if key := self._row(query):
@@ -263,19 +190,31 @@ class _Join:
             "Count them as wrong with --unanswered miss, or score only the others with --unanswered skip."
         )
 
-    def _filtered(self) -> int:
-        """A row counts once, though it may fail on both sides."""
-        truth, model = self._sides[:2]
-        only_failing = f"(FROM {self._failing(model)} f ANTI JOIN {self._scan(model, 'kept')} k {self._using})"
-        query = f"SELECT count(*) FROM {self._failing(truth)} t ANTI JOIN {only_failing} p {self._using}"
-        return int(model.left_out["filtered"] + (truth.left_out["filtered"] and self._row(query)[0]))
+    def _left_out(self) -> Counter[str]:
+        """By reason. A key is one row, though several sides may have left it out; its other rows count apart."""
+        sides, keys, found = self._sides, ", ".join(self._keys), Counter[str]()
+        distinct = [0, 1] if sides[-1].files == sides[1].files else range(len(sides))  # two models may share files
+        for number in distinct:
+            found += sides[number].left_out
+        if sum(bool(side.left_out) for side in sides) < 2:
+            return found
+        own = " UNION ALL ".join(
+            f"SELECT {keys}, {number} AS side, min(reason) AS reason, arg_min(amount, reason) AS amount "
+            f"FROM {self._scan(side, 'out')} o ANTI JOIN {self._scan(side, 'kept')} k {self._using} GROUP BY ALL"
+            for number, side in enumerate(sides)
+        )
+        ranked = f"SELECT *, row_number() OVER (PARTITION BY {keys} ORDER BY reason, -amount) = 1 AS holds FROM ({own})"
+        query = f"SELECT side, reason, holds, sum(amount) FROM ({ranked}) GROUP BY ALL"
+        for number, reason, holds, amount in self._database.execute(query).fetchall():
+            found[REASONS[reason]] += amount * (holds - (number in distinct))
+        return found
 
 
 def _column(wanted: Wanted, array: Any, values: Judged) -> Any:
     """Where a side has no row, a number is 1, and a code that of the last value."""
     if str(array.type).startswith("fixed_size_list"):
         return numbers_of(array.values).reshape(-1, array.type.list_size)[array.offset :][: len(array)]
-    nulls, is_coded = nulls_of(array), wanted.role not in (*_NUMBERS, "cluster")
+    nulls, is_coded = nulls_of(array), wanted.role not in (*NUMBERS, "cluster")
     numbers = (
         numbers_of(array)
         if nulls is None
@@ -285,7 +224,7 @@ def _column(wanted: Wanted, array: Any, values: Judged) -> Any:
             numbers_of(array).astype(np.float64 if wanted.role in ("score", "weight") else np.int64),
         )
     )
-    return numbers if wanted.role in _NUMBERS else Coded(numbers, values if is_coded else None)
+    return numbers if wanted.role in NUMBERS else Coded(numbers, values if is_coded else None)
 
 
 def count_joined(sides: Sequence[Sequence[LogFile]], reading: Reading) -> State:
@@ -296,7 +235,7 @@ def count_joined(sides: Sequence[Sequence[LogFile]], reading: Reading) -> State:
         readings = [reading.side(number) for number in range(len(sides))]
         # The truth comes last, since the scores say how many classes there are.
         spooled = {
-            number: _Side(sides[number], readings[number], os.path.join(folder, str(number)), stack)
+            number: Side(sides[number], readings[number], os.path.join(folder, str(number)), stack)
             for number in [*range(1, len(sides)), 0]
         }
         reading.gather(readings)

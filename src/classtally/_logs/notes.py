@@ -77,8 +77,8 @@ class Notes:
             "--no-header": (options.no_header and not used & {"delimited", "conll"}, "no input is CSV or TSV"),
             "--delimiter": (options.delimiter and not used & {"delimited", "conll"}, "no input is read as CSV or TSV"),
             "--label-separator": (
-                options.label_separator and options.settings.task.has_one_label,
-                "it is for --multilabel and --spans",
+                options.label_separator and (options.settings.task.has_one_label or "conll" in used),
+                "it is for cells that hold several labels, under --multilabel or --spans",
             ),
             "--map": (options.renames and "map" not in used and not is_part, "no row has a label that it renames"),
             "--time-unit": (

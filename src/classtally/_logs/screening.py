@@ -27,8 +27,21 @@ class Screened(NamedTuple):
     records: Records
     fields: list[Field]  # one for each wanted column
     kept: Array | None  # None for all
-    filtered: Array | None
-    left_out: Counter[str]  # by reason
+    reasons: dict[str, Array]  # the rows that are left out, each under one
+    missed: Array | None  # those with no answer that count all the same
+    counts: Array | None
+
+    def amounts(self, reason: str) -> Array | None:
+        """How many rows each stands for, if not one. The count of a broken or filtered row isn't trusted."""
+        return None if reason in ("skipped", "filtered") else self.counts
+
+    def left_out(self, *, with_missed: bool = True) -> Counter[str]:
+        found = Counter(skipped=self.records.skipped)
+        for reason, rows in [*self.reasons.items(), ("unanswered", self.missed if with_missed else None)]:
+            if rows is not None:
+                amounts = self.amounts(reason)
+                found[reason] += int(np.count_nonzero(rows) if amounts is None else amounts[rows].sum())
+        return +found
 
 
 def screen(records: Records, reading: Reading) -> Iterator[Screened]:
@@ -50,22 +63,15 @@ def screen(records: Records, reading: Reading) -> Iterator[Screened]:
         raise InputError(f"{records.place(row)}: {invalid.error(quote(records.header.names[place]))} {remedy}".rstrip())
     if records.error is not None:
         raise records.error
-    dropped, left_out = doubtful, Counter(skipped=records.skipped)
-    counts = fields[roles.index("count")].data if "count" in roles else None
-    for reason, rows in [*excused.items(), ("skipped", _any(list(faults.values()))), ("unanswered", missed)]:
+    dropped, reasons = doubtful, {}
+    for reason, rows in [*excused.items(), ("skipped", _any(list(faults.values())))]:
         if rows is not None:
-            own = rows if dropped is None else rows & ~dropped
-            left_out[reason] += int(
-                np.count_nonzero(own) if counts is None or reason in ("skipped", "filtered") else counts[own].sum()
-            )
-            dropped = dropped if rows is missed else _any([dropped, rows])
+            reasons[reason], dropped = rows if dropped is None else rows & ~dropped, _any([dropped, rows])
     kept = None if dropped is None else ~dropped
     if reading.options.settings.spans:
         _require_whole_sentences(records, roles, fields, kept, missed)
-    filtered = excused.get("filtered")
-    yield Screened(
-        records, fields, kept, filtered if filtered is None or doubtful is None else filtered & ~doubtful, +left_out
-    )
+    counts = fields[roles.index("count")].data if "count" in roles else None
+    yield Screened(records, fields, kept, reasons, missed if missed is None or kept is None else missed & kept, counts)
 
 
 def _fields(records: Records, reading: Reading) -> list[Field]:

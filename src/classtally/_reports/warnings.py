@@ -101,6 +101,9 @@ def tag_warnings(tables: ResultTables) -> Iterator[ClasstallyWarning]:
     if tables.settings.spans and (odd := [label for label in tables.labels if _ODD_TAG.search(str(label))]):
         text = f"The entity types {quote_some(odd, 3)} look like whole tags. Write tags as B-PER and I-PER."
         yield ClasstallyWarning("tags", text)
+    if tables.settings.spans and (types := [label for label in tables.settings.ignore if label in tables.places]):
+        text = f"ignore drops tokens by their true tag, and {quote_some(types, 3)} is an entity type."
+        yield ClasstallyWarning("unused", f"{text} To leave a type out of the averages, pass exclude (--exclude).")
     named = tables.by_name or tables.places
     if tables.has_one_label and "O" in named and any(isinstance(tag, str) and _TAG.match(tag) for tag in named):
         text = "The labels are tags, and these scores are by token. For entity F1, pass spans=True (--spans)."
