@@ -4,6 +4,7 @@ Each round runs every peer and then classtally, so that drift in the machine's s
 round of each is compared. A missed target is marked in the table and fails nothing.
 """
 
+import json
 import os
 import platform
 import shutil
@@ -13,7 +14,7 @@ from importlib import metadata
 import pytest
 
 _PACKAGES = "numpy numba pyarrow polars duckdb scikit-learn torch torchmetrics torcheval dask pyspark".split()
-_rows = []
+_rows, _races = [], []
 
 
 def _figure(value):
@@ -67,6 +68,7 @@ def race():
                     text = f"{_figure(bound)}× faster" if bound >= 1 else f"≤ {1 / bound:.3g}× the time"
                     wanted.append(_verdict(theirs / own >= bound, kind + text))
             ratio = f"{_figure(theirs / own)}× faster" if theirs >= own else f"{_figure(own / theirs)}× the time"
+            _races.append({"work": work, "peer": name, "seconds": own, "peer_seconds": theirs})
             _rows.append((work, shown(own), f"{name}: {shown(theirs)}", ratio, "; ".join(wanted)))
 
     return run
@@ -89,9 +91,16 @@ def folder(tmp_path):
     shutil.rmtree(tmp_path)  # gigabytes
 
 
-def pytest_terminal_summary(terminalreporter):
+def pytest_addoption(parser):
+    parser.addoption("--races", metavar="FILE", help="also write the races' times as JSON, for bench/chart.py")
+
+
+def pytest_terminal_summary(terminalreporter, config):
     if not _rows:
         return
+    if path := config.getoption("--races"):
+        with open(path, "w", encoding="utf-8") as file:
+            json.dump(_races, file)
     installed = {distribution.name.lower(): distribution.version for distribution in metadata.distributions()}
     versions = ", ".join(f"{name} {installed[name]}" for name in _PACKAGES if name in installed)
     terminalreporter.write_line(f"\n{os.cpu_count()} cores, Python {platform.python_version()}, {versions}\n")

@@ -91,6 +91,14 @@ def test_the_sum_of_many_shards(growth):
     growth("`sum` of {:,} shards with ids", 10_000, make)
 
 
+def test_skipping_open_quotes(growth, folder):
+    def make(lines):
+        (path := folder / f"{lines}.csv").write_text("true,pred\na,a\n" + 'a,"b\n' * lines)
+        return lambda: ct.score_files(path, skip_bad=True)
+
+    growth("`--skip-bad` on {:,} lines with an open quote", 20_000, make)
+
+
 def test_saving_a_large_state(growth, measure):
     def filled(slices):
         return ct.Accumulator(1000).update(*labels(100 * slices, 1000), groups=np.arange(100 * slices) % slices)

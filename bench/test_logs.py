@@ -69,6 +69,14 @@ def test_scores_and_times(race, folder):
         race(f"a service's CSV with {flag}", lambda options=options: ct.score_files(path, **options), peer, 1, rounds=3)
 
 
+@pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize("where", ["region=region-3", "region!=region-3", "latency<60"])
+def test_a_filter(race, folder, kind, where):
+    path = write(folder / f"log.{kind}", service_table(SERVICE_ROWS))
+    peers = {"without": lambda: ct.score_files(path)}
+    race(f"a service's {kind} with `--where {where}`", lambda: ct.score_files(path, where=where), peers, 1 / 1.3)
+
+
 def test_gzip_and_a_pipe(race, folder):
     path, packed = plain_log(folder / "log.csv"), folder / "packed.csv.gz"
     packed.write_bytes(gzip.compress(path.read_bytes(), 6))

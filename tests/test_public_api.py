@@ -30,6 +30,9 @@ def library():
             yield from members(value)
     comparison = ct.Comparison().update([0, 1], [0, 0], [0, 1], counts=[20, 20]).result()
     yield from members(type(comparison))
+    sliced = [ct.Accumulator(confusion=True).update([0, 1], [0, side], groups=["a", "b"]) for side in (0, 1)]
+    yield from members(type(diff := ct.diff(*sliced)))
+    yield f"{type(effect := diff.explain()[0]).__name__} has {', '.join(effect._fields)}"
     r, scored = comparison.a, ct.Accumulator(bins=2).update_proba([0], [0.5]).result()
     returned = [r.pooled(), r.top_confusions()[0], r.interval("accuracy"), scored.curve("roc")]
     for record in [*returned, comparison.difference("accuracy"), comparison.mcnemar(), comparison.gains()[0]]:
@@ -43,7 +46,9 @@ def integrations():
     for path in sorted(Path(ct.__file__).with_name("integrations").glob("[a-z]*.py")):
         body = ast.parse(path.read_text(encoding="utf-8")).body
         (public,) = (ast.literal_eval(node.value) for node in body if ast.unparse(node).startswith("__all__"))
-        for node in (node for node in body if getattr(node, "name", None) in public):
+        for node in {
+            node.name: node for node in body if getattr(node, "name", None) in public
+        }.values():  # no overloads
             function = next((child for child in node.body if getattr(child, "name", None) == "__init__"), node)
             for argument in (argument for argument in ast.walk(function.args) if isinstance(argument, ast.arg)):
                 argument.annotation = None

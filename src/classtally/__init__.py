@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from classtally._streams.window import Window
     from classtally._support.errors import ClasstallyError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Accumulator",
