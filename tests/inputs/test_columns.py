@@ -98,7 +98,7 @@ def test_booleans_are_integers(form):
         pa.array(["", None]),
         pa.array(["a", None]).dictionary_encode(),
     ],
-    ids=repr,
+    ids=lambda column: type(column).__name__,
 )
 def test_a_missing_label_is_refused_unless_masked(column):
     accumulator = ct.Accumulator()

@@ -141,13 +141,13 @@ def test_an_embeddings_mask_reaches_the_metric_in_training_or_the_user_hears(wei
 
 def test_warnings_about_the_data_wait_for_the_end_of_the_epoch():
     order = np.argsort(Y)  # the first batches have few rows, and one class
-    metrics = [Metric("accuracy.low", outputs="labels"), Metric("f1[3]", outputs="labels")]
+    metrics = [Metric("recall[0].low", outputs="labels"), Metric("f1[3]", outputs="labels")]
     model = keras.Sequential([keras.Input((1,)), keras.layers.Identity()])
     model.compile(loss="mse", metrics=metrics)
     labels = Y[order, None].astype(np.float32)
     assert evaluated(model, labels, labels, batch_size=8)["f1[3]"] == 1
-    with pytest.warns(UserWarning, match="occurs in no row"):
-        evaluated(model, labels[:-200], labels[:-200], batch_size=8)
+    with pytest.warns(UserWarning, match="fewer than 20"):
+        evaluated(model, labels[:16], labels[:16], batch_size=8)
 
 
 def test_one_hot_labels_must_be_declared():
