@@ -87,7 +87,8 @@ def test_gzip_and_a_pipe(race, folder):
     def piped(*line):
         return process("sh", "-c", f"cat {shlex.quote(str(path))} | {shlex.join(line)}")
 
-    peer = {"DuckDB": piped(sys.executable, "-c", f"import duckdb; duckdb.sql({query.format('/dev/stdin')!r}).show()")}
+    script = f"import duckdb; duckdb.execute({query.format('/dev/stdin')!r}).fetchall()"  # `sql` would read it twice
+    peer = {"DuckDB": piped(sys.executable, "-c", script)}
     race("10M rows of CSV from a pipe, start to exit", piped(*COMMAND, "score", "-"), peer, 1, rounds=3)
 
 

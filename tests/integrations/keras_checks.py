@@ -141,7 +141,7 @@ def test_an_embeddings_mask_reaches_the_metric_in_training_or_the_user_hears(wei
 
 def test_warnings_about_the_data_wait_for_the_end_of_the_epoch():
     order = np.argsort(Y)  # the first batches have few rows, and one class
-    metrics = [Metric("recall[0].low", outputs="labels"), Metric("f1[3]", outputs="labels")]
+    metrics = [Metric("f1[0].low", outputs="labels"), Metric("f1[3]", outputs="labels")]
     model = keras.Sequential([keras.Input((1,)), keras.layers.Identity()])
     model.compile(loss="mse", metrics=metrics)
     labels = Y[order, None].astype(np.float32)
