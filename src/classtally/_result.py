@@ -17,10 +17,8 @@ from classtally._metrics.names import EVERY_CLASS, expanded, one_metric, options
 from classtally._metrics.registry import METRICS, Area, Metric, f_score, parse
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables, SeparateTables
-from classtally._reports import figures, summary
-from classtally._reports.html_tables import render_notebook_html
+from classtally._reports import summary
 from classtally._reports.outline import MAX_ROWS
-from classtally._reports.plots import draw
 from classtally._reports.scores import class_rows
 from classtally._reports.slices import slice_entries
 from classtally._reports.text import render_text
@@ -504,9 +502,14 @@ class Result:
         >>> r.plot("confusion", normalize="true").get_ylabel()
         'True label'
         """
-        return draw(kind, figures.plot_data(self._tables, kind, labels, metric, normalize), ax)
+        from classtally._reports.figures import plot_data
+        from classtally._reports.plots import draw
+
+        return draw(kind, plot_data(self._tables, kind, labels, metric, normalize), ax)
 
     def _repr_html_(self) -> str:
+        from classtally._reports.html_tables import render_notebook_html
+
         return render_notebook_html(summary.summarize(self._tables, most=MAX_ROWS))
 
     def __str__(self) -> str:

@@ -1,6 +1,7 @@
 """The command's course, and its exit status."""
 
 import contextlib
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ BAD_INPUT, INTERRUPTED = 2, 130
 def run() -> NoReturn:
     """The console script."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on the cores that reading needs
+    gc.set_threshold(100_000)  # imports make objects by the thousand, and none is garbage
     status = main(sys.argv[1:])
     if "distributed" in sys.modules and status != INTERRUPTED:
         sys.exit(status)  # Dask cleans up at exit

@@ -39,7 +39,11 @@ from classtally._kernels.records import (
 )
 from classtally._kernels.rows import add_float, add_totals, has_room, read_groups, read_slots, require_slots, weigh
 
+# Each side's first and latest tag of its open span; whether those began together; the events; the ill-formed spans.
+Walk = tuple[int, int, int, int, int, int, int]
+
 _MASKED = -3
+_KEPT, _RIGHT, _IGNORED, _BAD, _SUM = 12, 24, 36, 48, 2**12 - 1  # the bits of a mark, far enough apart to sum a block's
 _CLOSING = 1 << END | 1 << SINGLE | 1 << LAST | 1 << UNIT
 _CONTINUING = 1 << INSIDE | 1 << END | 1 << LAST | 1 << BARE
 _ALONE = 1 << SINGLE | 1 << UNIT
@@ -59,9 +63,41 @@ def _goes_on(last: int, tag: int) -> bool:
 
 @inlined
 def _is_well_formed(first: int, last: int, scheme: int) -> bool:
-    if scheme == LENIENT or _is_among(first, _ALONE):
-        return True
-    return first & 7 == BEGIN and (scheme == MUST_BEGIN or _is_among(last, _CLOSING) != 0)
+    is_closed = (scheme == MUST_BEGIN) | _is_among(last, _CLOSING)
+    return bool((scheme == LENIENT) | _is_among(first, _ALONE) | ((first & 7 == BEGIN) & is_closed))
+
+
+@inlined
+def _step(tag: int, guess: int, walk: Walk, scheme: int, events: Int32s) -> Walk:
+    """Past one token, with no branch: where a span ends can't be foreseen. It writes beyond the last event."""
+    true_first, true_last, pred_first, pred_last, are_level, size, ill_formed = walk
+    true_ends, pred_ends = not _goes_on(true_last, tag), not _goes_on(pred_last, guess)
+    has_ended, is_whole = true_ends & (true_last & 7 != OUTSIDE), _is_well_formed(true_first, true_last, scheme)
+    has_true = has_ended & is_whole
+    has_pred = pred_ends & (pred_last & 7 != OUTSIDE) & _is_well_formed(pred_first, pred_last, scheme)
+    is_hit = has_true & has_pred & (are_level != 0) & (true_last >> 3 == pred_last >> 3)
+    events[size] = 4 * (true_last >> 3) + (TP if is_hit else FN)
+    events[size + has_true] = 4 * (pred_last >> 3) + FP
+    return (
+        tag if true_ends else true_first,
+        tag,
+        guess if pred_ends else pred_first,
+        guess,
+        i64((true_ends == pred_ends) & (true_ends | (are_level != 0))),
+        size + has_true + (has_pred > is_hit),
+        ill_formed + (has_ended > is_whole),
+    )
+
+
+@inlined
+def _mark(truth: Int32s, said: Int32s, count: int, marks: Int64s) -> None:
+    """What each token is. The lowest bit says whether it needs a step: most are an O after an O, and don't."""
+    for i in range(count):
+        is_kept, is_ignored = (truth[i] | said[i]) >= 0, truth[i] == IGNORED_ROW
+        is_right, is_bad = is_kept & (truth[i] == said[i]), (not is_kept) & (truth[i] > IGNORED_ROW)
+        marks[i] = is_kept << _KEPT | is_right << _RIGHT | is_ignored << _IGNORED | is_bad << _BAD | is_kept
+    for i in range(count - 1):
+        marks[i + 1] -= (truth[i] | said[i] | truth[i + 1] | said[i + 1]) == 0
 
 
 def find_spans(
@@ -77,50 +113,38 @@ def find_spans(
     sentences: Int64s,
     events: Int32s,
 ) -> int:
-    """Fill the last two for the tokens `start:stop`, in sentences that begin at `offsets`, or else of one length."""
+    """Fill the last two for the tokens `start:stop`, in sentences that begin at `offsets`, or else of one length.
+
+    `events` has room for two a token, and two more.
+    """
     truth, said, flags = stack(i32, BLOCK), stack(i32, BLOCK), stack(i32, BLOCK)
+    marks, steps = stack(i64, BLOCK), stack(i32, BLOCK)
     rows, token, block_start, block_stop, size = len(sentences) // SENTENCE_FIELDS, start, start, start, 0
+    length = (stop - start) // max(1, rows)
     for row in range(rows):
-        end = offsets[row + 1] if len(offsets) else token + (stop - start) // rows
-        kept = right = ignored = ill_formed = true_last = pred_last = true_first = pred_first = 0
-        true_start, pred_start, is_bad = 0, 0, False
-        while token <= end:
-            tag = guess = 0  # an O after the last token ends every span
-            if token < end:
-                if token == block_stop:
-                    block_start, block_stop = token, min(token + BLOCK, stop)
-                    read_slots(true, true_tags, token, block_stop - token, stop, truth)
-                    read_slots(pred, pred_tags, token, block_stop - token, stop, said)
-                    if given(hidden):
-                        read(hidden, token, block_stop - token, stop, flags)
-                        for i in range(block_stop - token):
-                            truth[i] = i32(_MASKED) if flags[i] else truth[i]
-                tag, guess = i64(truth[token - block_start]), i64(said[token - block_start])
-                if (tag | guess) < 0:
-                    ignored, token = ignored + (tag == IGNORED_ROW), token + 1
-                    is_bad |= tag > IGNORED_ROW
-                    continue
-                kept, right = kept + 1, right + (tag == guess)
-            token += 1
-            if not tag | guess | true_last | pred_last:
-                continue
-            true_ends, pred_ends = not _goes_on(true_last, tag), not _goes_on(pred_last, guess)
-            has_true = true_ends and true_last & 7 != OUTSIDE
-            if has_true and not _is_well_formed(true_first, true_last, scheme):
-                has_true, ill_formed = False, ill_formed + 1
-            has_pred = pred_ends and pred_last & 7 != OUTSIDE and _is_well_formed(pred_first, pred_last, scheme)
-            is_hit = has_true and has_pred and true_start == pred_start and true_last >> 3 == pred_last >> 3
-            if has_true:
-                events[size], size = 4 * (true_last >> 3) + (TP if is_hit else FN), size + 1
-            if has_pred and not is_hit:
-                events[size], size = 4 * (pred_last >> 3) + FP, size + 1
-            if true_ends:
-                true_first, true_start = tag, token
-            if pred_ends:
-                pred_first, pred_start = guess, token
-            true_last, pred_last = tag, guess
-        token, found = end, part(sentences, row * SENTENCE_FIELDS, SENTENCE_FIELDS)
-        found[EVENTS_END], found[TOKEN_COUNT], found[RIGHT_COUNT] = size, -1 if is_bad else kept, right
+        end = offsets[row + 1] if len(offsets) else token + length
+        walk = (0, 0, 0, 0, 1, size, 0)
+        kept = right = ignored = bad = 0
+        while token < end:
+            if token == block_stop:
+                block_start, block_stop = token, min(token + BLOCK, stop)
+                read_slots(true, true_tags, token, block_stop - token, stop, truth)
+                read_slots(pred, pred_tags, token, block_stop - token, stop, said)
+                if given(hidden):
+                    read(hidden, token, block_stop - token, stop, flags)
+                    for i in range(block_stop - token):
+                        truth[i] = i32(_MASKED) if flags[i] else truth[i]
+                _mark(truth, said, block_stop - token, marks)
+            last, total, count = min(end, block_stop), 0, 0
+            for i in range(token - block_start, last - block_start):
+                steps[count], total, count = i, total + marks[i], count + (marks[i] & 1)
+            for step in range(count):
+                walk = _step(i64(truth[steps[step]]), i64(said[steps[step]]), walk, scheme, events)
+            kept, right = kept + (total >> _KEPT & _SUM), right + (total >> _RIGHT & _SUM)
+            token, ignored, bad = last, ignored + (total >> _IGNORED & _SUM), bad + (total >> _BAD)
+        _, _, _, _, _, size, ill_formed = _step(OUTSIDE, OUTSIDE, walk, scheme, events)  # an O ends every span
+        found = part(sentences, row * SENTENCE_FIELDS, SENTENCE_FIELDS)
+        found[EVENTS_END], found[TOKEN_COUNT], found[RIGHT_COUNT] = size, -1 if bad else kept, right
         found[IGNORED_COUNT], found[ILL_FORMED_COUNT] = ignored, ill_formed
     return size
 

@@ -1,6 +1,6 @@
 """From a log's screened rows to a batch, and into a state."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,26 +11,24 @@ from classtally._inputs.coded import Coded, factorize_objects
 from classtally._inputs.indicators import LabelSets
 from classtally._logs.columns import Wanted
 from classtally._logs.options import LogOptions
-from classtally._logs.reading import Reading
-from classtally._logs.screening import Screened
 from classtally._state.origin import UNKNOWN, Origin
 from classtally._state.state import State
 from classtally._state.tally import Tally
 from classtally._state.task import SKIPPED
 from classtally._support.errors import InputError, quote_some
-from classtally._tasks.counting import count_into
+from classtally._tasks.counting import contents, count_into
 from classtally._tasks.paired import prepare_models
 
 _SLICE_BYTES = 2**13  # what a slice takes by the time that it is reported
 
 
-def count_rows(state: State, rows: Screened, reading: Reading) -> None:
-    if rows.fields:
-        count_columns(state, reading.wanted, [field.data for field in rows.fields], rows.kept, reading.options)
-    if others := rows.left_out():
-        totals = np.zeros((1, 4), np.int64)
-        totals[0, SKIPPED] = others.pop("skipped", 0)
-        state.absorb(Tally((), {"totals": totals}, origin=Origin(left_out=others) if others else UNKNOWN), None)
+def settled(scratch: State, left_out: Counter[str]) -> State:
+    """An ordinary state of what a scratch state has counted, and of the rows that it never saw, by reason."""
+    total, totals, others = State(scratch.settings), np.zeros((1, 4), np.int64), +left_out
+    totals[0, SKIPPED] = others.pop("skipped", 0)
+    total.add(contents(scratch))
+    total.add(Tally((), {"totals": totals}, origin=Origin(left_out=others) if others else UNKNOWN))
+    return total
 
 
 def count_columns(

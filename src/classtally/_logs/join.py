@@ -13,18 +13,14 @@ from classtally._inputs.arrow import nulls_of, numbers_of
 from classtally._inputs.coded import Coded, Judged
 from classtally._kernels.threads import thread_limit
 from classtally._logs.columns import Wanted
-from classtally._logs.counting import count_columns
+from classtally._logs.counting import count_columns, settled
 from classtally._logs.reading import Reading
 from classtally._logs.sources.find import LogFile
 from classtally._logs.spooling import NUMBERS, REASONS, Side
-from classtally._state.origin import Origin
 from classtally._state.settings import NO_ANSWER
 from classtally._state.state import State
-from classtally._state.tally import Tally
-from classtally._state.task import SKIPPED
 from classtally._support.errors import FileError, InputError, quote_some
 from classtally._support.extras import require
-from classtally._tasks.counting import contents
 
 _MEMORY = "1GB"  # beyond it, DuckDB spills to the temporary folder
 
@@ -153,11 +149,7 @@ class _Join:
             raise self._disjoint()
         if is_unanswered and not options.unanswered:
             raise self._unanswered(left_out["unanswered"])
-        totals, total = np.zeros((1, 4), np.int64), State(options.settings)
-        totals[0, SKIPPED] = left_out.pop("skipped", 0)
-        total.add(contents(state))
-        total.add(Tally((), {"totals": totals}, origin=Origin(left_out=+left_out)))
-        return total
+        return settled(state, left_out)
 
     def _require_amounts(self, wanted: Sequence[Wanted]) -> None:
         for each, (number, _) in zip(wanted, self._columns(), strict=True):

@@ -1,7 +1,7 @@
 """Running a log's tasks on threads, with only a few chunks in memory at a time."""
 
 import threading
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
@@ -10,7 +10,7 @@ from itertools import chain
 import numpy as np
 
 from classtally._kernels.threads import thread_limit
-from classtally._logs.counting import count_rows, require_few_slices
+from classtally._logs.counting import count_columns, require_few_slices, settled
 from classtally._logs.numbers import as_list
 from classtally._logs.reading import Reading
 from classtally._logs.records import Task
@@ -18,7 +18,6 @@ from classtally._logs.screening import Screened, screen
 from classtally._logs.spelling import is_blank
 from classtally._state.state import State
 from classtally._support.errors import InputError
-from classtally._tasks.counting import contents
 
 Tasks = Generator[Task, None, None]
 
@@ -26,10 +25,19 @@ Tasks = Generator[Task, None, None]
 def count_tasks(tasks: Tasks, reading: Reading, threads: int | None = None) -> State:
     """Each thread counts into a state of its own."""
     states: dict[int, State] = defaultdict(lambda: State(reading.options.settings, scratch_rows=2**23))
-    run_tasks(tasks, reading, lambda rows: count_rows(states[threading.get_ident()], rows, reading), threads)
-    total = State(reading.options.settings)
-    for state in states.values():
-        total.add(contents(state))
+    left_out: dict[int, Counter[str]] = defaultdict(Counter)
+
+    def count(rows: Screened) -> None:
+        if rows.fields:
+            columns = [field.data for field in rows.fields]
+            count_columns(states[threading.get_ident()], reading.wanted, columns, rows.kept, reading.options)
+        left_out[threading.get_ident()] += rows.left_out()
+
+    run_tasks(tasks, reading, count, threads)
+    scratch = states.popitem()[1] if states else states[0]
+    while states and (other := states.popitem()[1]) is not scratch:  # while their tables are still dense
+        scratch.absorb(other.view(), None)
+    total = settled(scratch, sum(left_out.values(), Counter[str]()))
     require_few_slices(len(total.groups) // (64 if reading.options.cluster else 1), reading.options)
     return total
 

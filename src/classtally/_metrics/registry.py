@@ -1,6 +1,5 @@
 """Every metric. A row here makes it known to results, reports, gates, callbacks and intervals."""
 
-import difflib
 import math
 import re
 from collections.abc import Callable, Mapping
@@ -236,5 +235,7 @@ def _near(text: str, averaged: list[str], known: list[str]) -> str:
     base = next((ours for ours, theirs in _ELSEWHERE.items() if base in theirs.split()), base)
     if base in averaged:
         return repr(f"{average}_{base}") if average else f"'macro_{base}' or 'binary_{base}'"
+    import difflib  # here, so that no run without a mistake waits for it
+
     close = [base] if base in known else difflib.get_close_matches(text, known, 1)
     return repr(close[0]) if close else ""

@@ -15,7 +15,7 @@ PathLike = str | os.PathLike[str]
 
 
 def is_url(path: PathLike) -> bool:
-    return isinstance(path, str) and bool(re.match(r"[A-Za-z][A-Za-z0-9+]+://", path))
+    return isinstance(path, str) and "://" in path and bool(re.match(r"[A-Za-z][A-Za-z0-9+]+://", path))
 
 
 def file_system(url: PathLike) -> tuple[Any, str]:

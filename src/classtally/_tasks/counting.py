@@ -15,7 +15,7 @@ import numpy as np
 from classtally import _device
 from classtally._inputs.arrays import Array, widened
 from classtally._inputs.batch import Batch, coded_rows
-from classtally._inputs.coded import LazyColumn
+from classtally._inputs.coded import Coded, LazyColumn
 from classtally._inputs.indicators import LabelSets
 from classtally._kernels.records import BLOCK
 from classtally._kernels.threads import in_parts
@@ -155,9 +155,7 @@ def count_into(scratch: State, batch: Batch, start: int, stop: int) -> None:
     while (start := task.count(scratch, chunk, decided, start, stop, False)) < stop:
         if start == stuck:  # nothing is bad or new
             raise overflow_error()
-        # New lookups for codes cost as much as validating does, so all of their labels are found at once.
-        is_plain = chunk.is_plain and scratch.labels.lookup() and scratch.groups.lookup()
-        last, stuck = min(stop, start + (window if is_plain else _CHUNK_ROWS)), start
+        last, stuck = min(stop, start + max(window, _lookup_cost(scratch, chunk))), start
         needed, known = (
             task.validate(settings, chunk, decided, start, last, stop),
             len(scratch.labels) + len(scratch.groups),
@@ -165,6 +163,15 @@ def count_into(scratch: State, batch: Batch, start: int, stop: int) -> None:
         scratch.absorb(_padded(scratch, needed) if chunk.is_plain else needed, None, 8 * BLOCK)
         if 64 * (len(scratch.labels) + len(scratch.groups) - known) > window:
             window = min(4 * window, _CHUNK_ROWS)
+
+
+def _lookup_cost(scratch: State, chunk: Batch) -> int:
+    """How many rows can be validated in the time that it takes to make the chunk's lookups anew."""
+    if chunk.is_plain and scratch.labels.lookup() and scratch.groups.lookup():
+        return 0
+    columns = [column for column in (chunk.true, chunk.pred, chunk.other, chunk.options.groups) if column is not None]
+    sizes = [len(column.values or ()) if type(column) is Coded else _CHUNK_ROWS for column in columns]
+    return min(_CHUNK_ROWS, 256 * max(sizes))
 
 
 def _grow_and_count(

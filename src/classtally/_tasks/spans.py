@@ -145,7 +145,7 @@ class Spans(CountingTask):
             pred, pred_tags = _coded_tags(pred, pred_tags, settings, numbered, False)
             types = list(numbered)
         offsets = None if sentences.offsets is None else sentences.offsets[start : stop + 1]
-        found = empty((stop - start, SENTENCE_FIELDS), _INT64), empty(2 * (last - first), _INT32)
+        found = empty((stop - start, SENTENCE_FIELDS), _INT64), empty(2 * (last - first + 1), _INT32)
         scheme = tags.SCHEMES[settings.spans][0]
         _kernels.find_spans(true, pred, chunk.hidden, true_tags, pred_tags, scheme, offsets, first, last, *found)
         return Found(*found, types)

@@ -141,12 +141,20 @@ def _tasks(schema: Any, batches: Iterable[Any], file: LogFile, reading: Reading)
             part = table.slice(start, BATCH_ROWS)
             yield records_of(part, header, file, first_row + start, partial(empty_rows_of, part))
 
+    for table in in_tables(batches, BATCH_ROWS // 8):
+        yield partial(records, table, first_row)
+        first_row += len(table)
+
+
+def in_tables(batches: Iterable[Any], least: int) -> Iterator[Any]:
+    """Small batches are joined up to `least` rows, since each table costs the same in Python however few it has."""
     gathered: list[Any] = []
     rows = nbytes = 0
     for batch in batches:
         gathered.append(batch)
         rows, nbytes = rows + len(batch), nbytes + batch.get_total_buffer_size()
-        if rows >= BATCH_ROWS // 8 or nbytes >= 2**23:
-            yield partial(records, pa.Table.from_batches(gathered), first_row)
-            gathered, first_row, rows, nbytes = [], first_row + rows, 0, 0
-    yield partial(records, pa.Table.from_batches(gathered, schema), first_row)
+        if rows >= least or nbytes >= 2**23:
+            yield pa.Table.from_batches(gathered) if len(gathered) > 1 else batch
+            gathered, rows, nbytes = [], 0, 0
+    if gathered:
+        yield pa.Table.from_batches(gathered) if len(gathered) > 1 else gathered[0]

@@ -9,7 +9,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from classtally._inputs.arrays import Array
-from classtally._logs.readers.arrow import BATCH_ROWS, column_names, empty_rows_of, list_of, records_of, with_items
+from classtally._logs.readers.arrow import (
+    BATCH_ROWS,
+    column_names,
+    empty_rows_of,
+    in_tables,
+    list_of,
+    records_of,
+    with_items,
+)
 from classtally._logs.reading import Reading
 from classtally._logs.records import Records, Task
 from classtally._logs.sources.find import LogFile
@@ -58,7 +66,7 @@ def parquet_tasks(file: LogFile, reading: Reading) -> Iterator[Task]:
             empty[:] = empty or [np.concatenate(list(map(empty_rows_of, batches(part, None))))]
             return empty[0][start:]
 
-        for batch in batches(part, used):
+        for batch in in_tables(batches(part, used), _PART_ROWS):
             yield records_of(batch, header, file, first_row + done, partial(empty_rows, done))
             done += len(batch)
         reading.advance(part.size or 0)

@@ -36,8 +36,8 @@ class LogFile(NamedTuple):
     @property
     def folders(self) -> dict[str, str | None]:
         """The keys and values of Hive-style `key=value` folders."""
-        parts = self.path.split("/") if is_url(self.path) else os.path.abspath(self.path).split(os.sep)
-        pairs = (part.split("=", 1) for part in parts[:-1] if "=" in part)
+        path = self.path if is_url(self.path) else os.path.abspath(self.path).replace(os.sep, "/")
+        pairs = (part.split("=", 1) for part in path.split("/")[:-1] if "=" in part) if "=" in path else ()
         return {unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in pairs}
 
 
