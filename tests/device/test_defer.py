@@ -5,6 +5,8 @@ import pickle
 import numpy as np
 import pytest
 
+pytest.importorskip("torch")
+
 import classtally as ct
 from classtally._device import transfer
 from tests.device.remote import moved

@@ -7,6 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+pytest.importorskip("torch")
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
 import classtally as ct
 from classtally._device import counting, transfer
 from classtally._inputs import arrays
@@ -14,8 +19,6 @@ from tests.device.remote import Remote
 from tests.support import counted_by_hand, refused, table
 from tests.tasks.test_every_mix import KINDS, MIXES, assert_tables, random_case
 
-torch = pytest.importorskip("torch")
-TorchDispatchMode = pytest.importorskip("torch.utils._python_dispatch").TorchDispatchMode
 torch.set_num_threads(1)  # on small tensors, its threads spend longer waiting for each other than working
 
 RNG = np.random.default_rng(0)

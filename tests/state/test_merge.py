@@ -188,7 +188,7 @@ def test_max_bytes_is_checked_before_allocating():
         {"labels": 0},
         {"labels": True},
         {"labels": "abc"},
-        {"labels": {"a", "b"}},
+        pytest.param({"labels": {"a", "b"}}, id="a set"),
         {"labels": []},
         {"labels": [1, 1.0]},
         {"labels": [1, "1"]},

@@ -33,7 +33,6 @@ from classtally._reports.outline import (
 
 # More rows than this make a page slow to open and to sort.
 MAX_TABLE_ROWS = 5000
-MAX_SLICES = 1000
 _RATIOS = ("precision", "recall", "f1")
 _HEADLINES = (
     "accuracy macro_f1 micro_f1 balanced_accuracy mcc kappa hamming_loss macro_roc_auc macro_average_precision "

@@ -202,12 +202,6 @@ class State:
             return tally
         return named_like(tally, self.group_names, self.origin)
 
-    def require_compatible(self, tally: Tally) -> None:
-        """Refuse what `absorb` would refuse for its labels, columns or group names."""
-        tally = named_like(tally, self.group_names, self.origin)
-        self._check(tally)
-        self._check_new_labels(_align(self.labels, tally.labels)[1])
-
     def _check(self, tally: Tally) -> None:
         totals = tally.tables.get("totals")
         if isinstance(totals, np.ndarray) and self.rows_met + int(totals.sum()) > INT64_MAX:
