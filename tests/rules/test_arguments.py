@@ -164,7 +164,7 @@ def test_zero_division(name):
 @pytest.mark.parametrize("kind", ["confusion", "classes", "slices", "time", "roc", "pr", "reliability"])
 @pytest.mark.parametrize("given", [{}, {"metric": "accuracy"}, {"metric": "f1[2]"}], ids=str)
 def test_every_argument_of_a_plot(monkeypatch, kind, given):
-    monkeypatch.setattr("classtally._result.draw", lambda kind, figure, ax: figure)
+    monkeypatch.setattr("classtally._reports.plots.draw", lambda kind, figure, ax: figure)
     days = np.char.add("2026-01-0", (1 + NUMBERS % 3).astype(str))
     r = counted("four probabilities", groups={"app": NUMBERS % 2, "day": days}).result()
     trials = {"labels": [1], "metric": "macro_recall", "normalize": "true"}
@@ -179,7 +179,7 @@ def test_the_time_at_which_a_window_is_read(now):
 
 
 def test_a_name_means_the_same_wherever_one_is_taken(monkeypatch):
-    monkeypatch.setattr("classtally._result.draw", lambda kind, figure, ax: figure)
+    monkeypatch.setattr("classtally._reports.plots.draw", lambda kind, figure, ax: figure)
     r = counted("four probabilities", groups=NUMBERS % 2).result()
     assert r.best_threshold("f2[3]") == r.best_threshold("f2", 3) != r.best_threshold("f2", 0)
     assert r.plot("slices", metric="recall[3]") == r.plot("slices", metric="recall", labels=[3])
