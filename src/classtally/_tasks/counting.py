@@ -108,7 +108,8 @@ def multiplicity(settings: Settings, batch: Batch) -> tuple[Array, Array | None]
     counted, (mask, weights, counts, _) = times if dropped is None else times - dropped, batch.options
     if weights is not None and (weightless := widened(weights).reshape(-1) == 0).any():
         weightless &= True if mask is None else widened(mask).reshape(-1) == 1
-        repeats = 1 if counts is None else np.nan_to_num(widened(counts).reshape(-1)).clip(0, 2**52).astype(np.int64)
+        most = np.int64(2**52)  # typed, since NumPy 2.0 refuses a Python bound beyond the array's type
+        repeats = 1 if counts is None else np.nan_to_num(widened(counts).reshape(-1)).clip(0, most).astype(np.int64)
         dropped = weightless * repeats + (0 if dropped is None else dropped)
     return counted, dropped
 
