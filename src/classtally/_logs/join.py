@@ -238,8 +238,8 @@ def count_joined(sides: Sequence[Sequence[LogFile]], reading: Reading) -> State:
         try:
             return _Join(database, [spooled[number] for number in range(len(sides))], reading).count()
         except (duckdb.Error, RuntimeError, OSError) as error:
-            cause = error.__cause__ or error.__context__
-            if isinstance(error, duckdb.InterruptException) or isinstance(cause, KeyboardInterrupt):
-                raise KeyboardInterrupt from None
             reason = str(error).splitlines()[0].rstrip(".")
+            # DuckDB swallows a Ctrl-C, and through an Arrow reader only its message is left to say so.
+            if "interrupt" in reason.lower() or isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
             raise FileError(f"The join failed ({reason}). Check the memory, and the room in TMPDIR.") from error
