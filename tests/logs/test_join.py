@@ -142,14 +142,17 @@ def test_a_join_that_spills_is_exact_and_leaves_nothing(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("message", "raised"), [("Query interrupted", KeyboardInterrupt), ("Out of Memory Error", ct.ClasstallyError)]
+    ("message", "raised"),
+    [
+        ("Query interrupted", KeyboardInterrupt),
+        ("Out of Memory Error", ct.ClasstallyError),
+        ("IO Error: Cannot write /scratch/interruptible/spill", ct.ClasstallyError),
+    ],
 )
-def test_an_interrupted_join_is_told_from_a_failed_one(tmp_path, monkeypatch, message, raised):
+def test_an_interrupted_join_is_told_from_a_failed_one(joined, monkeypatch, message, raised):
     def fail(_):
         raise OSError(message)
 
     monkeypatch.setattr("classtally._logs.join._Join._batches", fail)
-    (pred := tmp_path / "pred.csv").write_text("id,pred\n1,a\n")
-    (true := tmp_path / "true.csv").write_text("id,true\n1,a\n")
     with pytest.raises(raised):
-        ct.score_files(pred, true_file=true, on="id")
+        joined("id,true / 1,a", "id,pred / 1,a")

@@ -23,6 +23,7 @@ from classtally._support.errors import FileError, InputError, quote_some
 from classtally._support.extras import require
 
 _MEMORY = "1GB"  # beyond it, DuckDB spills to the temporary folder
+_INTERRUPTED = ("Query interrupted", "INTERRUPT Error")
 
 
 class _Join:
@@ -238,8 +239,9 @@ def count_joined(sides: Sequence[Sequence[LogFile]], reading: Reading) -> State:
         try:
             return _Join(database, [spooled[number] for number in range(len(sides))], reading).count()
         except (duckdb.Error, RuntimeError, OSError) as error:
-            reason = str(error).splitlines()[0].rstrip(".")
             # DuckDB swallows a Ctrl-C, and through an Arrow reader only its message is left to say so.
-            if "interrupt" in reason.lower() or isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+            is_interrupt = isinstance(error, duckdb.InterruptException) or str(error).startswith(_INTERRUPTED)
+            if is_interrupt or isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
                 raise KeyboardInterrupt from None
+            reason = str(error).splitlines()[0].rstrip(".")
             raise FileError(f"The join failed ({reason}). Check the memory, and the room in TMPDIR.") from error
