@@ -1,11 +1,13 @@
-"""Draws the README's chart. Run `pytest bench --races races.json`, then `python bench/chart.py races.json`."""
+"""Draws the README's chart from pytest-benchmark's JSON. Run `python -m bench.chart races.json --output FILE`."""
 
+import argparse
 import json
-import sys
 from pathlib import Path
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
+
+from bench.table import races, seconds
 
 PANELS = {
     "One update in a training loop, on CPU tensors\nbeside the faster of torcheval and torchmetrics": {
@@ -31,8 +33,15 @@ FASTER, SLOWER = "#2563eb", "#9ca3af"
 
 
 def draw(ratios):
+    """A bar for each row of `PANELS` that was measured."""
+    panels = {}
+    for title, rows in PANELS.items():
+        if measured := {work: label for work, label in rows.items() if work in ratios}:
+            panels[title] = measured
+    if not panels:
+        raise SystemExit("None of the chart's races was run. They are in test_updates.py and test_logs.py.")
     figure = Figure(figsize=(10.5, 3.3), layout="constrained")
-    for axes, (title, rows) in zip(figure.subplots(1, len(PANELS)), PANELS.items(), strict=True):
+    for axes, (title, rows) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
         values = [ratios[work] for work in rows]
         bars = axes.barh(list(rows.values()), values, 0.7, color=[FASTER if value >= 1 else SLOWER for value in values])
         axes.bar_label(bars, [f"{value:.1f}×" for value in values], padding=3, backgroundcolor="white")
@@ -45,8 +54,19 @@ def draw(ratios):
     return figure
 
 
-if __name__ == "__main__":
-    races = [race for path in sys.argv[1:] for race in json.loads(Path(path).read_text(encoding="utf-8"))]
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("paths", nargs="+", type=Path, help="files from --benchmark-json or --benchmark-save")
+    parser.add_argument("--output", required=True, help="the SVG file to write")
+    arguments = parser.parse_args()
+    ratios = {}
+    for path in arguments.paths:
+        for race in races(json.loads(path.read_text(encoding="utf-8"))["benchmarks"]):
+            if race.peers:
+                ratios[race.work] = min(map(seconds, race.peers)) / seconds(race.ours)
     with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "classtally", "font.size": 9}):
-        figure = draw({race["work"]: race["peer_seconds"] / race["seconds"] for race in races})
-        figure.savefig(Path(__file__).parent.parent / "docs/speed.svg", metadata={"Date": None})
+        draw(ratios).savefig(arguments.output, metadata={"Date": None})
+
+
+if __name__ == "__main__":
+    main()

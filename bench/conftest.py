@@ -1,86 +1,135 @@
-"""Times classtally beside its peers, and prints the table of ratios. Run `pytest bench`.
+"""Times classtally beside its peers with pytest-benchmark, and prints the table of ratios. Run `pytest bench`.
 
-Each round runs every peer and then classtally, so that drift in the machine's speed meets them alike. The best
-round of each is compared. A missed target is marked in the table and fails nothing.
+A race is a group, and each contender is a benchmark in it. Each round runs every peer and then classtally, so that
+drift in the machine's speed meets them alike. What the table needs besides times is in `extra_info`.
 """
 
-import json
-import os
-import platform
+import copy
 import shutil
-import time
+from contextlib import suppress
+from functools import partial
 from importlib import metadata
 
 import pytest
+from greenlet import getcurrent, greenlet
+
+from bench import table
 
 _PACKAGES = "numpy numba pyarrow polars duckdb scikit-learn torch torchmetrics torcheval dask pyspark".split()
-_rows, _races = [], []
+_RESULTS = pytest.StashKey[list]()
 
 
-def _figure(value):
-    return f"{value:,.0f}" if value >= 99.95 else f"{value:.3g}"
+class Benchmarks:
+    """The benchmarks of one test.
+
+    pytest-benchmark gives a test one fixture, which runs once. Contenders must share a test to take turns, so each
+    gets a copy of it, under a name of its own. Copying and renaming are all that its manual doesn't describe.
+    """
+
+    def __init__(self, fixture):
+        self._fixture = fixture
+        self._unused = copy.copy(fixture)
+        self.latest = None
+
+    def add(self, work, contender, **extra_info):
+        # The fixture itself goes first, since it warns if it is never run.
+        benchmark = self._fixture if self.latest is None else copy.copy(self._unused)
+        benchmark.group = work
+        benchmark.name = contender
+        benchmark.fullname = f"{self._unused.fullname}: {work}: {contender}"  # what --benchmark-compare matches
+        benchmark.extra_info = {"figures": [], **extra_info}
+        self.latest = benchmark
+        return benchmark
 
 
-def _duration(seconds):
-    unit, scale = next(((u, s) for u, s in (("s", 1), ("ms", 1e-3)) if seconds >= s), ("µs", 1e-6))
-    return f"{_figure(seconds / scale)} {unit}"
+class _AbandonedError(Exception):
+    """Another contender of the race failed."""
 
 
-def _verdict(met, target):
-    return target if met else f"{target}: **missed**"
+def _take_turns(contenders, rounds, calls):
+    """Run a round of each (benchmark, job) in turn.
+
+    `pedantic` runs all its rounds in one call, so each call is suspended after every round. Greenlets do that on
+    one thread; with a thread each, torch would start a pool for every contender.
+    """
+    hand_over = getcurrent().switch
+    running = [
+        greenlet(partial(benchmark.pedantic, job, rounds=rounds, iterations=calls, teardown=hand_over))
+        for benchmark, job in contenders
+    ]
+    try:
+        while running:
+            for turn in running:
+                turn.switch()
+            running = [turn for turn in running if not turn.dead]
+    finally:
+        for turn in running:
+            with suppress(_AbandonedError):
+                turn.throw(_AbandonedError)  # keeps half a race out of the JSON
 
 
-def _repeated(function, calls):
-    def run():
-        for _ in range(calls):
-            function()
-
-    return function if calls == 1 else run
+def _for_peer(bound, peer):
+    return bound.get(peer) if isinstance(bound, dict) else bound
 
 
 @pytest.fixture
-def race():
-    """Compare `ours` with each of `peers`.
+def benchmarks(benchmark):
+    return Benchmarks(benchmark)
+
+
+@pytest.fixture
+def race(benchmarks):
+    """Compare `ours` with each of `peers`. If `ours` is a mapping of names to calls, its slowest is shown.
 
     `faster` is the least speed-up wanted over every peer, or a mapping from peer to speed-up; below 1 it is
-    an allowance. `goal` is the same for stretch goals. `scale` multiplies a peer's time, to extrapolate.
-    With `fastest_only`, only the fastest peer is shown.
+    an allowance. `goal` is the same for stretch goals. `limit` is the most seconds that `ours` may take.
+    `scale` multiplies a peer's time, to extrapolate. With `fastest_only`, only the fastest peer is shown.
     """
 
-    def run(work, ours, peers, faster=None, rows=None, rounds=7, calls=1, goal=None, scale=1, fastest_only=False):
-        contenders = {name: _repeated(each, calls) for name, each in (peers | {None: ours}).items()}
-        best = dict.fromkeys(contenders, float("inf"))
-        ours()  # compiles
-        for _ in range(rounds):
-            for name, contender in contenders.items():
-                start = time.perf_counter()
-                contender()
-                best[name] = min(best[name], (time.perf_counter() - start) / calls * (scale if name else 1))
-        own = best.pop(None)
-
-        def shown(seconds):
-            return f"{_figure(seconds / rows * 1e9)} ns/row" if rows else _duration(seconds)
-
-        for name, theirs in [min(best.items(), key=lambda entry: entry[1])] if fastest_only else best.items():
-            wanted = []
-            for kind, bound in (("", faster), ("goal ", goal)):
-                if (bound := bound.get(name) if isinstance(bound, dict) else bound) is not None:
-                    text = f"{_figure(bound)}× faster" if bound >= 1 else f"≤ {1 / bound:.3g}× the time"
-                    wanted.append(_verdict(theirs / own >= bound, kind + text))
-            ratio = f"{_figure(theirs / own)}× faster" if theirs >= own else f"{_figure(own / theirs)}× the time"
-            _races.append({"work": work, "peer": name, "seconds": own, "peer_seconds": theirs})
-            _rows.append((work, shown(own), f"{name}: {shown(theirs)}", ratio, "; ".join(wanted)))
+    def run(
+        work, ours, peers, faster=None, rows=None, rounds=7, calls=1, goal=None, limit=None, scale=1, fastest_only=False
+    ):
+        contenders = []
+        for name, job in peers.items():
+            targets = {"faster": _for_peer(faster, name), "goal": _for_peer(goal, name)}
+            contenders.append((benchmarks.add(work, name, role="peer", scale=scale, **targets), job))
+        for name, job in (ours if isinstance(ours, dict) else {table.OURS: ours}).items():
+            job()  # compiles
+            own = benchmarks.add(work, name, role="ours", rows=rows, limit=limit, fastest_only=fastest_only)
+            contenders.append((own, job))
+        _take_turns(contenders, rounds, calls)
 
     return run
 
 
 @pytest.fixture
-def measure():
-    """Record a figure that is no race, such as bytes, with the most that it may be."""
+def timed(benchmarks):
+    """Time a job that has no peer, with the most seconds that it may take. Returns what the job does."""
+
+    def run(work, job, limit=None, rounds=1):
+        return benchmarks.add(work, table.OURS, role="ours", limit=limit).pedantic(job, rounds=rounds)
+
+    return run
+
+
+@pytest.fixture
+def probe(benchmarks):
+    """Run a job once for the figures that it returns. Its time is saved, but has no row in the table."""
+
+    def run(work, job):
+        return benchmarks.add(work, table.OURS, role="probe").pedantic(job)
+
+    return run
+
+
+@pytest.fixture
+def measure(benchmarks):
+    """Add a figure, such as bytes, to the test's latest benchmark, with the most that it may be."""
 
     def record(work, value, unit, limit=None, beside=""):
-        target = "" if limit is None else _verdict(value <= limit, f"≤ {limit:g} {unit}")
-        _rows.append((work, f"{_figure(value)} {unit}", beside, "", target))
+        assert benchmarks.latest is not None, "A figure belongs to a benchmark. Call probe, timed or race first."
+        figure = {"work": work, "value": value, "unit": unit, "limit": limit, "beside": beside}
+        benchmarks.latest.extra_info["figures"].append(figure)
 
     return record
 
@@ -91,18 +140,16 @@ def folder(tmp_path):
     shutil.rmtree(tmp_path)  # gigabytes
 
 
-def pytest_addoption(parser):
-    parser.addoption("--races", metavar="FILE", help="also write the races' times as JSON, for bench/chart.py")
+def pytest_benchmark_update_machine_info(config, machine_info):
+    installed = {distribution.name.lower(): distribution.version for distribution in metadata.distributions()}
+    machine_info["packages"] = {name: installed[name] for name in _PACKAGES if name in installed}
+
+
+def pytest_benchmark_group_stats(config, benchmarks, group_by):
+    """Keep this run's records, in the shape that the JSON gives them. The grouping is left to the plugin."""
+    config.stash[_RESULTS] = [record | {"stats": record} for record in benchmarks if record["path"] is None]
 
 
 def pytest_terminal_summary(terminalreporter, config):
-    if not _rows:
-        return
-    if path := config.getoption("--races"):
-        with open(path, "w", encoding="utf-8") as file:
-            json.dump(_races, file)
-    installed = {distribution.name.lower(): distribution.version for distribution in metadata.distributions()}
-    versions = ", ".join(f"{name} {installed[name]}" for name in _PACKAGES if name in installed)
-    terminalreporter.write_line(f"\n{os.cpu_count()} cores, Python {platform.python_version()}, {versions}\n")
-    for row in [("work", "classtally", "beside", "ratio", "target"), ("---",) * 5, *_rows]:
-        terminalreporter.write_line(f"| {' | '.join(row)} |")
+    if records := config.stash.get(_RESULTS, None):
+        terminalreporter.write_line(f"\n{table.render(records)}")

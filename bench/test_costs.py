@@ -2,16 +2,14 @@
 
 import subprocess
 import sys
-import timeit
 
 import numpy as np
 import pyarrow.csv
 import pytest
 
 import classtally as ct
+from bench.log_files import COMMAND, process
 from bench.workloads import labels, string_table, traced
-from classtally._reports.figures import page_data
-from classtally._reports.html import render_html
 
 LINEAR = 15  # the most that ten times the job may cost, in times
 REFUSED = """
@@ -35,13 +33,11 @@ BY_ID = {
 
 
 @pytest.fixture
-def growth(measure):
+def growth(race):
     """Time the job that `make` gives for `size`, and for a tenth of it."""
 
     def run(work, size, make, limit=None):
-        small, large = (min(timeit.repeat(make(each), number=1, repeat=2)) for each in (size // 10, size))
-        measure(work.format(size), large, "s", limit, beside=f"a tenth of it: {small:.3g} s")
-        measure("over a tenth of it", large / small, "times", LINEAR)
+        race(work.format(size), make(size), {"a tenth of it": make(size // 10)}, 1 / LINEAR, limit=limit, rounds=2)
 
     return run
 
@@ -62,17 +58,13 @@ def test_intervals_of_many_classes(growth):
     growth("intervals of {:,} classes", 100_000, make, limit=3)
 
 
-def test_the_page_of_many_classes(growth):
+def test_the_page_of_many_classes(growth, folder):
     def make(classes):
-        state = ct.Accumulator(confusion=True).update(*labels(20 * classes, classes))
+        path = folder / f"{classes}.tally"
+        ct.Accumulator(confusion=True).update(*labels(20 * classes, classes)).save(path)
+        return process(*COMMAND, "merge", path, "--intervals", "--output", folder / "report.html")
 
-        def page():
-            r = state.result()
-            return render_html(r.to_dict(intervals=True), page_data(r._tables), title="Report")
-
-        return page
-
-    growth("HTML report of {:,} classes, with intervals", 100_000, make, limit=3)
+    growth("HTML report of {:,} classes, with intervals, start to exit", 100_000, make, limit=3)
 
 
 def test_an_exact_window(growth):
@@ -112,9 +104,10 @@ def test_saving_a_large_state(growth, measure):
 @pytest.mark.skipif(sys.platform != "linux", reason="caps the memory of a process")
 @pytest.mark.parametrize("rows", [3_000_000, 300_000])
 @pytest.mark.parametrize("work", BY_ID)
-def test_a_slice_for_each_row_is_refused_under_a_memory_cap(measure, folder, work, rows):
+def test_a_slice_for_each_row_is_refused_under_a_memory_cap(probe, measure, folder, work, rows):
     pyarrow.csv.write_csv(string_table(rows, 10), folder / "log.csv")
     command = [sys.executable, "-c", REFUSED.format(BY_ID[work]), str(rows), folder / "log.csv"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=100)
+    name = f"refusing {work}: {rows:,} rows, within 1 GB"
+    done = probe(name, lambda: subprocess.run(command, capture_output=True, text=True, timeout=100))
     assert "--max-bytes" in done.stdout, done.stderr
-    measure(f"refusing {work}: {rows:,} rows, within 1 GB", float(done.stdout.split()[0]), "s", limit=3)
+    measure(name, float(done.stdout.split()[0]), "s", limit=3)

@@ -1,21 +1,18 @@
 """A diff of large states, and what clusters cost an update."""
 
-import timeit
-
 import numpy as np
 
 import classtally as ct
 from bench.workloads import labels
 
 
-def test_diff_of_many_slices_and_classes(measure):
+def test_diff_of_many_slices_and_classes(timed):
     true, pred = labels(4_000_000, 100)
     slices = np.random.default_rng(1).integers(0, 1000, len(true))
     before, after = (
         ct.Accumulator(confusion=True).update(true[side::2], pred[side::2], groups=slices[side::2]) for side in (0, 1)
     )
-    seconds = min(timeit.repeat(lambda: str(ct.diff(before, after)), number=1, repeat=3))
-    measure("diff and its report, 1,000 slices × 100 classes", seconds, "s", limit=2)
+    timed("diff and its report, 1,000 slices × 100 classes", lambda: str(ct.diff(before, after)), limit=2, rounds=3)
 
 
 def test_clusters_cost_about_what_groups_do(race):

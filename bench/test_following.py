@@ -5,7 +5,6 @@ import os
 import subprocess
 import threading
 import time
-import timeit
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,12 +17,12 @@ from bench.workloads import string_table
 MILLION = 10**6
 
 
-def test_an_update_with_nothing_new(measure, folder):
+def test_an_update_with_nothing_new(timed, folder):
     for number in range(10_000):
         (folder / f"{number}.csv").write_text(f"id,true,pred\n{number},a,b\n")
     update = process(*COMMAND, "score", folder / "*.csv", "--update", folder / "s.tally")
-    first, *others = timeit.repeat(update, number=1, repeat=4)
-    measure("`--update` of 10,000 files with nothing new", min(others), "s", 2, f"the first: {first:.1f} s")
+    timed("the first `--update` of 10,000 files", update)
+    timed("`--update` of 10,000 files with nothing new", update, limit=2, rounds=3)
 
 
 @contextmanager
@@ -54,7 +53,11 @@ def usage(child):
 
 
 @pytest.mark.parametrize("kind", ["csv", "jsonl"])
-def test_the_watcher(measure, folder, kind):
+def test_the_watcher(probe, measure, folder, kind):
+    probe(f"watching {kind}", lambda: watch_a_growing_log(measure, folder, kind))
+
+
+def watch_a_growing_log(measure, folder, kind):
     frame, log = pl.from_arrow(string_table(MILLION, 20)), folder / f"log.{kind}"
     million = (frame.write_csv(include_header=False) if kind == "csv" else frame.write_ndjson()).encode()
     log.write_bytes(b"id,y_true,y_pred\n" * (kind == "csv"))

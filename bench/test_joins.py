@@ -38,13 +38,13 @@ def test_join(race, folder, kind, key):
     )
 
 
-def test_a_join_larger_than_its_memory(measure, folder):
+def test_a_join_larger_than_its_memory(probe, measure, folder):
     (pred, true), temporary = two_tables(folder, "parquet", 5 * ROWS), folder / "temporary"
     temporary.mkdir()
     line, environment = ["score", pred, "--true-file", true, "--on", "id"], os.environ | {"TMPDIR": str(temporary)}
-    start = time.perf_counter()
-    peak = peak_memory(*line, env=environment)
-    seconds = time.perf_counter() - start
+    start = time.monotonic()  # to aim the interrupts below
+    peak = probe("joining 50M rows to 50M", lambda: peak_memory(*line, env=environment))
+    seconds = time.monotonic() - start
     measure("peak memory, joining 50M rows to 50M", peak / 1e6, "MB", 2000, f"{seconds:.0f} s")
     for share in (0.1, 0.7):  # while it reads, and while it joins
         with subprocess.Popen(

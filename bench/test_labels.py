@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import duckdb
 import numba
@@ -151,21 +152,31 @@ def test_python_strings(race, form):
     )
 
 
-def test_memory(measure):
+@pytest.mark.parametrize("form", ["0 to K - 1", "listed"])
+def test_memory_of_declared_classes(probe, measure, form):
+    scale = 3 if form == "listed" else 1
+    declared = np.arange(10**6) * scale if form == "listed" else 10**6
+    small = labels(256, 1000)[0] * scale
+    work = f"memory, 1M declared integer classes, {form}"
+    kept, _ = probe(work, partial(traced, lambda: ct.Accumulator(declared).update(small, small).update(small, small)))
+    measure(work, kept / 10**6, "bytes a class", 64)
+
+
+def test_memory_of_many_rows(probe, measure):
     true, pred = labels(ROWS, 1000)
-    for name, declared, scale in (("0 to K - 1", 10**6, 1), ("listed", np.arange(10**6) * 3, 3)):
-        small = true[:256] * scale
-        kept, _ = traced(lambda: ct.Accumulator(declared).update(small, small).update(small, small))  # noqa: B023
-        measure(f"memory, 1M declared integer classes, {name}", kept / 10**6, "bytes a class", 64)
-    _, peak = traced(lambda: ct.Accumulator().update(true, pred))
-    measure("temporaries for 268 MB of int64, K = 1,000", peak / 1e6, "MB", 1.3)
-    once, ten_times = (
-        traced(lambda n=n: sum(ct.Accumulator().update(true, pred) for _ in range(n)))[0] for n in (1, 10)
-    )
+
+    def summed(count):
+        return sum(ct.Accumulator().update(true, pred) for _ in range(count))
+
+    work = "temporaries for 268 MB of int64, K = 1,000"
+    _, peak = probe(work, partial(traced, lambda: ct.Accumulator().update(true, pred)))
+    measure(work, peak / 1e6, "MB", 1.3)
+    once, _ = traced(lambda: summed(1))
+    ten_times, _ = traced(lambda: summed(10))
     measure("state after 168M rows, over that after 17M", ten_times / once, "times", 1.05)
 
 
-def test_start(measure, tmp_path, monkeypatch):
+def test_start(probe, measure, tmp_path, monkeypatch):
     code = """
 import time, numpy as np, classtally as ct
 start, acc = time.perf_counter(), ct.Accumulator(10)
@@ -174,5 +185,6 @@ print(time.perf_counter() - start)
 """
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     for cache, limit in (("cold", 5), ("warm", 1)):
-        seconds = float(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout)
-        measure(f"first update, {cache} cache", seconds, "s", limit)
+        work = f"first update, {cache} cache"
+        seconds = float(probe(work, lambda: subprocess.check_output([sys.executable, "-c", code])))
+        measure(work, seconds, "s", limit)

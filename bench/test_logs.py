@@ -4,6 +4,7 @@ import gzip
 import shlex
 import subprocess
 import sys
+from functools import partial
 
 import duckdb
 import pytest
@@ -93,12 +94,13 @@ def test_gzip_and_a_pipe(race, folder):
 
 
 @pytest.mark.parametrize(("kind", "piped"), [("parquet", False), ("csv", False), ("csv", True), ("jsonl", False)])
-def test_memory(measure, folder, kind, piped):
+def test_memory(probe, measure, folder, kind, piped):
+    work = f"peak memory, {kind}{' from a pipe' * piped}, K = 1,000"
     peaks = []
     for repeats in (1, 10):
         path = plain_log(folder / f"log.{kind}", "pyarrow" if kind == "parquet" else "Polars", ROWS, 1000, repeats)
         with subprocess.Popen(["cat", path if piped else "/dev/null"], stdout=subprocess.PIPE) as feed:
-            peaks.append(peak_memory("score", "-" if piped else path, stdin=feed.stdout))
-    work = f"peak memory, {kind}{' from a pipe' * piped}, K = 1,000"
+            job = partial(peak_memory, "score", "-" if piped else path, stdin=feed.stdout)
+            peaks.append(probe(f"{work}, {10 * repeats}M rows", job))
     measure(f"{work}, 100M rows", peaks[1] / 1e6, "MB", 300)
     measure(f"{work}, 100M rows over 10M", peaks[1] / peaks[0], "times", 1.15)

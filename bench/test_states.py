@@ -1,7 +1,5 @@
 """Merging, intervals and windows."""
 
-import time
-
 import numpy as np
 import pytest
 from sklearn.metrics import f1_score
@@ -10,7 +8,7 @@ import classtally as ct
 from bench.workloads import labels, traced
 
 
-def test_merging_many_saved_states(measure, tmp_path):
+def test_merging_many_saved_states(race, measure, tmp_path):
     names = np.array([f"class_{number}" for number in range(1000)])
     state = ct.Accumulator().update(*(names[side] for side in labels(1_000_000, 1000)))
     for shard in range(10_000):
@@ -22,14 +20,8 @@ def test_merging_many_saved_states(measure, tmp_path):
             total.merge(ct.load(tmp_path / f"{shard}.tally"))
         return total
 
-    def seconds(count):
-        start = time.perf_counter()
-        merged(count)
-        return time.perf_counter() - start
-
-    few, many = seconds(1000), seconds(10_000)
-    measure("loading and merging 10,000 states, K = 1,000", many, "s")
-    measure("its time a state, over that with 1,000 states", many / few / 10, "times", 1.15)
+    work = "loading and merging 10,000 states, K = 1,000"
+    race(work, lambda: merged(10_000), {"ten times 1,000 states": lambda: merged(1000)}, 1 / 1.15, scale=10, rounds=1)
     one = traced(lambda: ct.load(tmp_path / "0.tally"))[0]
     measure(
         "its peak memory, shard ids included",
@@ -79,7 +71,7 @@ def test_window_update(race, length):
     race(f"256 labels into a window of {size:,} {unit}", lambda: window.update(true, pred), peers, 1 / 2, calls=10_000)
 
 
-def test_window_memory(measure):
+def test_window_memory(probe, measure):
     def fed(rows):
         window = ct.Window(ct.Accumulator(), rows=1_000_000)
         for turn in range(rows // len(true)):
@@ -87,7 +79,8 @@ def test_window_memory(measure):
         return window
 
     true, pred = labels(10_000, 100)
-    short, long = (traced(lambda rows=rows: fed(rows))[0] for rows in (10**7, 10**8))
+    short, _ = traced(lambda: fed(10**7))
+    long, _ = probe("a window's memory after 10⁸ rows", lambda: traced(lambda: fed(10**8)))
     measure(
         "a window's memory after 10⁸ rows, over that after 10⁷", long / short, "times", 1.15, f"{long / 1e3:.0f} KB"
     )

@@ -98,11 +98,12 @@ def test_auroc_beside_a_binned_one(race):
     )
 
 
-def test_histograms_are_flat_in_rows(measure):
+def test_histograms_are_flat_in_rows(probe, measure):
     true, scores = binary_scores()
-    peaks = [
-        traced(lambda n=n: ct.Accumulator(bins=True).update_proba(true[:n], scores[:n]))[1] for n in (2 * 10**6, 10**7)
-    ]
-    measure(
-        "peak memory for 10M scores, over that for 2M", peaks[1] / peaks[0], "times", 1.15, f"{peaks[1] / 1e6:.0f} MB"
-    )
+
+    def peak(rows):
+        return traced(lambda: ct.Accumulator(bins=True).update_proba(true[:rows], scores[:rows]))[1]
+
+    few = peak(2 * 10**6)
+    many = probe("peak memory for 10M scores", lambda: peak(10**7))
+    measure("peak memory for 10M scores, over that for 2M", many / few, "times", 1.15, f"{many / 1e6:.0f} MB")

@@ -1,7 +1,6 @@
 """A training loop's calls on CPU tensors, beside the faster of torcheval and torchmetrics without its checks."""
 
 import itertools
-import timeit
 
 import pytest
 import torch
@@ -153,10 +152,7 @@ class Call:
 @pytest.mark.parametrize("has_scores", [False, True], ids=["labels", "logits"])
 def test_the_worst_pair_of_options(race, has_scores):
     names = [name for name in OPTIONS if has_scores or name not in FOR_SCORES]
-    calls = {pair: Call(has_scores, pair) for pair in itertools.combinations(names, 2)}
-    rounds = [{pair: timeit.timeit(call, number=100) for pair, call in calls.items()} for _ in range(9)]
-    worst, plain = max(calls, key=lambda pair: min(times[pair] for times in rounds)), Call(has_scores, ())
-    work = (
-        f"the worst of {len(calls)} pairs of options on {'logits' if has_scores else 'labels'}: {' and '.join(worst)}"
-    )
-    race(work, calls[worst], multiclass(lambda: (plain.pred, plain.true)), 2, calls=200, rounds=15, fastest_only=True)
+    calls = {" and ".join(pair): Call(has_scores, pair) for pair in itertools.combinations(names, 2)}
+    plain = Call(has_scores, ())
+    work = f"the worst of {len(calls)} pairs of options on {'logits' if has_scores else 'labels'}"
+    race(work, calls, multiclass(lambda: (plain.pred, plain.true)), 2, calls=200, rounds=15, fastest_only=True)
