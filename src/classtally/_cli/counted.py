@@ -14,6 +14,7 @@ class Counted(NamedTuple):
     result: Any
     title: str
     warnings: list[str]
+    failure: BaseException | None = None  # what ended a watch early; raised once the reports are written
 
 
 def options_of(arguments: Namespace) -> LogOptions:

@@ -46,7 +46,7 @@ def run_command(argv: Sequence[str]) -> int:
 
     with warnings.catch_warnings(record=True, action="always", category=ClasstallyWarning) as caught:
         module = importlib.import_module(f"{__package__}.{'score' if command == 'compare' else command}")
-        result, title, notes = module.run(arguments, options)
+        result, title, notes, failure = module.run(arguments, options)
         judge = Judge(result, options, arguments.exclude, arguments.min_rows)
         gates = judge.outcomes(overall, each)
     notes += [*(str(entry.message) for entry in caught if entry.category is ClasstallyWarning), *judge.notes]
@@ -64,4 +64,6 @@ def run_command(argv: Sequence[str]) -> int:
         say(f"{gate['gate']} fails{gate_name(gate).removeprefix(gate['gate'])}: {gate['reason']}.")
     if len(failed) > _MAX_FAILURES:
         say(f"and {len(failed) - _MAX_FAILURES:,} more gates fail.")
+    if failure is not None:
+        raise failure
     return GATE_FAILED if failed else 0
