@@ -82,6 +82,7 @@ class ColumnChoice:
         self.lacking: dict[Wanted, InputError] = {}
         self.found: set[Wanted] = set()
         self.label_name = ""
+        self._is_held_to = False
         self._last: tuple[object, Header] | None = None  # the files of a table are all alike
 
     def has(self, wanted: Wanted) -> bool:
@@ -93,6 +94,18 @@ class ColumnChoice:
         self.found.update(
             each for each in self.wanted if columns and (each.name in group_names or each.role == "where")
         )
+        self._is_held_to = "true" in columns
+
+    def with_known(self, keys: list[str], folders: Folders) -> list[str]:
+        """With the keys that an earlier run found. A file of a growing log may start with other kinds of event."""
+        if not self._is_held_to or self.wanted[0].matches(keys) or self._has_other_truth(keys):
+            return keys
+        lacking = [each for each, is_held in zip(self.wanted, self.held(keys, folders), strict=True) if not is_held]
+        return [*keys, *filter(None, (each.name or each.guess for each in lacking))]
+
+    def _has_other_truth(self, keys: list[str]) -> bool:
+        """Whether the file calls its labels by a usual name, though not by the one that the others had."""
+        return self.wanted[0].name is None and bool(Wanted("true", None).matches(keys))
 
     def held(self, columns: Sequence[str], folders: Folders, *, or_optional: bool = True) -> list[bool]:
         """For each wanted column, whether a header or the folders supply it."""

@@ -31,11 +31,19 @@ def count_files(sides: Sequence[Sequence[LogFile]], reading: Reading) -> State:
 
         state = count_on_cluster(options.dask, sides[0], reading)
     else:
-        state = count_tasks(file_tasks(sides[0], reading), reading)
-    reading.columns.conclude(reading.notes.warn)
-    reading.notes.check()
-    state.origin = replace(origin_of(reading), left_out=state.origin.left_out)
+        state = count_logs(sides[0], reading)
+    reading.conclude()
+    note_origin(state, reading)
     return state
+
+
+def count_logs(files: Sequence[LogFile], reading: Reading) -> State:
+    """Files that hold both labels, on this machine."""
+    return count_tasks(file_tasks(files, reading), reading)
+
+
+def note_origin(state: State, reading: Reading) -> None:
+    state.origin = replace(origin_of(reading), left_out=state.origin.left_out)
 
 
 def origin_of(reading: Reading) -> Origin:

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from classtally._logs.columns import ColumnChoice, Wanted
 from classtally._logs.notes import Notes
 from classtally._logs.options import LogOptions, listed
-from classtally._logs.sources.chunks import Cursor
 from classtally._logs.sources.open import Advance
 
 Kept = TypeVar("Kept")
@@ -18,11 +17,12 @@ _MAX_KEPT = 64
 
 
 class Reading:
-    def __init__(self, options: LogOptions, advance: Advance = lambda _: None) -> None:
+    def __init__(self, options: LogOptions, advance: Advance = lambda _: None, *, is_watching: bool = False) -> None:
+        """For a watcher, no row is so bad that it stops the reading."""
+        self.is_watching = is_watching
         self._settled: dict[str, Any] = {"options": options, "score_width": None}  # shared with its sides
         self.advance, self.wanted, self.notes = advance, options.wanted, Notes()
         self.columns = ColumnChoice(self.wanted)
-        self.cursors: dict[str, Cursor] = {}  # by path, where files are resumed
         self.spare_buffers: deque[bytearray] = deque()  # a new one costs a page fault for every 4 KiB
         self._local = threading.local()
 
@@ -57,6 +57,11 @@ class Reading:
             if not any(side.columns.has(wanted) for side in sides):
                 raise next(filter(None, (side.columns.lacking.get(wanted) for side in sides)), None) or wanted.nowhere()
         self.columns.names = (*names, *(str(wanted.name) for wanted in self.wanted[len(sides) :]))
+
+    def conclude(self) -> None:
+        """Refuse what only all the files together can show."""
+        self.columns.conclude(self.notes.warn)
+        self.notes.check()
 
     def of_thread(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         """This thread's own object for `key`. It is a cache, and may be made anew at any time."""

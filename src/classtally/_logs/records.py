@@ -61,6 +61,10 @@ class Records:
     lines: Sequence[int] = ()  # in CoNLL, where each sentence starts
     tokens: Sequence[list[str]] = ()
 
+    @staticmethod
+    def of_skipped(source: str, lines: int) -> "Records":
+        return Records(source, Header((), (), ()), 0, {}, lambda _: source, skipped=lines)
+
     def wanted(self) -> list[Column]:
         return [
             Values(Coded(np.zeros(self.size, np.uint8), [place.value]))

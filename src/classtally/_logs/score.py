@@ -10,6 +10,7 @@ from typing import NamedTuple, ParamSpec
 from classtally._accumulator import Accumulator
 from classtally._logs.columns import Wanted
 from classtally._logs.counted import count_files
+from classtally._logs.incremental.rotation import lies_beside_its_log
 from classtally._logs.options import LogOptions, listed
 from classtally._logs.progress import progress_bar
 from classtally._logs.reading import Reading
@@ -102,6 +103,8 @@ def score_logs(options: LogOptions, on_found: Callable[[list[LogFile]], None] = 
 
 
 def _sides(options: LogOptions, warn: Warn) -> list[list[LogFile]]:
+    if options.update is not None:
+        return [find_files(options.paths, warn, is_expected=lies_beside_its_log)]
     if options.true_file is None:
         return [find_files(options.paths, warn)]
     given = [options.true_file, *(listed(options.pred_file) or [options.paths])]
@@ -136,12 +139,13 @@ def _unfiltered(files: list[LogFile], options: LogOptions) -> list[LogFile]:
 
 
 def _updated(options: LogOptions, files: list[LogFile], warnings: list[ClasstallyWarning], advance: Advance) -> State:
-    from classtally._logs.updating import Updated, locked
+    from classtally._logs.incremental.locking import locked
+    from classtally._logs.incremental.updating import Updated
 
-    if piped := [file.name for file in files if file.size is None]:
+    if piped := [file.name for file in files if file.is_pipe()]:
         raise InputError(f"--update can't tell what {piped[0]} has brought before. For a pipe, use classtally watch.")
     with locked(os.fspath(options.update or "")):
         updated = Updated(options)
         updated.update(files, warnings.append, advance)
-    warnings += updated.warnings()
+    warnings += updated.still_waiting()
     return updated.state

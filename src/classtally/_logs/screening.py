@@ -51,16 +51,16 @@ def screen(records: Records, reading: Reading) -> Iterator[Screened]:
     excused, missed = _excused(roles, fields, reading)
     faults = _faults(roles, fields, _any(list(excused.values())), reading)
     fatal = {place: rows for place, bad in faults.items() if (rows := _fatal(fields[place], bad, reading)) is not None}
+    if fatal and reading.is_watching:
+        _warn_of_skipping(records, _first_fault(records, roles, fields, fatal), reading)
+        fatal = {}
     doubtful = None
     if records.reread is not None:
         doubtful = _any([*fatal.values(), _may_be_empty(records, fields), _may_be_header(roles, fields)])
         if doubtful is not None or records.unsure:
             yield from screen(records.reread(np.flatnonzero(() if doubtful is None else doubtful)), reading)
     elif fatal:
-        row, place = min((int(rows.argmax()), place) for place, rows in fatal.items())
-        invalid = fields[place].value(row)
-        remedy = _remedy(invalid, roles[place])
-        raise InputError(f"{records.place(row)}: {invalid.error(quote(records.header.names[place]))} {remedy}".rstrip())
+        raise _first_fault(records, roles, fields, fatal)
     if records.error is not None:
         raise records.error
     dropped, reasons = doubtful, {}
@@ -68,10 +68,27 @@ def screen(records: Records, reading: Reading) -> Iterator[Screened]:
         if rows is not None:
             reasons[reason], dropped = rows if dropped is None else rows & ~dropped, _any([dropped, rows])
     kept = None if dropped is None else ~dropped
-    if reading.options.settings.spans:
-        _require_whole_sentences(records, roles, fields, kept, missed)
+    if reading.options.settings.spans and (uneven := _uneven_sentences(records, roles, fields, kept, missed)):
+        rows, error = uneven
+        if not reading.is_watching:
+            raise error
+        _warn_of_skipping(records, error, reading)
+        reasons["skipped"] = reasons["skipped"] | rows if "skipped" in reasons else rows
+        kept = ~rows if kept is None else kept & ~rows
     counts = fields[roles.index("count")].data if "count" in roles else None
     yield Screened(records, fields, kept, reasons, missed if missed is None or kept is None else missed & kept, counts)
+
+
+def _first_fault(records: Records, roles: Sequence[str], fields: list[Field], faults: dict[int, Array]) -> InputError:
+    row, place = min((int(rows.argmax()), place) for place, rows in faults.items())
+    invalid = fields[place].value(row)
+    remedy = _remedy(invalid, roles[place])
+    return InputError(f"{records.place(row)}: {invalid.error(quote(records.header.names[place]))} {remedy}".rstrip())
+
+
+def _warn_of_skipping(records: Records, error: InputError, reading: Reading) -> None:
+    """A whole kind of row may be at fault, so a watcher that skips one says why."""
+    reading.notes.warn("skipped rows", records.source, f"{error} The watch skips such rows.")
 
 
 def _fields(records: Records, reading: Reading) -> list[Field]:
@@ -138,21 +155,29 @@ def _remedy(invalid: Invalid, role: str) -> str:
     return "" if isinstance(invalid, NeedsOption) or invalid.kind == "other kind" else SKIP_REMEDY
 
 
-def _require_whole_sentences(
-    records: Records, roles: Sequence[str], fields: list[Field], kept: Any, missed: Any
-) -> None:
+def _uneven_sentences(
+    records: Records, roles: Sequence[str], fields: list[Field], kept: Array | None, missed: Array | None
+) -> tuple[Array, InputError] | None:
+    """The rows with more or fewer predicted tags than true ones, and the error of the first."""
     sides = [field.data for role, field in zip(roles, fields, strict=True) if role in ("true", "pred")]
-    lengths = [
+    if len(sides) < 2:
+        return None
+    true, *preds = (
         np.array([len(tags) if isinstance(tags, tuple) else 0 for tags in values])[codes] for codes, values in sides
-    ]
-    for other in lengths[1:]:
-        differs = (other != lengths[0]) & (True if kept is None else kept) & (True if missed is None else ~missed)
-        if differs.any():
-            row = int(differs.argmax())
-            raise InputError(
-                f"{records.place(row)}: The sentence has {lengths[0][row]:,} true tags and {other[row]:,} "
-                "predicted ones. Give every token a tag on both sides."
-            )
+    )
+    rows = np.any([pred != true for pred in preds], axis=0)
+    if kept is not None:
+        rows &= kept
+    if missed is not None:
+        rows &= ~missed
+    if not rows.any():
+        return None
+    row = int(rows.argmax())
+    predicted = next(pred[row] for pred in preds if pred[row] != true[row])
+    return rows, InputError(
+        f"{records.place(row)}: The sentence has {true[row]:,} true tags and {predicted:,} "
+        "predicted ones. Give every token a tag on both sides."
+    )
 
 
 def _may_be_empty(records: Records, fields: list[Field]) -> Array | None:

@@ -61,6 +61,10 @@ class LabelTypeClashError(BadValueError):
         return f"{place}{': ' * bool(place)}The label {quote(self.value)} {self.reason}. {self.remedy}."
 
 
+class DamagedError(InputError):
+    """A compressed or binary file that is cut short or corrupt. It may still be being written."""
+
+
 class UnknownKeyError(InputError, KeyError):
     """A slice that a result doesn't have."""
 

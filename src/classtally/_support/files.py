@@ -27,6 +27,13 @@ def file_system(url: PathLike) -> tuple[Any, str]:
         raise FileError(f"Can't open {url}: {str(error).rstrip('.')}.") from error
 
 
+def exists(path: str) -> bool:
+    if not is_url(path):
+        return os.path.exists(path)
+    system, inner = file_system(path)
+    return bool(system.exists(inner))
+
+
 def open_file(path: PathLike, **options: Any) -> Any:
     """For reading bytes. `options` are for fsspec."""
     if not is_url(path):

@@ -54,7 +54,7 @@ def _tasks(source: Opened, file: LogFile, reading: Reading) -> Iterator[Task]:
 
     if (chunker := _chunker(source, file, reading)) is None:
         return iter(())
-    if is_json(chunker.stream.peek(2**16), file):
+    if is_json(chunker.stream.peek(2**16), file) or _is_json_after_text(chunker, file, reading):
         return jsonl_tasks(chunker, file, reading)
     if reading.options.settings.spans and not has_header(chunker, file, reading):
         if chunker.cursor is not None:
@@ -65,15 +65,26 @@ def _tasks(source: Opened, file: LogFile, reading: Reading) -> Iterator[Task]:
     return delimited_tasks(chunker, file, reading)
 
 
+def _is_json_after_text(chunker: Chunker, file: LogFile, reading: Reading) -> bool:
+    """A service may greet in plain text before it logs. In a CSV, a header comes before any field that holds JSON."""
+    from classtally._logs.readers.delimited import holds_header
+    from classtally._logs.readers.jsonl import text_before_json
+
+    if reading.options.no_header or reading.options.delimiter:
+        return False
+    before = text_before_json(chunker.stream.peek(2**16))
+    return before is not None and not holds_header(before, file, reading)
+
+
 def _chunker(source: Opened, file: LogFile, reading: Reading) -> Chunker | None:
     """None for an empty file."""
     reading.notes.used.add("text")
-    chunker = Chunker(as_utf8(source.stream, reading.options.encoding), file.name, reading.spare_buffers)
-    chunker.cursor, chunker.span, start = reading.cursors.get(file.path), file.span, chunker.stream.peek(2**16)
+    stream = as_utf8(source.stream, reading.options.encoding)
+    start = stream.peek(2**16)
     if len(start) < 2**16 and not start.strip():
         reading.notes.empty.append(file.name)
         return None
-    return chunker
+    return Chunker(stream, file, reading.spare_buffers, reading.is_watching)
 
 
 def _conll(chunker: Chunker, file: LogFile, reading: Reading) -> Iterator[Records]:

@@ -19,7 +19,7 @@ from classtally._logs.columns import USUAL_NAMES, Header, plain_name
 from classtally._logs.readers.text import Lexicon, Scan
 from classtally._logs.reading import Reading
 from classtally._logs.records import Column, Records, Task, Values, broken_row
-from classtally._logs.sources.chunks import MAX_LINE_BYTES, QUOTE, Chunk, Chunker
+from classtally._logs.sources.chunks import MAX_LINE_BYTES, QUOTE, Chunk, Chunker, Quoting
 from classtally._logs.sources.find import LogFile
 from classtally._logs.sources.open import undecodable
 from classtally._support.errors import InputError, quote, quote_some
@@ -35,9 +35,8 @@ def delimited_tasks(chunker: Chunker, file: LogFile, reading: Reading) -> Iterat
     header, separator = (_number_columns if reading.options.no_header else _read_header)(chunker, file, reading)
     reader = _Reader(chunker, reading, header, separator)
     chunker.is_spaced = separator == " "
-    for chunk in chunker.chunks(
-        None if reading.options.no_quotes else separator, reading.options.skip_bad, reader.mend_quotes
-    ):
+    quoting = None if reading.options.no_quotes else Quoting(separator, reading.options.skip_bad, reader.mend_quotes)
+    for chunk in chunker.chunks(quoting):
         yield partial(reader.scan, chunk)
 
 
@@ -48,6 +47,35 @@ def has_header(chunker: Chunker, file: LogFile, reading: Reading) -> bool:
         return False
     splits: Any = (next(_rows(line, separator, False), []) for separator in reading.options.separator or _SEPARATORS)
     return bool(reading.wanted[0].name) or any(all(reading.columns.held(row, file.folders)) for row in splits)
+
+
+def holds_header(text: bytes, file: LogFile, reading: Reading) -> bool:
+    """Whether any line names the wanted columns."""
+    lines = text.decode(errors="replace").splitlines()
+    return any(_header_in(line, file, reading) for line in lines)
+
+
+def _header_in(line: str, file: LogFile, reading: Reading) -> tuple[list[str], str] | None:
+    """The columns and their separator, if the line names the wanted ones."""
+    for separator in reading.options.separator or _SEPARATORS:
+        columns: list[str] = next(_rows([line], separator, reading.options.no_quotes), [])
+        if all(reading.columns.held(columns, file.folders)):
+            return columns, separator
+    return None
+
+
+def _borrowed_header(chunker: Chunker, file: LogFile, reading: Reading) -> tuple[Header, str] | None:
+    """A writer that doesn't notice that its log was truncated goes on without a new header."""
+    if chunker.cursor is None or not (found := _header_in(chunker.cursor.header, file, reading)):
+        return None
+    columns, separator = found
+    first_line = chunker.stream.peek(2**16).lstrip().partition(chunker.line_end)[0].decode(errors="replace")
+    fields = re.split(f"[{re.escape(separator + _SEPARATORS)}]", first_line)
+    if {*map(plain_name, fields)} & ({*map(plain_name, columns)} - {""}):
+        return None
+    text = f"{file.name} starts without a header, and is read with the one that its log had before."
+    reading.notes.warn("borrowed header", file.name, text)
+    return reading.columns.header(columns, file.folders, f"{file.name}, line 1"), separator
 
 
 def _number_columns(chunker: Chunker, file: LogFile, reading: Reading) -> tuple[Header, str]:
@@ -72,6 +100,8 @@ def _rows(lines: Iterable[str], separator: str, no_quotes: bool, **dialect: Any)
 
 def _read_header(chunker: Chunker, file: LogFile, reading: Reading) -> tuple[Header, str]:
     """The first line that holds the wanted columns under some separator, which that settles too."""
+    if borrowed := _borrowed_header(chunker, file, reading):
+        return borrowed
     folders, candidates = file.folders, []
     for size in _HEADER_BYTES:
         start = chunker.stream.peek(size)
@@ -85,6 +115,8 @@ def _read_header(chunker: Chunker, file: LogFile, reading: Reading) -> tuple[Hea
                 candidates.append((sum(held), len(columns) > 1, -number, len(columns), columns))
                 if all(held) and (len(columns) > 1 or separator == separators[-1]):
                     chunker.skip(b"".join(lines[: number + rows.line_num]))
+                    if chunker.cursor is not None:  # under a preamble, a file's first line doesn't show if it has one
+                        chunker.cursor.header = lines[0].decode().strip("\r\n") if number + rows.line_num == 1 else ""
                     return reading.columns.header(columns, folders, f"{file.name}, line {number + 1}"), separator
     if not candidates or b"\0" in start:
         raise InputError(

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -35,15 +36,42 @@ def is_json(start: bytes, file: LogFile) -> bool:
     return bool(re.match(rb'\s*\{\s*["}]', start)) or ".jsonl" in file.path.lower().rpartition("/")[2]
 
 
+def text_before_json(start: bytes) -> bytes | None:
+    """What stands before the first line that is a JSON object. None if there is no such line."""
+    for line in re.finditer(rb'(?m)^\{\s*"[^\r\n]*', start) if b"\n{" in start else ():
+        if isinstance(_parse(line[0].decode(errors="replace")), dict):
+            return start[: line.start()]
+    return None
+
+
 def jsonl_tasks(chunker: Chunker, file: LogFile, reading: Reading) -> Iterator[Task]:
-    header = reading.columns.header(_sample_names(chunker, file, reading), file.folders, file.name)
-    for place in sorted(header.absent):  # a field that the first lines lack may yet come
-        columns, places = (*header.columns, header.names[place]), list(header.places)
-        places[place] = len(header.columns)
-        header = header._replace(columns=columns, places=tuple(places))
-    reader = _Reader(chunker, reading, header)
-    for chunk in chunker.chunks():
+    names = reading.columns.with_known(_sample_names(chunker, file, reading), file.folders)
+    is_long = reading.is_watching and (file.size or 0) > _SAMPLE_BYTES[1] // 2
+    chunks = chunker.chunks()
+    while is_long and not all(reading.columns.held(names, file.folders)):
+        # Waiting for rows to appear in the sample would be in vain, so a watcher skips until it meets one.
+        if (chunk := next(chunks, None)) is None:
+            return
+        lines = [line for line in chunk.text(0, chunk.size).split(chunk.line_end.decode()) if line.strip()]
+        records = [record for record in map(_parse, lines) if isinstance(record, dict)]
+        names = list(dict.fromkeys([*names, *(name for record in records for name in names_in(record))]))
+        if all(reading.columns.held(names, file.folders)):
+            chunks = chain([chunk], chunks)
+        else:
+            reading.notes.warn("no rows", file.name, f"{file.name} has no line with the wanted keys so far.")
+            yield partial(list, [Records.of_skipped(file.name, len(lines) + chunk.skipped)])
+    reader = _Reader(chunker, reading, _header(names, file, reading))
+    for chunk in chunks:
         yield partial(reader.scan, chunk)
+
+
+def _header(names: list[str], file: LogFile, reading: Reading) -> Header:
+    header = reading.columns.header(names, file.folders, file.name)
+    for place in sorted(header.absent):  # a field that the first lines lack may yet come
+        places = list(header.places)
+        places[place] = len(header.columns)
+        header = header._replace(columns=(*header.columns, header.names[place]), places=tuple(places))
+    return header
 
 
 def _sample_names(chunker: Chunker, file: LogFile, reading: Reading) -> list[str]:

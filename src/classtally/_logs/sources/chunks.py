@@ -2,24 +2,24 @@
 
 import math
 import re
-import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from classtally import _kernels
 from classtally._inputs.arrays import Array
 from classtally._kernels.records import TEXT_PADDING
+from classtally._logs.sources.cursor import Cursor, line_end_of
+from classtally._logs.sources.find import LogFile
 from classtally._logs.sources.open import Stream, undecodable
 from classtally._support.errors import InputError
 
 CHUNK_BYTES = 2**21
 MAX_LINE_BYTES = 2**24
 QUOTE = ord('"')
-HEAD_BYTES, _TAIL_BYTES = 4096, 256  # saved states depend on the first
 _WATCHED_BYTES = 2**27  # of a file in one round, so that a backlog doesn't hold up reports and signals
 _MAX_WAITING_LINES = 1000  # in a growing file, a quote that stays open for longer is taken for a broken row
 
@@ -36,7 +36,7 @@ class Chunk:
     max_records: int
     is_ascii: bool
     has_own_end: bool  # false if the file stops in the middle of its last line
-    skipped: int  # records with an open quote, which were blanked
+    skipped: int  # broken records, which were blanked
 
     @property
     def data(self) -> Array:
@@ -56,39 +56,42 @@ class Chunk:
             self.text(0, self.size)
 
 
-@dataclass
-class Cursor:
-    """How much of a file has been counted, and checksums by which it is known again. Only whole records count."""
+class Quoting(NamedTuple):
+    separator: str
+    skip_bad: bool  # a record with a quote that never closes is blanked, and not refused
+    mend: Callable[[bytearray, int], None]  # may rewrite text with quotes before they are paired
 
-    length: int = 0
-    crc: int = 0
-    head: int = 0  # of the first `HEAD_BYTES`
-    tail_size: int = 0
-    tail: int = 0  # of the last bytes after any header
-    line: int = 1
-    is_text: bool = False
-    is_waiting: bool = False  # for the end of a last line
-    is_watched: bool = False  # so it is read a part at a time, and no broken line stops that
-    has_more: bool = False
 
-    def advance(self, data: Any) -> None:
-        if self.length < HEAD_BYTES:
-            self.head = zlib.crc32(data[: HEAD_BYTES - self.length], self.head)
-        self.length, self.crc = self.length + len(data), zlib.crc32(data, self.crc)
-        self.tail_size, self.tail = len(data[-_TAIL_BYTES:]), zlib.crc32(data[-_TAIL_BYTES:])
+class _Block(NamedTuple):
+    """`buffer[:size]` was read, and its last line end is just before `stop`."""
+
+    buffer: bytearray
+    size: int
+    stop: int
+    is_last: bool
+    is_cut: bool  # the file's last line had no end, and was given one
+
+    @property
+    def is_full(self) -> bool:
+        return self.size == MAX_LINE_BYTES + 2
 
 
 class Chunker:
     """Chunks lie in buffers from `spare`, to which `release` returns them."""
 
-    def __init__(self, stream: Stream, source: str, spare: deque[bytearray]) -> None:
-        self.stream, self.source, self.line, self._spare = stream, source, 1, spare
-        self.cursor: Cursor | None = None  # from which to go on
-        self.span: range | None = None  # only the lines that start in it are read
+    def __init__(self, stream: Stream, file: LogFile, spare: deque[bytearray], is_watched: bool) -> None:
+        """A watched file is read a part at a time, and no broken line stops that."""
+        self.stream = stream
+        self.source = file.name
+        self.cursor = file.cursor
+        self.line = 1
+        self.line_end = line_end_of(stream.peek(2**16))
         self.is_spaced = False  # runs of spaces and tabs separate the fields
+        self._span = file.span
+        self._spare = spare
+        self._is_watched = is_watched
         self._header = b""
-        start = stream.peek(2**16)
-        self.line_end = b"\r" if b"\r" in start[:-1] and b"\n" not in start else b"\n"
+        self._budget = _WATCHED_BYTES if is_watched else math.inf
 
     def skip(self, text: bytes) -> None:
         self._header = self.stream.read(len(text))
@@ -98,101 +101,144 @@ class Chunker:
         if len(chunk.buffer) == CHUNK_BYTES + 1 + TEXT_PADDING:
             self._spare.append(chunk.buffer)
 
-    def chunks(
-        self, separator: str | None = None, skip_bad: bool = False, mend: Callable[[bytearray, int], None] | None = None
-    ) -> Iterator[Chunk]:
-        """With `separator`, quoted fields stay whole. `mend` may rewrite text with quotes before they are paired."""
-        cursor, rest, is_last, budget = self.cursor, bytearray(), False, _WATCHED_BYTES
-        if self.span is not None:
-            self.stream = _lines_in(self.stream, self.span, len(self._header), self.line_end)
-            skip_bad = False  # an open quote may mean that the cut was inside a field
-        if cursor is not None and not self._resume(cursor):
-            return
+    def chunks(self, quoting: Quoting | None = None) -> Iterator[Chunk]:
+        """With `quoting`, a quoted field stays whole, whatever line ends it holds."""
+        if self._span is not None:
+            self.stream = _lines_in(self.stream, self._span, len(self._header), self.line_end)
+            quoting = quoting and quoting._replace(skip_bad=False)  # an open quote may mean a cut inside a field
+        if self.cursor is not None:
+            self._resume(self.cursor)
+        rest = bytearray()
+        is_last = False
         while not is_last:
-            room = min(max(CHUNK_BYTES, 2 * len(rest)), MAX_LINE_BYTES + 2)
-            is_usual = room == CHUNK_BYTES and self._spare
-            buffer = self._spare.pop() if is_usual else bytearray(room + 1 + TEXT_PADDING)
-            buffer[: len(rest)] = rest
-            size = len(rest) + self.stream.readinto(memoryview(buffer)[len(rest) : room])
-            is_last, is_full = size < room, size == MAX_LINE_BYTES + 2
-            stop = buffer.rfind(self.line_end, 0, size) + 1
-            if is_cut := is_last and stop < size and cursor is None:
-                buffer[size], stop = ord(self.line_end), size + 1
-            elif is_full and not stop:
-                raise InputError(
-                    f"{self.source}, line {self.line}: The line is longer than 16 MiB. "
-                    "Check that the file has a row a line."
-                )
-            whole, opened, skipped = stop, -1, 0
-            has_quotes = separator and buffer.find(QUOTE, 0, stop) >= 0
-            raw = bytes(buffer[:size]) if cursor and (has_quotes or cursor.is_watched) else buffer
-            if separator and has_quotes:
-                if mend:
-                    mend(buffer, stop)
-                may_wait = _MAX_WAITING_LINES if cursor and is_last else math.inf if not is_last else 0
-                whole, opened, skipped = _closed_part(buffer, stop, ord(separator), may_wait, is_full, skip_bad)
-            rest = bytearray(raw[whole:size])
-            if cursor and whole:
-                cursor.advance(memoryview(raw)[:whole])
-                skipped += _blank_undecodable(buffer, whole) if cursor.is_watched and not raw.isascii() else 0
-            if self.is_spaced and whole and opened < 0:
-                text = re.sub(rb"(?m)^ | (?=\r?$)", b"", re.sub(rb"[ \t]+", b" ", buffer[:whole]))
-                buffer[: len(text)], whole = text, len(text)
-            chunk = self._chunk(buffer, whole, not is_cut or bool(rest), skipped)
-            if cursor:
-                budget -= whole
-                cursor.line, cursor.is_waiting = self.line, is_last and bool(rest.strip())
-                cursor.has_more = cursor.is_watched and budget < 0 and not is_last
-                is_last |= cursor.has_more
-            error = _open_quote_error(chunk.place(opened)) if opened >= 0 else None
-            if whole:
+            block = self._block(rest)
+            if block.is_full and not block.stop:
+                chunk, rest = self._without_long_line(block)
+                is_last = not chunk.skipped
+                error = None
+            else:
+                chunk, rest, error = self._whole_records(block, quoting)
+                is_last = block.is_last
+            if self.cursor is not None:
+                is_last = self._pause(self.cursor, is_last, rest)
+            if chunk.size:
                 yield chunk
             else:
                 self.release(chunk)
-            if error:
+            if error is not None:
                 raise error
 
-    def _resume(self, cursor: Cursor) -> bool:
-        """False if the file has been replaced since it was matched with the cursor."""
-        cursor.is_text = True
-        if not cursor.length:
-            cursor.advance(self._header)
+    def _resume(self, cursor: Cursor) -> None:
+        if cursor.length <= len(self._header):
+            cursor.advance(self._header[cursor.length :])
             cursor.tail_size = cursor.tail = 0
-            return True
-        self.stream.skip(max(0, cursor.length - cursor.tail_size - len(self._header)))
-        self.line = cursor.line
-        cursor.has_more = zlib.crc32(self.stream.read(cursor.tail_size)) != cursor.tail
-        return not cursor.has_more
+        else:
+            self.stream.skip(cursor.length - len(self._header))
+            self.line = cursor.line
+
+    def _pause(self, cursor: Cursor, is_last: bool, rest: bytearray) -> bool:
+        """Note where the file stands, and say whether reading ends here."""
+        cursor.line = self.line
+        cursor.is_waiting = is_last and bool(rest.strip())
+        cursor.has_more = self._budget < 0 and not is_last
+        return is_last or cursor.has_more
+
+    def _block(self, rest: bytearray) -> _Block:
+        """What was left of the last block, and as much more as fits."""
+        room = min(max(CHUNK_BYTES, 2 * len(rest)), MAX_LINE_BYTES + 2)
+        is_usual = room == CHUNK_BYTES and self._spare
+        buffer = self._spare.pop() if is_usual else bytearray(room + 1 + TEXT_PADDING)
+        buffer[: len(rest)] = rest
+        size = len(rest) + self.stream.readinto(memoryview(buffer)[len(rest) : room])
+        stop = buffer.rfind(self.line_end, 0, size) + 1
+        is_last = size < room
+        is_cut = is_last and stop < size and self.cursor is None
+        if is_cut:
+            buffer[size] = ord(self.line_end)
+            stop = size + 1
+        return _Block(buffer, size, stop, is_last, is_cut)
+
+    def _whole_records(self, block: _Block, quoting: Quoting | None) -> tuple[Chunk, bytearray, InputError | None]:
+        """A chunk of them, the bytes after it, and the error of a quote there that can't close."""
+        buffer = block.buffer
+        has_quotes = quoting is not None and buffer.find(QUOTE, 0, block.stop) >= 0
+        # A cursor's checksums are of the file's own bytes, and mending rewrites the buffer.
+        is_mended = self.cursor is not None and (has_quotes or self._is_watched)
+        raw = bytes(buffer[: block.size]) if is_mended else buffer
+        whole, open_quote, skipped = block.stop, -1, 0
+        if quoting is not None and has_quotes:
+            quoting.mend(buffer, block.stop)
+            whole, open_quote, skipped = _closed_part(block, quoting, self._lines_to_wait(block))
+        rest = bytearray(raw[whole : block.size])
+        if self.cursor is not None and whole:
+            self.cursor.advance(memoryview(raw)[:whole])
+            self._budget -= whole
+        if self._is_watched and whole and not raw.isascii():
+            skipped += _blank_undecodable(buffer, whole)
+        if self.is_spaced and whole and open_quote < 0:
+            whole = _collapse_spaces(buffer, whole)
+        chunk = self._chunk(buffer, whole, not block.is_cut or bool(rest), skipped)
+        return chunk, rest, _open_quote_error(chunk.place(open_quote)) if open_quote >= 0 else None
+
+    def _lines_to_wait(self, block: _Block) -> float:
+        """For how many lines a quote may stay open, in the hope that what follows closes it."""
+        if not block.is_last:
+            return math.inf
+        return 0 if self.cursor is None else _MAX_WAITING_LINES
+
+    def _without_long_line(self, block: _Block) -> tuple[Chunk, bytearray]:
+        """An empty line that stands for the skipped one, or no line while that has no end; and what is left over."""
+        if self.cursor is None or not self._is_watched:
+            raise InputError(
+                f"{self.source}, line {self.line}: The line is longer than 16 MiB. "
+                "Check that the file has a row a line."
+            )
+        after = replace(self.cursor)
+        data = bytes(block.buffer[: block.size])
+        while (end := data.find(self.line_end) + 1) == 0:
+            after.advance(data)
+            if not (more := self.stream.read(2**20)):
+                return self._chunk(block.buffer, 0, True, 0), bytearray(data)
+            data = more
+        after.advance(data[:end])
+        vars(self.cursor).update(vars(after))
+        block.buffer[0] = ord(self.line_end)
+        return self._chunk(block.buffer, 1, True, 1), bytearray(data[end:])
 
     def _chunk(self, buffer: bytearray, size: int, has_own_end: bool, skipped: int) -> Chunk:
         counts = np.empty(2, np.int64)
         is_ascii = _kernels.count_line_ends(np.frombuffer(buffer, np.uint8, size + TEXT_PADDING), size, counts)
-        (feeds, returns), line = counts.tolist(), self.line
+        feeds, returns = counts.tolist()
+        first_line = self.line
         self.line += feeds if self.line_end == b"\n" else returns
         return Chunk(
-            buffer, size, self.source, line, self.line_end, feeds + returns, bool(is_ascii), has_own_end, skipped
+            buffer, size, self.source, first_line, self.line_end, feeds + returns, bool(is_ascii), has_own_end, skipped
         )
 
 
-def _closed_part(
-    buffer: bytearray, stop: int, separator: int, may_wait: float, is_full: bool, skip_bad: bool
-) -> tuple[int, int, int]:
+def _collapse_spaces(buffer: bytearray, stop: int) -> int:
+    text = re.sub(rb"(?m)^ | (?=\r?$)", b"", re.sub(rb"[ \t]+", b" ", buffer[:stop]))
+    buffer[: len(text)] = text
+    return len(text)
+
+
+def _closed_part(block: _Block, quoting: Quoting, lines_to_wait: float) -> tuple[int, int, int]:
     """The end of the whole records; the place of a quote after them that can't close, or -1; the records blanked."""
-    data, found, first, skipped = np.frombuffer(buffer, np.uint8), np.empty(2, np.int64), 0, 0
-    while (opened := _kernels.open_quote(data, first, stop, separator, QUOTE, found)) >= 0:
+    buffer = block.buffer
+    data = np.frombuffer(buffer, np.uint8)
+    found = np.empty(2, np.int64)
+    first = skipped = 0
+    while (open_quote := _kernels.open_quote(data, first, block.stop, ord(quoting.separator), QUOTE, found)) >= 0:
         record, may_close = found.tolist()
-        if (
-            may_close
-            and (record or not is_full)
-            and (may_wait == math.inf or buffer.count(b"\n", record, stop) < may_wait)
-        ):
+        has_room = record > 0 or not block.is_full
+        if may_close and has_room and buffer.count(b"\n", record, block.stop) < lines_to_wait:
             return record, -1, skipped
-        if not skip_bad:
-            return record, opened, skipped
-        first = next(_LINE_END.finditer(buffer, opened)).start()
+        if not quoting.skip_bad:
+            return record, open_quote, skipped
+        first = next(_LINE_END.finditer(buffer, open_quote)).start()
         buffer[record:first] = re.sub(rb"[^\r\n]", b" ", buffer[record:first])
         skipped += 1
-    return stop, -1, skipped
+    return block.stop, -1, skipped
 
 
 def _blank_undecodable(buffer: bytearray, stop: int) -> int:

@@ -3,15 +3,19 @@
 import glob
 import os
 import re
+import stat
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from classtally._logs.sources.cursor import Cursor
+from classtally._logs.sources.handle import Snapshot
 from classtally._logs.sources.tables import Tables
 from classtally._support.errors import ClasstallyWarning, InputError, MissingFileError, quote_some
 from classtally._support.files import PathLike, file_system, is_url, naming_file
 
 Warn = Callable[[ClasstallyWarning], None]
+PassOver = Callable[[str, list[str]], None]  # told of a place, and of the files there that aren't read
 
 STDIN = "-"
 _LOG = re.compile(
@@ -28,10 +32,22 @@ class LogFile(NamedTuple):
     row_groups: range | None = None
     span: range | None = None
     data: bytes | None = None  # what has come through a pipe so far
+    table: str | None = None  # the folder of the Delta table or Spark stream that lists it
+    snapshot: Snapshot | None = None  # what to read, whatever the path leads to by now
+    cursor: Cursor | None = None  # where to go on; reading moves it
 
     @property
     def name(self) -> str:
         return "standard input" if self.path == STDIN else self.path
+
+    def is_pipe(self) -> bool:
+        """A file that vanished as it was listed has no size either."""
+        if self.size is not None:
+            return False
+        try:
+            return self.path == STDIN or is_url(self.path) or not stat.S_ISREG(os.stat(self.path).st_mode)
+        except OSError:
+            return False
 
     @property
     def folders(self) -> dict[str, str | None]:
@@ -60,69 +76,98 @@ def identity(path: PathLike) -> str:
 
 
 def find_files(
-    paths: PathLike | Iterable[PathLike], warn: Warn, wanted: Callable[[str], bool] = is_log
+    paths: PathLike | Iterable[PathLike],
+    warn: Warn,
+    wanted: Callable[[str], bool] = is_log,
+    is_expected: Callable[[str], bool] = lambda _: False,
 ) -> list[LogFile]:
-    """Each file once, in order. In folders, only those with `wanted` names."""
+    """Each file once, in order. In folders, only those with `wanted` names; others draw a warning unless expected."""
     given = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if not given:
         raise InputError("No file is given. Pass files, globs or folders, or - for standard input.")
-    found, tables = dict[str, LogFile](), Tables()
-    for pattern in map(_local_if_possible, given):
+
+    def pass_over(place: str, others: list[str]) -> None:
+        if names := sorted(os.path.basename(path) for path in others if not is_expected(path)):
+            text = f"Passed over in {place}: {quote_some(names)}. To read such a file, name it."
+            warn(ClasstallyWarning("other files", text))
+
+    found: dict[str, LogFile] = {}
+    tables = Tables()
+    for pattern in map(local_if_possible, given):
         with naming_file("read", pattern):
-            files, is_named = _remote(pattern, warn, wanted) if is_url(pattern) else _local(pattern, warn, wanted)
-            live = tables.live(pattern, [file.path for file in files], is_named, warn)
-        if not files:
-            raise MissingFileError(f"No file matches {pattern}. Check the path.")
+            files = _live_files(pattern, tables, pass_over, wanted, warn)
         for file in files:
-            if file.path in live and found.setdefault(identity(file.path), file) is not file:
+            if found.setdefault(identity(file.path), file) is not file:
                 warn(ClasstallyWarning("repeated file", f"{file.path} is named more than once, and is counted once."))
     if not found:
         raise MissingFileError(f"The table at {given[0]} has no live file. Check the job that wrote it.")
     return list(found.values())
 
 
+def _live_files(
+    pattern: str, tables: Tables, pass_over: PassOver, wanted: Callable[[str], bool], warn: Warn
+) -> list[LogFile]:
+    listing = _remote if is_url(pattern) else _local
+    files, is_named = listing(pattern, pass_over, wanted)
+    if not files:
+        raise MissingFileError(f"No file matches {pattern}. Check the path.")
+    if is_named:
+        tables.warn_if_in_one(files[0].path, warn)
+        return files
+    if not tables.read_logs(file.path for file in files):
+        return files
+    # A commit may have come between the listing and the log. Every file that the log names is there by now.
+    files, _ = listing(pattern, lambda place, others: None, wanted)
+    tables.require_whole(pattern, [file.path for file in files])
+    return [file._replace(table=tables.root_of(file.path)) for file in files if tables.is_live(file.path)]
+
+
 def log_file(path: PathLike) -> LogFile:
-    path = _local_if_possible(os.fspath(path))
-    with naming_file("read", path):
-        if is_url(path):
+    path = local_if_possible(os.fspath(path))
+    if is_url(path):
+        with naming_file("read", path):
             system, inner = file_system(path)
             return LogFile(path, system.size(inner))
-        return LogFile(path, os.stat(path).st_size if path != STDIN and os.path.isfile(path) else None)
+    try:
+        status = None if path == STDIN else os.stat(path)
+    except (OSError, ValueError):  # opening it will say why
+        status = None
+    return LogFile(path, status.st_size if status and stat.S_ISREG(status.st_mode) else None)
 
 
-def _local_if_possible(path: str) -> str:
+def local_if_possible(path: str) -> str:
     return path.removeprefix("file://") if path.startswith("file:///") else os.path.expanduser(path)
 
 
-def _local(pattern: str, warn: Warn, wanted: Callable[[str], bool]) -> tuple[list[LogFile], bool]:
+def _local(pattern: str, pass_over: PassOver, wanted: Callable[[str], bool]) -> tuple[list[LogFile], bool]:
     """The files, and whether the pattern is the name of one."""
     if pattern == STDIN or (os.path.exists(pattern) and not os.path.isdir(pattern)):
         return [log_file(pattern)], True
     paths: list[str] = []
-    for match in [pattern] if os.path.isdir(pattern) else _matched(pattern, sorted(set(_glob(pattern))), warn):
+    for match in [pattern] if os.path.isdir(pattern) else _matched(pattern, sorted(set(_glob(pattern))), pass_over):
         if not os.path.isdir(match):
             paths.append(match)
         elif not ("**" in pattern and pattern.endswith("*")):  # such a pattern lists the files inside too
             inside = [os.path.join(parent, name) for parent, names in _walk(match) for name in names]
-            paths += _chosen(match, inside, warn, wanted, match == pattern)
+            paths += _chosen(match, inside, pass_over, wanted, match == pattern)
     return list(map(log_file, paths)), False
 
 
-def _remote(pattern: str, warn: Warn, wanted: Callable[[str], bool]) -> tuple[list[LogFile], bool]:
+def _remote(pattern: str, pass_over: PassOver, wanted: Callable[[str], bool]) -> tuple[list[LogFile], bool]:
     (system, inner), scheme = file_system(pattern), pattern.partition("://")[0]
     system.invalidate_cache()
     if scheme in ("http", "https") or (not glob.has_magic(inner) and system.isfile(inner)):
         return [log_file(pattern)], True
     entries = system.glob(inner, detail=True) if glob.has_magic(inner) else {inner: {"type": "directory"}}
     sizes: dict[str, Any] = {}
-    for match in _matched(inner, sorted(entries), warn):
+    for match in _matched(inner, sorted(entries), pass_over):
         if entries[match]["type"] != "directory":
             sizes[match] = entries[match]["size"]
         elif not ("**" in inner and inner.endswith("*")) and (inside := system.find(match, detail=True)):
             names = [
-                path for path in inside if not any(map(_is_marker, path[len(match) :].split("/"))) and path[-1] != "/"
+                path for path in inside if not any(map(is_marker, path[len(match) :].split("/"))) and path[-1] != "/"
             ]
-            chosen = _chosen(f"{scheme}://{match}", names, warn, wanted, match == inner)
+            chosen = _chosen(f"{scheme}://{match}", names, pass_over, wanted, match == inner)
             sizes |= {path: inside[path]["size"] for path in chosen}
     return [LogFile(f"{scheme}://{path}", size) for path, size in sizes.items()], False
 
@@ -137,20 +182,20 @@ def _glob(pattern: str) -> Iterator[str]:
             yield from _glob(os.path.join(glob.escape(folder), parts[2] or "*").removeprefix("./" * (not parts[1])))
 
 
-def _matched(pattern: str, matches: list[str], warn: Warn) -> list[str]:
+def _matched(pattern: str, matches: list[str], pass_over: PassOver) -> list[str]:
     """Without markers and backups, unless the pattern spells them out."""
     spelled = pattern.split("/")
 
     def is_hidden(part: str) -> bool:
         return (
-            _is_marker(part)
+            is_marker(part)
             and part not in spelled
             and not any(own[:1] == part[0] and glob.has_magic(own) for own in spelled)
         )
 
     matches = [path for path in matches if not any(map(is_hidden, path.split("/")))]
     backups = [path for path in matches if _BACKUP.fullmatch(path.lower()) and not _BACKUP.fullmatch(pattern.lower())]
-    _warn_of(pattern, backups, warn)
+    pass_over(pattern, backups)
     return sorted(set(matches).difference(backups))
 
 
@@ -162,30 +207,23 @@ def _walk(root: str) -> Iterator[tuple[str, list[str]]]:
     entered = {identity(root), identity(os.path.join(root, os.pardir))}
     for parent, folders, names in os.walk(root, onerror=refuse, followlinks=True):
         new = {
-            identity(os.path.join(parent, name)): name for name in sorted(folders, reverse=True) if not _is_marker(name)
+            identity(os.path.join(parent, name)): name for name in sorted(folders, reverse=True) if not is_marker(name)
         }
         folders[:] = [name for folder, name in new.items() if folder not in entered]
         entered.update(new)
-        yield parent, [name for name in names if not _is_marker(name)]
+        yield parent, [name for name in names if not is_marker(name)]
 
 
-def _chosen(folder: str, paths: list[str], warn: Warn, wanted: Callable[[str], bool], is_named: bool) -> list[str]:
+def _chosen(
+    folder: str, paths: list[str], pass_over: PassOver, wanted: Callable[[str], bool], is_named: bool
+) -> list[str]:
     chosen = sorted(path for path in paths if wanted(os.path.basename(path)))
     if is_named and not chosen:
         raise MissingFileError(f"The folder {folder} holds no file of a kind that is read here. Name the files.")
-    _warn_of(folder, sorted(set(paths).difference(chosen)), warn)
+    pass_over(folder, sorted(set(paths).difference(chosen)))
     return chosen
 
 
-def _warn_of(place: str, others: list[str], warn: Warn) -> None:
-    if names := sorted(map(os.path.basename, others)):
-        warn(
-            ClasstallyWarning(
-                "other files", f"Passed over in {place}: {quote_some(names)}. To read such a file, name it."
-            )
-        )
-
-
-def _is_marker(name: str) -> bool:
+def is_marker(name: str) -> bool:
     """Hidden files, and the _SUCCESS and _temporary that engines leave."""
     return name.startswith((".", "_")) and "=" not in name and name not in (".", "..")

@@ -8,7 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple, cast
 
 from classtally._logs.sources.find import STDIN, LogFile
-from classtally._support.errors import ClasstallyError, InputError
+from classtally._logs.sources.handle import SnapshotReader
+from classtally._support.errors import ClasstallyError, DamagedError, InputError
 from classtally._support.extras import require
 from classtally._support.files import is_url, naming_file, open_file
 
@@ -128,7 +129,7 @@ def naming_damage(file: LogFile) -> Iterator[None]:
             if not is_damage or isinstance(error, ClasstallyError | MemoryError) or getattr(error, "errno", None):
                 raise
             reason = str(error).splitlines()[0].rstrip(".")
-            raise InputError(f"{file.name} is cut short or damaged ({reason}). Write or copy it again.") from error
+            raise DamagedError(f"{file.name} is cut short or damaged ({reason}). Write or copy it again.") from error
 
 
 @contextmanager
@@ -136,6 +137,8 @@ def opened(file: LogFile, advance: Advance) -> Iterator[Opened]:
     with naming_damage(file), ExitStack() as stack:
         if file.data is not None or file.path == STDIN:
             source: Any = sys.stdin.buffer if file.data is None else io.BytesIO(file.data)
+        elif file.snapshot is not None:
+            source = SnapshotReader(file.snapshot)
         elif is_url(file.path):
             source = stack.enter_context(_Remote(file))
         else:
@@ -169,11 +172,13 @@ def _widen_pipe(pipe: Any) -> None:
 def random_access(file: LogFile) -> Any:
     """The file as pyarrow takes it."""
     pa = require("pyarrow", "logs")
+    if file.snapshot is not None:
+        return pa.PythonFile(SnapshotReader(file.snapshot), "r")
     return pa.PythonFile(_Remote(file), "r") if is_url(file.path) else pa.OSFile(file.path)
 
 
 def as_utf8(stream: Stream, encoding: str) -> Stream:
-    """The stream in UTF-8 without a BOM. Text that is UTF-8 already is checked later, a chunk at a time."""
+    """The stream in UTF-8 without leading NULs or a BOM. Text that is UTF-8 already is checked later, in chunks."""
     if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
         text, held = io.TextIOWrapper(cast(Any, stream), encoding, newline=""), io.BytesIO()
 
@@ -184,6 +189,9 @@ def as_utf8(stream: Stream, encoding: str) -> Stream:
             return size
 
         stream = Stream(read_some)
+    while stream.peek(1) == b"\0":  # a writer that keeps its position leaves them when its log is truncated
+        ahead = stream.peek(2**20)
+        stream.read(len(ahead) - len(ahead.lstrip(b"\0")))
     if stream.peek(3) == codecs.BOM_UTF8:
         stream.read(3)
     return stream

@@ -3,7 +3,7 @@
 import functools
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from urllib.parse import unquote, urlsplit
 
 from classtally._support.errors import ClasstallyWarning, InputError
@@ -19,32 +19,52 @@ class Tables:
         self._table_around = functools.cache(self._find_table)
         self._files_of = functools.cache(_live_files)
 
-    def live(
-        self, pattern: str, paths: Sequence[str], is_named: bool, warn: Callable[[ClasstallyWarning], None]
-    ) -> set[str]:
-        """Those of `paths` that count. A file that the user named always does."""
-        live, tables = set(), set()
-        for path in [] if pattern.startswith(("http://", "https://")) or pattern == "-" else paths:
-            if (table := self._table_around(os.path.dirname(_absolute(path)))) is None:
-                continue
-            if is_named:
-                text = f"{path} lies in the {table[1]} table {table[0]}, which may have replaced it."
-                warn(ClasstallyWarning("file of a table", f"{text} To be sure, name the table."))
-                break
-            tables.add(table)
-            live.add((path, _absolute(path) in self._files_of(*table)))
-        folder, met = _absolute(pattern) + "/", set(map(_absolute, paths)) if tables else set()
+    def _table_of(self, path: str) -> tuple[str, str] | None:
+        """The folder and the kind."""
+        if path == "-" or path.startswith(("http://", "https://")):
+            return None
+        return self._table_around(os.path.dirname(_absolute(path)))
+
+    def root_of(self, path: str) -> str | None:
+        table = self._table_of(path)
+        return None if table is None else table[0]
+
+    def warn_if_in_one(self, path: str, warn: Callable[[ClasstallyWarning], None]) -> None:
+        """A file that the user named always counts."""
+        if (table := self._table_of(path)) is not None:
+            text = f"{path} lies in the {table[1]} table {table[0]}, which may have replaced it."
+            warn(ClasstallyWarning("file of a table", f"{text} To be sure, name the table."))
+
+    def read_logs(self, paths: Iterable[str]) -> bool:
+        """Read the log of each table that these files lie in, and say whether there was any."""
+        tables = self._tables_of(paths)
         for table in tables:
+            self._files_of(*table)
+        return bool(tables)
+
+    def _tables_of(self, paths: Iterable[str]) -> set[tuple[str, str]]:
+        one_a_folder = {os.path.dirname(path): path for path in paths}
+        return set(filter(None, map(self._table_of, one_a_folder.values())))
+
+    def is_live(self, path: str) -> bool:
+        table = self._table_of(path)
+        return table is None or _absolute(path) in self._files_of(*table)
+
+    def require_whole(self, pattern: str, paths: Sequence[str]) -> None:
+        folder = _absolute(pattern) + "/"
+        met = set(map(_absolute, paths))
+        for table in self._tables_of(paths):
             if lost := sorted(path for path in self._files_of(*table) - met if path.startswith(folder)):
                 raise InputError(f"The {table[1]} table {table[0]} lists {lost[0]}, which is missing. Copy it whole.")
-        return set(paths).difference(path for path, is_live in live if not is_live)
 
-    def replaced(self, paths: Sequence[str]) -> str | None:
-        """The first of these files that a Delta table no longer counts."""
-        tables = ((path, self._table_around(os.path.dirname(path))) for path in paths if "http" not in path[:4])
-        return next(
-            (path for path, own in tables if own and own[1] == "Delta" and path not in self._files_of(*own)), None
-        )
+    def replaced(self, paths: Iterable[str]) -> dict[str, str]:
+        """By the folder of each Delta table that no longer counts one of these files, the first such file."""
+        found: dict[str, str] = {}
+        for path in paths:
+            table = self._table_of(path)
+            if table is not None and table[1] == "Delta" and not self.is_live(path):
+                found.setdefault(table[0], path)
+        return found
 
     def _find_table(self, folder: str) -> tuple[str, str] | None:
         for mark, kind in _MARKS.items():

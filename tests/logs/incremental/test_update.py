@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import classtally as ct
-from classtally._logs.updating import locked
+from classtally._logs.incremental.locking import locked
 from tests.support import table
 
 HEADER = "true,pred\n"

@@ -1,0 +1,125 @@
+"""`--update`: a state that counts only what it hasn't seen, and is saved together with how far it has read."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from classtally._accumulator import Accumulator
+from classtally._comparing.comparison import Comparison
+from classtally._logs.counted import origin_of
+from classtally._logs.incremental.findings import Findings
+from classtally._logs.incremental.kept import MOST_KEPT, KeptFiles
+from classtally._logs.incremental.ledger import Ledger
+from classtally._logs.incremental.new_rows import NewRows, Part
+from classtally._logs.incremental.round import Round
+from classtally._logs.incremental.survey import Survey
+from classtally._logs.options import LogOptions, listed
+from classtally._logs.reading import Reading
+from classtally._logs.sources.find import STDIN, LogFile, Warn
+from classtally._logs.sources.open import Advance
+from classtally._persistence import load
+from classtally._state.merge import check_shard
+from classtally._state.origin import MIXED
+from classtally._state.state import State
+from classtally._state.tally import CLUSTER, MODEL
+from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some
+
+_WAY_OUT = "Run it with the options that made it, or update another state"
+
+
+class Updated:
+    """Use it under `locked`. Without a path, it lives in memory alone."""
+
+    def __init__(self, options: LogOptions, *, is_watching: bool = False) -> None:
+        self.options = options
+        self._path = None if options.update is None else os.fspath(options.update)
+        self._kind = Comparison if len(options.models) == 2 else Accumulator
+        self._is_watching = is_watching
+        self._kept = KeptFiles(MOST_KEPT if is_watching else 0)
+        self._findings = Findings(is_watching)
+        self.state = State(options.settings, check_shard(options.shard) or os.urandom(10).hex())
+        self.state.origin = origin_of(Reading(options))
+        self._is_saved = self._path is not None and os.path.exists(self._path)
+        if self._path is not None and self._is_saved:
+            self.state = self._checked(load(self._path, options.settings.max_bytes))
+
+    def close(self) -> None:
+        self._kept.close()
+
+    @property
+    def has_more(self) -> bool:
+        return self._findings.has_more
+
+    def _checked(self, loaded: object) -> State:
+        if not isinstance(loaded, Accumulator | Comparison) or type(loaded) is not self._kind:
+            raise InputError(f"{self._path} holds a {type(loaded).__name__}. {_WAY_OUT}.")
+        state, options = loaded._state, self.options
+        if state.rows and not state.origin.inputs and listed(options.paths) != [STDIN]:  # a pipe's rows are all new
+            raise InputError(
+                f"{self._path} doesn't say which rows it has counted. Update a new state, and merge the two."
+            )
+        mine, theirs = self.state.origin.options or {}, state.origin.options or {}
+        names = [name for name in state.group_names if name not in (CLUSTER, MODEL)]
+        differing = [
+            f"--{name.replace('_', '-')} {quote(theirs.get(name))}"
+            for name in sorted({*mine, *theirs})
+            if mine.get(name) != theirs.get(name)
+        ]
+        if state.rows and sorted(names) != sorted(options.group_names):
+            differing.append(f"the slices {quote_some(names) or 'none'}")
+        if options.shard is not None and str(options.shard) not in state.shards:
+            differing.append(f"--shard {quote_some(state.shards)}")
+        if differing:
+            raise InputError(
+                f"{self._path} was counted with {', '.join(differing).replace('None', 'unset')}. {_WAY_OUT}."
+            )
+        if not state.settings.top_k:  # which the scores of many classes bring, once they are seen
+            self._require_same(state, self.state)
+        return state
+
+    def _require_same(self, first: State, second: State) -> None:
+        try:
+            first.settings.require_same(second.settings, "update with")
+        except InputError as error:
+            raise InputError(f"{self._path}: {str(error).partition('. Make every')[0]}. {_WAY_OUT}.") from None
+
+    def update(self, files: Sequence[LogFile], warn: Warn, advance: Advance = lambda _: None) -> list[Part]:
+        """Count what is new in the files, and save. A watcher gets the new rows back."""
+        ledger = Ledger(self.state.origin.inputs)
+        survey = Survey(files, list(map(os.fspath, listed(self.options.paths))), ledger, self._kept)
+        before = ledger.saved()
+        rows = self.new_rows(advance, has_several_files=len(files) + len(ledger.entries) > 1)
+        findings = Findings(self._is_watching, self._findings)
+        Round(survey, ledger, self._kept, rows, findings).run()
+        notes = rows.conclude()
+        after = ledger.saved()
+        if after != before or rows.total is not self.state or not self._is_saved:
+            self.commit(rows.total, after)
+        self._findings = findings
+        for warning in [*findings.summed_up(), *notes]:
+            warn(warning)
+        return rows.parts
+
+    def new_rows(self, advance: Advance = lambda _: None, *, has_several_files: bool = False) -> NewRows:
+        return NewRows(
+            self.state,
+            self.options,
+            advance,
+            self._require_same,
+            is_watching=self._is_watching,
+            has_several_files=has_several_files,
+        )
+
+    def commit(self, total: State, inputs: tuple[tuple[Any, ...], ...]) -> None:
+        """The counts and the ledger are saved in one write, so a run that is killed loses nothing."""
+        total = total.copy() if total is self.state else total
+        columns = {role: name for role, name in total.origin.columns.items() if name != MIXED}
+        total.origin = replace(total.origin, inputs=inputs, columns=columns)
+        if self._path is not None:
+            self._kind._holding(total).save(self._path)
+        self.state = total
+        self._is_saved = True
+
+    def still_waiting(self) -> Iterator[ClasstallyWarning]:
+        return self._findings.still_waiting()
