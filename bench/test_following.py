@@ -22,7 +22,7 @@ def test_an_update_with_nothing_new(timed, folder):
         (folder / f"{number}.csv").write_text(f"id,true,pred\n{number},a,b\n")
     update = process(*COMMAND, "score", folder / "*.csv", "--update", folder / "s.tally")
     timed("the first `--update` of 10,000 files", update)
-    timed("`--update` of 10,000 files with nothing new", update, limit=2, rounds=3)
+    timed("`--update` of 10,000 files with nothing new", update, limit=1, rounds=3)
 
 
 @contextmanager

@@ -1,31 +1,44 @@
-"""The watcher, as a process of its own. Set WATCH_KILLS for a longer run of the test that kills it."""
+"""The watcher as a command. Each test waits for what the watcher prints, however long that takes."""
 
 import json
 import os
 import random
-import select
 import shutil
 import signal
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
+from itertools import islice
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
 import classtally as ct
-from tests.cli.running import counts, refusal, report
-from tests.cli.test_command import heed_ctrl_c
+from classtally._cli import live
+from classtally._cli.live import LiveReport, Notices
+from classtally._logs.incremental.new_rows import Part
+from classtally._logs.incremental.updating import Updated
+from classtally._logs.options import LogOptions
+from classtally._support.errors import FileError
+from tests.cli.running import call, counts, refusal, report
 from tests.support import table
 
 WATCH = [sys.executable, "-m", "classtally", "watch", "--refresh", "20ms"]
+MOST_LINES = 2000  # each is a whole round, so a watcher that needs more of them is stuck
 HEADER = "id,true,pred\n"
+
+
+def heed_signals():
+    """A test runner in the background ignores them, and its children would too."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 @contextmanager
 def watching(*arguments, **streams):
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | streams
-    with subprocess.Popen([*WATCH, *map(str, arguments)], preexec_fn=heed_ctrl_c, **streams) as child:
+    with subprocess.Popen([*WATCH, *map(str, arguments)], preexec_fn=heed_signals, **streams) as child:
         try:
             yield child
         finally:
@@ -33,11 +46,10 @@ def watching(*arguments, **streams):
 
 
 def until(child, wanted):
-    deadline = time.monotonic() + 60
-    for line in child.stdout:
+    for line in islice(child.stdout, MOST_LINES):
         if wanted(summary := json.loads(line)):
             return summary
-        assert time.monotonic() < deadline, summary
+    child.kill()
     raise AssertionError(child.stderr.read())
 
 
@@ -46,7 +58,7 @@ def append(path, text):
         file.write(text.encode() if isinstance(text, str) else text)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_it_follows_rotation_skips_broken_rows_and_saves_on_a_signal(tmp_path, number):
     log, state = tmp_path / "app.csv", tmp_path / "s.tally"
     with watching(log, "--update", state, "--require", "accuracy>0.9") as child:
@@ -62,33 +74,83 @@ def test_it_follows_rotation_skips_broken_rows_and_saves_on_a_signal(tmp_path, n
         until(child, lambda line: line["n"] == 4)
         append(log, "6,e,e\n")
         child.send_signal(number)
-        output, messages = child.communicate(timeout=60)
+        output, messages = child.communicate()
     last = json.loads(output.splitlines()[-1])
     assert (child.returncode, last["n"], last["dropped"]["skipped"]) == (1, 5, 2), messages
     assert counts(last) == table(ct.load(state).result())
 
 
 def test_a_pipe_is_reported_while_it_is_open():
-    with watching("-", "--last", "1s") as child:
-        for rows, text in [(1, HEADER + "1,a,a\n2,"), (3, "b,b\n3,b,b\n")]:
+    with watching("-", "--last", "1000d") as child:
+        for rows, text in [(0, "Starting\n"), (1, HEADER + "1,a,a\n2,"), (3, "b,b\n3,b,b\n")]:
             child.stdin.write(text.encode())
             child.stdin.flush()
-            until(child, lambda line, rows=rows: line["total_n"] == rows and line["n"])
-        until(child, lambda line: line["n"] == 0)
-        output, _ = child.communicate(b"4,c,c", timeout=60)
+            until(child, lambda line, rows=rows: line["total_n"] == line["n"] == rows)
+        output, _ = child.communicate(b"4,c,c")
     last = json.loads(output.splitlines()[-1])
-    assert (child.returncode, last["n"], last["total_n"]) == (0, 1, 4)
+    assert (child.returncode, last["n"], last["warnings"]) == (0, 4, [])
+
+
+def test_a_pipe_that_never_brings_a_row_ends_with_a_report():
+    with watching("-") as child:
+        output, _ = child.communicate(b"x,y\n1,2\n")
+    last = json.loads(output.splitlines()[-1])
+    assert (child.returncode, last["n"], last["dropped"]["skipped"]) == (0, 0, 2)
+    assert "No column fits" in last["warnings"][0]
+
+
+def test_the_window_lets_go_of_rows_as_time_passes(tmp_path, monkeypatch):
+    log = tmp_path / "app.csv"
+    log.write_text(HEADER + "1,a,a\n")
+    os.utime(log, (1000, 1000))
+    updated = Updated(LogOptions(log))
+    shown = LiveReport(updated, Notices(), "1m", [])
+    clock = SimpleNamespace(time=lambda: 1030)
+    monkeypatch.setattr(live, "time", clock)
+    shown.add([Part(ct.score_files(log)._state, 1000)])
+    assert shown.recent().n == 1
+    clock.time = lambda: 1070
+    assert shown.recent().n == 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "status"), [(KeyboardInterrupt, 130), (MemoryError, 2), (FileError("The disk is full."), 2)]
+)
+def test_whatever_ends_it_the_state_is_saved_and_the_reports_are_written(tmp_path, monkeypatch, fault, status):
+    (tmp_path / "app.csv").write_text(HEADER + "1,a,a\n")
+    update = Updated.update
+
+    def once(*arguments):
+        monkeypatch.setattr(Updated, "update", mock.Mock(side_effect=fault))
+        return update(*arguments)
+
+    monkeypatch.setattr(Updated, "update", once)
+    saved, updated, output = (tmp_path / name for name in ("s.tally", "u.tally", "r.json"))
+    options = ["--save", saved, "--update", updated, "--output", output, "--refresh", "1ms"]
+    call("watch", tmp_path / "app.csv", *options, status=status)
+    assert ct.load(saved).result().n == ct.load(updated).result().n == json.loads(output.read_text())["n"] == 1
+
+
+def test_its_reports_say_what_it_could_not_read(tmp_path):
+    (tmp_path / "a.csv").write_text(HEADER + "1,a,a\n")
+    (tmp_path / "b.csv").write_text("x,y\n1,2\n")
+    with watching(tmp_path / "*.csv", "--output", tmp_path / "r.json") as child:
+        assert "b.csv waits, uncounted" in until(child, lambda line: line["n"] == 1)["warnings"][0]
+        child.terminate()
+        _, messages = child.communicate()
+    assert "b.csv waits, uncounted" in json.loads((tmp_path / "r.json").read_text())["warnings"][0]
+    assert messages.count(b"b.csv waits, uncounted") == 1
 
 
 def test_a_terminal_gets_a_table_and_labels_stay_text(tmp_path):
     (tmp_path / "log.csv").write_text(HEADER + "1,[red]cat\x1b]0;x,cat\n")
     terminal, childs_end = pytest.importorskip("pty").openpty()
     with watching(tmp_path, stdout=childs_end, env=os.environ | {"TERM": "xterm", "COLUMNS": "120"}):
-        shown, deadline = b"", time.monotonic() + 60
-        while b"accuracy" not in shown and time.monotonic() < deadline:
-            shown += os.read(terminal, 2**16) if select.select([terminal], [], [], 0.05)[0] else b""
+        os.close(childs_end)  # so that reading ends if the child does
+        shown = b""
+        while b"accuracy" not in shown:
+            shown += os.read(terminal, 2**16)
     os.close(terminal)
-    os.close(childs_end)
     assert b"Ctrl-C stops" in shown
     assert b"[red]cat" in shown
     assert b"\x1b]0" not in shown
@@ -118,20 +180,19 @@ def test_every_row_counts_exactly_once_whenever_the_watcher_dies(tmp_path, kind)
                 shutil.copyfile(log, f"{log}.{rotations}")
                 os.truncate(log, 0)
 
-    for _ in range(int(os.environ.get("WATCH_KILLS", 6)) // 2):
+    with watching(log, "--update", state) as child:  # what is rotated before the first round is no part of the log
+        until(child, lambda line: True)
+    for _ in range(3):
         with watching(log, "--update", state, "--refresh", "2ms") as child:
             for _ in range(rng.randint(0, 3)):
                 act()
-            until(child, lambda line: True)
             for _ in range(rng.randint(1, 25)):
+                until(child, lambda line: True)
                 act()
-                time.sleep(rng.random() / 100)
-                if select.select([child.stdout], [], [], 0)[0]:
-                    assert os.read(child.stdout.fileno(), 2**20), child.stderr.read()
     append(log, unwritten)
     with watching(log, "--update", state) as child:
         until(child, lambda line: True)
         child.terminate()
-        last = json.loads(child.communicate(timeout=60)[0].splitlines()[-1])
+        last = json.loads(child.communicate()[0].splitlines()[-1])
     (tmp_path / "all").write_text(header + "".join(written))
     assert (counts(last), last["dropped"]["skipped"]) == (counts(report("score", tmp_path / "all")), 0)

@@ -3,6 +3,7 @@
 import json
 import os
 import uuid
+import warnings
 
 import fsspec
 import numpy as np
@@ -11,7 +12,9 @@ import pytest
 from fsspec.implementations.memory import MemoryFile
 
 import classtally as ct
+from classtally._logs.sources import tables
 from tests.cli.running import call, refusal, report
+from tests.logs.incremental.histories import Reader
 from tests.support import table
 
 ROWS = pd.DataFrame({"label": ["a", "b", "b"], "pred": ["a", "a", "b"], "region": ["e u", "us", "us"]})
@@ -60,6 +63,7 @@ def test_logs_states_and_reports_in_a_bucket(bucket):
     assert "No file matches" in refusal("score", f"{bucket}/nothing.csv")
 
 
+@pytest.mark.filterwarnings("ignore:.*begins with")
 def test_new_objects_update_a_state(bucket, tmp_path):
     for number in (1, 2, 2):
         pd.concat([ROWS] * number).to_csv(f"{bucket}/logs/{number}.csv")
@@ -129,6 +133,43 @@ def test_a_delta_table_is_not_updated_across_a_rewrite(tmp_path):
     deltalake.DeltaTable(path).optimize.compact()
     with pytest.raises(ct.ClasstallyError, match="replaced"):
         ct.score_files(path, update=tmp_path / "s.tally")
+
+
+def test_equal_files_of_a_delta_table_all_count(tmp_path):
+    deltalake = pytest.importorskip("deltalake")
+    for commits in (1, 2, 3):
+        deltalake.write_deltalake(tmp_path / "t", ROWS, mode="append")
+        with warnings.catch_warnings(action="error", category=UserWarning):
+            assert ct.score_files(tmp_path / "t", update=tmp_path / "s.tally").result().n == 3 * commits
+    assert len({path.read_bytes() for path in (tmp_path / "t").glob("*.parquet")}) == 1
+
+
+@pytest.mark.parametrize(("mode", "rows"), [("append", 5), ("overwrite", 2)])
+def test_a_commit_between_the_listing_and_the_tables_log_is_read_whole(tmp_path, monkeypatch, mode, rows):
+    deltalake = pytest.importorskip("deltalake")
+    deltalake.write_deltalake(tmp_path, ROWS)
+    read_log = tables._delta_files
+
+    def commit_first(root):
+        monkeypatch.undo()
+        deltalake.write_deltalake(tmp_path, ROWS[:2], mode=mode)
+        return read_log(root)
+
+    monkeypatch.setattr(tables, "_delta_files", commit_first)
+    assert ct.score_files(tmp_path).result().n == rows
+
+
+def test_a_watch_outlives_the_compaction_of_its_table(tmp_path):
+    deltalake = pytest.importorskip("deltalake")
+    reader = Reader(tmp_path / "t", tmp_path / "s.tally", is_watching=True)
+    for _ in range(2):
+        deltalake.write_deltalake(tmp_path / "t", ROWS, mode="append")
+        reader.round()
+    deltalake.DeltaTable(tmp_path / "t").optimize.compact()
+    reader.round()
+    reader.stop()
+    assert reader.counts().total() == 6
+    assert "has replaced since" in str(reader.warnings[0])
 
 
 def test_deleted_rows_that_stay_in_their_files_are_refused_by_name(tmp_path):

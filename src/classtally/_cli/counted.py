@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from classtally._logs.options import LogOptions
@@ -15,6 +15,7 @@ class Counted(NamedTuple):
     title: str
     warnings: list[str]
     failure: BaseException | None = None  # what ended a watch early; raised once the reports are written
+    printed: Collection[str] = ()  # the warnings that a watch has printed as it met them
 
 
 def options_of(arguments: Namespace) -> LogOptions:

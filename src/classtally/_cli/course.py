@@ -46,7 +46,7 @@ def run_command(argv: Sequence[str]) -> int:
 
     with warnings.catch_warnings(record=True, action="always", category=ClasstallyWarning) as caught:
         module = importlib.import_module(f"{__package__}.{'score' if command == 'compare' else command}")
-        result, title, notes, failure = module.run(arguments, options)
+        result, title, notes, failure, printed = module.run(arguments, options)
         judge = Judge(result, options, arguments.exclude, arguments.min_rows)
         gates = judge.outcomes(overall, each)
     notes += [*(str(entry.message) for entry in caught if entry.category is ClasstallyWarning), *judge.notes]
@@ -58,7 +58,8 @@ def run_command(argv: Sequence[str]) -> int:
     for path, kind, report in [(path, kind, reports.render(kind)) for path, kind in destinations]:
         output.deliver(report, kind, path)
     for warning in reports.summary(destinations[0][1] if destinations else "text")["warnings"]:
-        say(f"warning: {warning}")
+        if warning not in printed:
+            say(f"warning: {warning}")
     failed = [gate for gate in gates if not gate["holds"]]
     for gate in failed[:_MAX_FAILURES]:
         say(f"{gate['gate']} fails{gate_name(gate).removeprefix(gate['gate'])}: {gate['reason']}.")

@@ -60,7 +60,7 @@ def run(arguments: Namespace, options: LogOptions) -> Counted:
         Accumulator._holding(updated.state).save(arguments.save)
     title = ", ".join(map(os.path.basename, arguments.paths))
     warnings = [*notices.standing(), *map(str, updated.still_waiting())]
-    return Counted(result_of(updated.state), title, warnings, failure)
+    return Counted(result_of(updated.state), title, warnings, failure, printed=notices.standing())
 
 
 def _watch(follower: Follower, report: LiveReport, notices: Notices, pause: float, signals: list[int]) -> None:

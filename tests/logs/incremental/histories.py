@@ -47,6 +47,7 @@ class Writer:
         self.rotated = []
         self.rotations = 0
         self.deleted = []  # the rows of each live file that was deleted
+        self.copied = set()  # the first row of each live file that was copied
         self.copies = 0
         (folder / "old").mkdir(parents=True)
         self.log.write_text(self.header)
@@ -106,6 +107,7 @@ class Writer:
         """Whole or only begun, and under a name that says whose copy it is."""
         data = self.log.read_bytes()
         self.copies += 1
+        self.copied.add(self.first_row)
         cut = self.rng.choice([len(data), self.rng.randint(0, len(data))])
         (self.folder / f"{self.log.name}-{20270100 + self.copies}").write_bytes(data[:cut])
 
@@ -168,7 +170,7 @@ class Reader:
 
     def counts(self):
         result = ct.load(self.state).result()
-        return Counter({row["label"]: row["support"] for row in result.to_dict()["classes"] if row["support"]})
+        return Counter({label: int(rows) for label, rows in zip(result.labels, result.support, strict=True) if rows})
 
 
 @contextmanager
@@ -254,9 +256,9 @@ class History:
         missing = {number for number in range(self.writer.rows) if f"r{number}" not in counts}
         assert len(counts) + len(missing) == self.writer.rows, story
         for rows in self.writer.deleted:
-            # Of a file that no round saw, nothing can be said.
+            # Nothing can be said of a file that no round saw, or of what a file gained between its copy and its end.
             was_known = any(f"r{number}" in counts for number in rows)
-            if was_known and missing.intersection(rows):
+            if was_known and rows.start not in self.writer.copied and missing.intersection(rows):
                 assert "lost file" in kinds, story
             missing.difference_update(rows)
         assert not missing, story

@@ -66,6 +66,7 @@ def test_an_error_names_the_line_in_the_whole_file_and_saves_nothing(write, upda
 
 
 @pytest.mark.parametrize("start", [HEADER + "a,a\n", LONG], ids=["short", "long"])
+@pytest.mark.filterwarnings("ignore:.*taken for that file")
 def test_a_file_is_known_wherever_it_moves(write, update, tmp_path, start):
     log, rows = write(start, "logs/app.csv"), start.count("a,a")
     update()
@@ -89,7 +90,8 @@ def test_files_that_merely_begin_alike_both_count(write, update, start):
     update()
     write(start + "b,b\n", "logs/2.csv")
     write(start, "logs/day=2/1.csv")
-    assert update().n == 3 * rows + 1
+    with pytest.warns(UserWarning, match="2.csv begins with all the lines of .*1.csv, and both are counted"):
+        assert update().n == 3 * rows + 1
     write(start, "logs/copy.csv")
     with pytest.warns(UserWarning, match="copy.csv is a copy of"):
         assert update().n == 3 * rows + 1

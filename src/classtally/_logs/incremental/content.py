@@ -187,7 +187,7 @@ class Content:
 
 
 class Opener:
-    """Opens files for a round, through a kept handle where there is one."""
+    """Opens files for a round, by their paths or else through kept handles."""
 
     def __init__(self, kept: KeptFiles, encoding: str) -> None:
         self._kept = kept
@@ -197,7 +197,8 @@ class Opener:
         """The file stays open until `stack` is closed."""
         if sighting.id is None:
             return Content(sighting, None, self._encoding)
-        kept = self._kept.get(sighting.id)
+        # A path is opened anew even if its file is kept, for a match may rely on its having that name now.
+        kept = None if sighting.path else self._kept.get(sighting.id)
         with naming_file("read", sighting.file.name):
             handle = stack.enter_context(kept.snapshot.handle if kept else Handle(sighting.path))
             snapshot = Snapshot(handle)

@@ -164,7 +164,7 @@ class Recorder:
     def _give_up(self, entry: Entry) -> None:
         path = self._displaced.get(entry, entry.path)
         has_unread_part = entry.is_waiting or entry.size == UNFINISHED
-        if self._was_copied_away(entry):
+        if path == entry.log and self._was_copied_away(entry):
             entry.path = ""
             self._findings.lost(entry.log)
         elif entry in self._rewritten:
