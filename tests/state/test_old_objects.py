@@ -70,7 +70,7 @@ EXPECTED_TO_FAIL = {
     "v1_objects/two_by_two",
 }
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*fewer than 20 rows")
+pytestmark = pytest.mark.filterwarnings("ignore:.*intervals.* may cover less")  # the fixtures have few rows
 
 
 def cases(names):
