@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -19,6 +20,12 @@ def reference_data():
     if not folder:
         pytest.skip("CLASSTALLY_REFERENCE_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def rng():
+    """A generator for one test. What a shared one draws would depend on which tests ran before."""
+    return np.random.default_rng(0)
 
 
 def pytest_addoption(parser):

@@ -13,6 +13,9 @@ import classtally as ct
 
 ROOT = Path(__file__).parent.parent
 
+# The seconds after which a wait counts as a hang. A busy machine that must compile first stays far below it.
+HANG_TIMEOUT = 900
+
 
 def predictions(rows, classes, seed=0, right=0.8):
     rng = np.random.default_rng(seed)
@@ -56,7 +59,7 @@ def refused(state, match):
 def run_python(code, *arguments, **environment):
     """The output of a new interpreter, which must succeed."""
     command = [sys.executable, "-c", code, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, timeout=240)
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, timeout=HANG_TIMEOUT)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -64,7 +67,7 @@ def run_python(code, *arguments, **environment):
 def command(*arguments, status=0, stdin=b"", **options):
     """Run the real command, check its status, and return its output and its messages."""
     line = [sys.executable, "-m", "classtally", *map(str, arguments)]
-    done = subprocess.run(line, capture_output=True, input=stdin, timeout=240, **options)
+    done = subprocess.run(line, capture_output=True, input=stdin, timeout=HANG_TIMEOUT, **options)
     output, messages = done.stdout.decode(), done.stderr.decode()
     assert done.returncode == status, messages
     assert "Traceback" not in messages

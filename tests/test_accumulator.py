@@ -15,7 +15,7 @@ import pytest
 
 import classtally as ct
 from classtally._state.state import State
-from tests.support import counted_by_hand, predictions, refused, run_python, table
+from tests.support import HANG_TIMEOUT, counted_by_hand, predictions, refused, run_python, table
 
 COUNT = """
 import sys, numpy as np, classtally as ct
@@ -64,7 +64,7 @@ def test_the_thread_cap(monkeypatch):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_fork_while_another_thread_compiles_and_updates(tmp_path):
     code = """
-import os, signal, threading, numpy as np, classtally as ct
+import os, signal, sys, threading, numpy as np, classtally as ct
 labels = np.arange(1_200_000) % 5
 acc, done = ct.Accumulator().update(labels, labels), threading.Event()
 def churn():
@@ -74,13 +74,13 @@ thread = threading.Thread(target=churn)
 thread.start()
 for _ in range(10):
     if (child := os.fork()) == 0:
-        signal.alarm(60)
+        signal.alarm(int(sys.argv[1]))
         r = acc.update(labels, labels).result()
         os._exit(int(r.tp.sum() != r.n))
     print(os.waitpid(child, 0)[1])
 done.set()
 """
-    assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["0"] * 10
+    assert run_python(code, HANG_TIMEOUT, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["0"] * 10
 
 
 def test_an_accumulator_travels_to_a_spawned_process_and_back():
@@ -155,12 +155,12 @@ def test_a_long_merge_or_read_does_not_stall_other_accumulators(monkeypatch, mak
     def stalling(*arguments):
         if threading.current_thread() is thread:
             entered.set()
-            waits.append(updated.wait(20))
+            waits.append(updated.wait(HANG_TIMEOUT))
         absorb(*arguments)
 
     monkeypatch.setattr(State, "absorb", stalling)
     (thread := threading.Thread(target=lambda: slow.merge(other).result())).start()
-    assert entered.wait(20)
+    assert entered.wait(HANG_TIMEOUT)
     assert quick.update([3], [3]).result().n == 1
     updated.set()
     thread.join()
@@ -174,7 +174,7 @@ def test_two_threads_may_merge_in_opposite_directions():
             pool.submit(lambda a=a, b=b: [a.merge(b) for _ in range(2000)])
             for a, b in ((first, second), (second, first))
         ]
-        assert [len(merge.result(60)) for merge in merges] == [2000, 2000]
+        assert [len(merge.result(HANG_TIMEOUT)) for merge in merges] == [2000, 2000]
 
 
 def test_errors_and_warnings_carry_fields():

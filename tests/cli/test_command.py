@@ -15,7 +15,7 @@ import pytest
 
 import classtally as ct
 from tests.cli.running import call, report
-from tests.support import ROOT, command, run_python
+from tests.support import HANG_TIMEOUT, ROOT, command, run_python
 
 DIGITS = ROOT / "examples/digits.csv"
 MODELS = ["--pred", "naive_bayes", "--pred", "prediction"]
@@ -178,15 +178,17 @@ def test_ctrl_c_in_a_stalled_pipe(tmp_path):
         child.stdin.write(b"true,pred\n" + b"a,b\n" * 3_000_000)  # returns once the command has read most of it
         child.stdin.flush()
         child.send_signal(signal.SIGINT)
-        assert child.wait(30) == 130
+        assert child.wait(HANG_TIMEOUT) == 130
         assert child.stderr.read() == b"classtally: interrupted\n"
     assert not list(tmp_path.iterdir())
 
 
 def test_a_closed_pipe_is_no_error():
-    with subprocess.Popen([*SCORE, DIGITS], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
-        child.stdout.close()
-        assert (child.stderr.read(), child.wait(60)) == (b"", 0)
+    reader, writer = os.pipe()
+    os.close(reader)  # before the command starts, so that it can't write first
+    with open(writer, "wb") as pipe:
+        done = subprocess.run([*SCORE, DIGITS], stdout=pipe, stderr=subprocess.PIPE, timeout=HANG_TIMEOUT)
+    assert (done.stderr, done.returncode) == (b"", 0)
 
 
 def test_progress_shows_on_a_terminal_once_the_run_takes_a_while():
@@ -194,7 +196,7 @@ def test_progress_shows_on_a_terminal_once_the_run_takes_a_while():
     streams = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": childs_end}
     with subprocess.Popen([*SCORE, "-"], env=os.environ | {"TERM": "xterm"}, **streams) as child:
         child.stdin.write(b"true,pred\n")
-        shown, deadline = b"", time.monotonic() + 30
+        shown, deadline = b"", time.monotonic() + HANG_TIMEOUT
         while b"B/s" not in shown and time.monotonic() < deadline:
             child.stdin.write(b"a,b\n" * 1000)
             child.stdin.flush()

@@ -9,7 +9,7 @@ import pytest
 
 import classtally as ct
 from tests.cli.running import call, refusal
-from tests.support import run_python
+from tests.support import HANG_TIMEOUT, run_python
 
 LOG = "true,pred,id / a,a,1 / b,a,2"
 
@@ -18,7 +18,7 @@ def shell(line, **environment):
     script = f'classtally() {{ "$PYTHON" -m classtally "$@"; }}; set -o pipefail; {line}'
     environment |= {"PYTHON": sys.executable}
     return subprocess.run(
-        ["bash", "-c", script], capture_output=True, text=True, env=os.environ | environment, timeout=120
+        ["bash", "-c", script], capture_output=True, text=True, env=os.environ | environment, timeout=HANG_TIMEOUT
     )
 
 

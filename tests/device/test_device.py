@@ -156,8 +156,8 @@ def test_temporaries_stay_under_twice_the_scores(monkeypatch, call, dtype, holde
     )  # whose scores are fetched as they are
 
 
-def test_when_labels_are_fewer_than_counts_they_cross(move, fetches):
-    true, logits = RNG.integers(0, 3000, 16), RNG.normal(size=(16, 3000)).astype("f4")
+def test_when_labels_are_fewer_than_counts_they_cross(move, fetches, rng):
+    true, logits = rng.integers(0, 3000, 16), rng.normal(size=(16, 3000)).astype("f4")
     assert table(ct.Accumulator().update_logits(move(true), move(logits)).result()) == counted_by_hand(
         true, logits.argmax(1)
     )

@@ -6,7 +6,6 @@ import pytest
 import classtally as ct
 from tests.support import counted_by_hand, refused, run_python, table
 
-RNG = np.random.default_rng(0)
 OPTIONS = {
     "sample_weight": [0.5, 0, 2, 1],
     "counts": [3, 1, 0, 2],
@@ -28,8 +27,8 @@ def spread(values, shape):
 @pytest.mark.parametrize("holder", HOLDERS)
 @pytest.mark.parametrize("shape", [(4, 1), (4, 1, 1), (4, 4), (4, 3, 5), (4, 100, 100)], ids=str)
 @pytest.mark.parametrize("option", OPTIONS)
-def test_a_value_a_sample_is_that_value_for_each_of_its_rows(option, shape, holder):
-    true, logits = RNG.integers(0, 3, shape), RNG.normal(size=(4, 3, *shape[1:]))
+def test_a_value_a_sample_is_that_value_for_each_of_its_rows(option, shape, holder, rng):
+    true, logits = rng.integers(0, 3, shape), rng.normal(size=(4, 3, *shape[1:]))
     short, array, full = (
         HOLDERS[holder](ct.Accumulator(confusion=True)).update_logits(true, logits, axis=1, **{option: values})
         for values in (OPTIONS[option], np.array(OPTIONS[option]), spread(OPTIONS[option], shape))
@@ -37,8 +36,8 @@ def test_a_value_a_sample_is_that_value_for_each_of_its_rows(option, shape, hold
     assert short.to_bytes() == array.to_bytes() == full.to_bytes()
 
 
-def test_a_time_a_sample():
-    true = RNG.integers(0, 3, (4, 3, 5))
+def test_a_time_a_sample(rng):
+    true = rng.integers(0, 3, (4, 3, 5))
     window = ct.Window(ct.Accumulator(), seconds=10).update(true, true, time=[0, 50, 3, 55])
     assert (table(window.result()), window.late) == (counted_by_hand(true[1::2], true[1::2]), 15)
     with refused(window, r"time\[2\] is"):
@@ -61,9 +60,9 @@ def test_a_bad_value_is_named_by_its_sample():
 
 @pytest.mark.parametrize("images", [1, 4])
 @pytest.mark.parametrize("convert", [np.asarray, np.ndarray.tolist])
-def test_a_truth_may_keep_its_channel_axis(images, convert):
-    true, logits = RNG.integers(0, 3, (images, 1, 6, 7)), RNG.normal(size=(images, 3, 6, 7))
-    kept = RNG.random(true.shape) < 0.7
+def test_a_truth_may_keep_its_channel_axis(images, convert, rng):
+    true, logits = rng.integers(0, 3, (images, 1, 6, 7)), rng.normal(size=(images, 3, 6, 7))
+    kept = rng.random(true.shape) < 0.7
     expected = counted_by_hand(true[:, 0], logits.argmax(1), kept[:, 0].astype(int))
     for mask in (kept, kept[:, 0]):
         state = ct.Accumulator(3).update_logits(convert(true), logits, axis=1, mask=mask, groups=range(images))
@@ -73,8 +72,8 @@ def test_a_truth_may_keep_its_channel_axis(images, convert):
 
 
 @pytest.mark.parametrize("side", [5, 120])
-def test_multilabel_masks_take_an_axis(side):
-    true, logits, kept = RNG.integers(0, 2, (size := (4, 3, side, 4))), RNG.normal(size=size), RNG.random(size) < 0.9
+def test_multilabel_masks_take_an_axis(side, rng):
+    true, logits, kept = rng.integers(0, 2, (size := (4, 3, side, 4))), rng.normal(size=size), rng.random(size) < 0.9
     rows = [np.moveaxis(array, 1, -1).reshape(-1, 3) for array in (true, logits > 0, kept)]
     like, images = ct.Accumulator(multilabel=True), np.arange(4)
     expected = like.empty().update(*rows[:2], mask=rows[2], groups=images.repeat(side * 4)).to_bytes()
@@ -88,9 +87,9 @@ def test_multilabel_masks_take_an_axis(side):
 @pytest.mark.parametrize("rows", [60, 70_000])
 @pytest.mark.parametrize("labels", [None, 3])
 @pytest.mark.parametrize("ignore", [[255, -100], [1, 2**40, -1]], ids=str)
-def test_several_values_are_ignored(ignore, labels, rows):
-    true, pred = RNG.choice([0, 1, 2, *ignore], (2, rows))
-    kept, logits = ~np.isin(true, ignore), RNG.normal(size=(rows, 3))
+def test_several_values_are_ignored(ignore, labels, rows, rng):
+    true, pred = rng.choice([0, 1, 2, *ignore], (2, rows))
+    kept, logits = ~np.isin(true, ignore), rng.normal(size=(rows, 3))
     like = ct.Accumulator(labels, ignore=ignore, confusion=True)
     for state, said in (
         (like.empty().update(true, pred), pred),
@@ -102,8 +101,8 @@ def test_several_values_are_ignored(ignore, labels, rows):
     assert like.merge(ct.Accumulator(labels, ignore=ignore[::-1], confusion=True)).result().n == 0
 
 
-def test_several_multilabel_values_are_ignored():
-    true, pred = RNG.choice([0, 1, -1, 255, 2**40], (50, 4)), RNG.integers(0, 2, (50, 4))
+def test_several_multilabel_values_are_ignored(rng):
+    true, pred = rng.choice([0, 1, -1, 255, 2**40], (50, 4)), rng.integers(0, 2, (50, 4))
     found = ct.score(true, pred, multilabel=True, ignore=[-1, 255, 2**40])
     assert table(found) == table(ct.score(true == 1, pred, multilabel=True, mask=np.isin(true, (0, 1))))
 
@@ -118,8 +117,8 @@ def containers(keys):
 
 @pytest.mark.parametrize("groups", [None, np.arange(600) % 2], ids=["alone", "with groups"])
 @pytest.mark.parametrize("spell", [int, "user {}".format], ids=["integers", "strings"])
-def test_clusters_give_one_state_from_any_container_and_split(spell, groups):
-    (true, pred), keys = RNG.integers(0, 3, (2, 600)), list(map(spell, RNG.integers(0, 300, 600).tolist()))
+def test_clusters_give_one_state_from_any_container_and_split(spell, groups, rng):
+    (true, pred), keys = rng.integers(0, 3, (2, 600)), list(map(spell, rng.integers(0, 300, 600).tolist()))
     whole, parts = ct.Accumulator().update(true, pred, clusters=keys, groups=groups), ct.Accumulator()
     for container in containers(keys):
         assert ct.Accumulator().update(true, pred, clusters=container, groups=groups).to_bytes() == whole.to_bytes()

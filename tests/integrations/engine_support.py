@@ -9,10 +9,20 @@ import pytest
 _CONNECT_PORT = "spark.connect.grpc.binding.port"
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+@contextmanager
+def reserved_port():
+    """A port for a server that can't pick its own.
+
+    Linux gives a bound port to no one who asks for any free one, yet lets a server with SO_REUSEADDR listen on it.
+    Other systems would refuse the server too, so there the port is released at once.
+    """
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        port = holder.getsockname()[1]
+        if sys.platform != "linux":
+            holder.close()
+        yield port
 
 
 @contextmanager
@@ -29,9 +39,9 @@ def local_spark(folder, master):
         "spark.sql.session.timeZone": "Asia/Kolkata",  # keys must not depend on it
         "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
         "spark.connect.grpc.binding.address": "127.0.0.1",
-        _CONNECT_PORT: str(free_port()),
     }
-    with pytest.MonkeyPatch.context() as patch:
+    with reserved_port() as port, pytest.MonkeyPatch.context() as patch:
+        settings[_CONNECT_PORT] = str(port)
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         patch.setenv("PYSPARK_PYTHON", sys.executable)
         session = sql.SparkSession.builder.master(master).config(map=settings).getOrCreate()

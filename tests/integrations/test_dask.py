@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import classtally as ct
-from tests.support import counted_by_hand, predictions, refused, table
+from tests.support import HANG_TIMEOUT, counted_by_hand, predictions, refused, table
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -269,6 +269,6 @@ def test_worker_that_dies_midway_changes_nothing(client, parts, tmp_path):
 
     before = set(client.run(os.getpid).values())
     total = accumulate(frame_of(parts, die_once), "label", "guess")
-    client.wait_for_workers(2, timeout=120)
+    client.wait_for_workers(2, timeout=HANG_TIMEOUT)
     assert len(before - set(client.run(os.getpid).values())) == 1
     assert total.to_bytes() == in_one_process(parts).to_bytes()

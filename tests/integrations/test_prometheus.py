@@ -13,8 +13,8 @@ from contextlib import ExitStack, contextmanager, suppress
 import pytest
 
 import classtally as ct
-from tests.integrations.engine_support import free_port
-from tests.support import ROOT, predictions
+from tests.integrations.engine_support import reserved_port
+from tests.support import HANG_TIMEOUT, ROOT, predictions
 
 client = pytest.importorskip("prometheus_client")
 
@@ -36,7 +36,7 @@ def series(collector, name, label="class"):
 
 
 def promtool(*arguments, stdin=b""):
-    done = subprocess.run(["promtool", *map(str, arguments)], input=stdin, capture_output=True, timeout=60)
+    done = subprocess.run(["promtool", *map(str, arguments)], input=stdin, capture_output=True, timeout=HANG_TIMEOUT)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -148,30 +148,38 @@ def running(line, log):
     finally:
         process.terminate()
         try:
-            process.wait(30)
+            process.wait(HANG_TIMEOUT)
         finally:
             process.kill()
 
 
 def fetch(port, path):
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-        f"http://127.0.0.1:{port}{path}", timeout=10
+        f"http://127.0.0.1:{port}{path}", timeout=HANG_TIMEOUT
     ) as response:
         return response.read()
 
 
+@pytest.fixture
+def three_ports():
+    with ExitStack() as stack:
+        yield [stack.enter_context(reserved_port()) for _ in range(3)]
+
+
 @needs_prometheus
-def test_promql_over_two_watchers_equals_the_merged_states(tmp_path):
+def test_promql_over_two_watchers_equals_the_merged_states(tmp_path, three_ports):
     def query(text):
         answer = json.loads(fetch(server, f"/api/v1/query?{urllib.parse.urlencode({'query': text})}"))
         return [float(each["value"][1]) for each in answer["data"]["result"]]
 
-    def wait_for_rows(rows):
-        deadline = time.monotonic() + 100
+    def macro_f1_at(rows):
+        """One query for both, since a scrape that times out hides its replica until the next."""
+        (macro_f1,) = from_the_manual("promql")
+        deadline = time.monotonic() + HANG_TIMEOUT
         while time.monotonic() < deadline and all(process.poll() is None for process in processes):
             with suppress(OSError):  # it isn't listening yet
-                if query("sum(classtally_rows_total)") == [rows]:
-                    return
+                if answer := query(f"({macro_f1}) and sum(classtally_rows_total) == {rows}"):
+                    return answer
             time.sleep(0.2)
         pytest.fail("\n".join(path.read_text()[-2000:] for path in tmp_path.glob("*.out")))
 
@@ -181,7 +189,8 @@ def test_promql_over_two_watchers_equals_the_merged_states(tmp_path):
         with (tmp_path / f"{replica}.csv").open("a") as log:
             log.writelines(f"c{t + 2 * replica},c{p + 2 * replica}\n" for t, p in zip(true, pred, strict=True))
 
-    server, ports, processes = free_port(), [free_port(), free_port()], []
+    server, *ports = three_ports
+    processes = []
     targets = [f"127.0.0.1:{port}" for port in ports]
     job = {"job_name": "classtally", "scrape_interval": "500ms", "static_configs": [{"targets": targets}]}
     (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
@@ -195,10 +204,9 @@ def test_promql_over_two_watchers_equals_the_merged_states(tmp_path):
         line = ["prometheus", f"--config.file={tmp_path}/prometheus.yml", f"--storage.tsdb.path={tmp_path}/data"]
         line += [f"--web.listen-address=127.0.0.1:{server}"]
         processes.append(stack.enter_context(running(line, tmp_path / "prometheus.out")))
-        wait_for_rows(600)
+        macro_f1_at(600)
         append(1, 900, seed=2)
-        wait_for_rows(1500)
-        served = query(*from_the_manual("promql"))
+        served = macro_f1_at(1500)
         promtool("check", "metrics", stdin=fetch(ports[0], "/metrics"))
     merged = sum(ct.load(tmp_path / f"{replica}.tally") for replica in range(2)).result()
     assert merged.n == 1500

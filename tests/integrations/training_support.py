@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import classtally as ct
+from tests.support import HANG_TIMEOUT
 
 ROOT = Path(__file__).parents[2]
 ROWS = 397  # a prime, so no batch size or number of ranks divides it
@@ -82,7 +83,7 @@ def run(*arguments, cwd=None, **environment):
         start_new_session=True,
     ) as process:
         try:
-            output, errors = process.communicate(timeout=240)
+            output, errors = process.communicate(timeout=HANG_TIMEOUT)
         except BaseException:
             os.killpg(process.pid, signal.SIGKILL)
             raise

@@ -38,7 +38,7 @@ SAVED_AS = {
     "floats": CLEAN.replace("3,7,7", "3,7.0,7.000000000000000000e+00"),
     "two files joined": CLEAN.replace("\n2", "\n\ufeffid,label,pred\n2"),
     "two quoted files joined": CLEAN.replace("\n2", '\n\ufeff"id","label","pred"\n2'),
-    "gzip": gzip.compress(CLEAN[:20].encode()) + gzip.compress(CLEAN[20:].encode()),
+    "gzip": gzip.compress(CLEAN[:20].encode(), mtime=0) + gzip.compress(CLEAN[20:].encode(), mtime=0),
     "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
     "JSON": JSON,
     "JSON with NaN": JSON.replace("}", ', "loss": NaN}'),
@@ -85,7 +85,7 @@ def test_a_broken_row_is_named_or_skipped_and_counted(write, content, message, s
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        (gzip.compress(CLEAN.encode())[:-6], {}, "cut short or damaged"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-6], {}, "cut short or damaged"),  # the bytes are in the test's id
         (pa.compress(CLEAN.encode(), "zstd", asbytes=True)[:-3], {}, "cut short or damaged"),
         (b"PAR1" + bytes(40), {}, "cut short or damaged"),
         (CLEAN.replace("cat", "chât").encode("cp1252"), {}, "line 2: .*--encoding"),

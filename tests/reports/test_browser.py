@@ -7,6 +7,7 @@ import pytest
 import classtally as ct
 from classtally._reports.html_changes import render_diff_html
 from tests.reports.test_html import MARKUP, comparison_page, diff_page, full_result, gates, page
+from tests.support import HANG_TIMEOUT
 
 playwright = pytest.importorskip("playwright.sync_api")
 
@@ -29,7 +30,7 @@ def browser():
     if path is None:
         pytest.skip("chromium is not on PATH")
     with playwright.sync_playwright() as driver:
-        launched = driver.chromium.launch(executable_path=path, args=OFFLINE)
+        launched = driver.chromium.launch(executable_path=path, args=OFFLINE, timeout=HANG_TIMEOUT * 1000)
         yield launched
         launched.close()
 
@@ -38,6 +39,7 @@ def browser():
 def show(browser, tmp_path):
     """Opens a page. Afterwards, it must have asked for nothing but itself, and logged no error."""
     tab, file = browser.new_page(), tmp_path / "report.html"
+    tab.set_default_timeout(HANG_TIMEOUT * 1000)
     requests, complaints = [], []
     tab.on("request", lambda request: requests.append(request.url))
     tab.on("console", lambda message: complaints.append(message.text))  # a blocked request or script shows here

@@ -238,13 +238,14 @@ def test_a_process_killed_during_save_leaves_the_old_file_whole(tmp_path):
     path = tmp_path / "state.tally"
     RECIPES["labels"]().save(path)
     code = """
-import os, sys, time, classtally as ct
-os.fsync = lambda _: (print("written", flush=True), time.sleep(60))
+import os, sys, classtally as ct
+os.fsync = lambda _: (print("written", flush=True), sys.stdin.read())
 ct.Accumulator(100_000).save(sys.argv[1])
 """
-    with subprocess.Popen([sys.executable, "-c", code, path], stdout=subprocess.PIPE) as child:
+    with subprocess.Popen([sys.executable, "-c", code, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         assert child.stdout.readline() == b"written\n"
         os.kill(child.pid, signal.SIGKILL)
+        child.wait()  # before its input is closed, which would let it go on
     assert path.read_bytes() == RECIPES["labels"]().to_bytes()
 
 

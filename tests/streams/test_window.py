@@ -63,7 +63,12 @@ def test_times_in_every_form_and_a_quiet_stream():
         window.update(np.array([1]), np.array([1]), time=moment)
     assert (window.result().n, window.result(now=noon + dt.timedelta(minutes=2)).n, window.result().n) == (5, 0, 5)
     assert window.update([1], [1], time=noon + dt.timedelta(hours=1)).result().n == 1
-    assert ct.Window(ct.Accumulator(), seconds=600).update([1], [1]).result(now=time.time()).n == 1
+
+
+def test_rows_without_a_time_take_the_clocks(monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 5000.0)
+    window = ct.Window(ct.Accumulator(), seconds=600).update([1], [1])
+    assert (window.result(now=5000).n, window.result(now=6000).n) == (1, 0)
 
 
 def test_windows_take_scores_and_label_sets():

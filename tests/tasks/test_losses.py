@@ -7,7 +7,6 @@ import classtally as ct
 from tests.support import refused
 
 metrics = pytest.importorskip("sklearn.metrics")
-RNG = np.random.default_rng(0)
 
 
 def softmax(logits):
@@ -17,8 +16,8 @@ def softmax(logits):
 
 @pytest.mark.parametrize("declared", [False, True])
 @pytest.mark.parametrize(("rows", "width"), [(50, 2), (50, 7), (30_000, 7), (50, 63), (50, 64), (900, 5001)])
-def test_losses_are_those_of_scikit_learn(rows, width, declared):
-    true, logits, weights = RNG.integers(0, width, rows), 2 * RNG.normal(size=(rows, width)), RNG.random(rows)
+def test_losses_are_those_of_scikit_learn(rows, width, declared, rng):
+    true, logits, weights = rng.integers(0, width, rows), 2 * rng.normal(size=(rows, width)), rng.random(rows)
     chances, like = softmax(logits), ct.Accumulator(width if declared else None, loss=True, top_k=2)
     log_loss = metrics.log_loss(true, chances, sample_weight=weights, labels=range(width))
     brier = metrics.brier_score_loss(true, chances, sample_weight=weights, labels=range(width))
@@ -32,10 +31,10 @@ def test_losses_are_those_of_scikit_learn(rows, width, declared):
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
 @pytest.mark.parametrize("width", [9, 3000])
-def test_log_loss_is_torchs_cross_entropy(width, dtype):
+def test_log_loss_is_torchs_cross_entropy(width, dtype, rng):
     torch = pytest.importorskip("torch")
-    true = torch.as_tensor(np.where(RNG.random((4, 20)) < 0.2, -100, RNG.integers(0, width, (4, 20))))
-    logits = torch.as_tensor(RNG.normal(500, 3, (4, 20, width))).to(getattr(torch, dtype))
+    true = torch.as_tensor(np.where(rng.random((4, 20)) < 0.2, -100, rng.integers(0, width, (4, 20))))
+    logits = torch.as_tensor(rng.normal(500, 3, (4, 20, width))).to(getattr(torch, dtype))
     expected = torch.nn.functional.cross_entropy(logits.double().swapaxes(1, 2), true).item()
     like = ct.Accumulator(width, ignore=-100, loss=True)
     logits[true == -100] = torch.nan
@@ -47,8 +46,8 @@ def test_log_loss_is_torchs_cross_entropy(width, dtype):
 
 
 @pytest.mark.parametrize("width", [5, 200])
-def test_losses_are_the_same_with_bins_by_slice_and_under_other_labels(width):
-    true, logits, names = RNG.integers(0, width, 90), RNG.normal(size=(90, width)), [f"c{n}" for n in range(width)]
+def test_losses_are_the_same_with_bins_by_slice_and_under_other_labels(width, rng):
+    true, logits, names = rng.integers(0, width, 90), rng.normal(size=(90, width)), [f"c{n}" for n in range(width)]
     logits[np.arange(90), (true + 1) % width] = -np.inf
     state = ct.Accumulator(names, loss=True).update_logits([names[n] for n in true], logits, groups=np.arange(90) % 2)
     binned, wanted = ct.Accumulator(bins=4).update_logits(true[1::2], logits[1::2]), ["log_loss", "brier"]
@@ -56,18 +55,18 @@ def test_losses_are_the_same_with_bins_by_slice_and_under_other_labels(width):
 
 
 @pytest.mark.parametrize("width", [1, 3, 100])
-def test_multilabel_losses_are_means_over_the_judged_cells(monkeypatch, width):
+def test_multilabel_losses_are_means_over_the_judged_cells(monkeypatch, width, rng):
     monkeypatch.setattr(
         "classtally._tasks.scores.empty", lambda size, dtype=float: np.full(size, -7, dtype)
     )  # old memory
-    true, logits = RNG.integers(-1, 2, (80, width)), RNG.normal(size=(80, width))
+    true, logits = rng.integers(-1, 2, (80, width)), rng.normal(size=(80, width))
     r = ct.Accumulator(multilabel=True, ignore=-1, loss=True).update_logits(true, logits).result()
     cells = true[true >= 0], 1 / (1 + np.exp(-logits[true >= 0]))
     assert [r.log_loss(), r.brier()] == pytest.approx([metrics.log_loss(*cells), metrics.brier_score_loss(*cells)])
 
 
-def test_one_score_a_row():
-    true, chances = RNG.integers(0, 2, 80), RNG.random(80)
+def test_one_score_a_row(rng):
+    true, chances = rng.integers(0, 2, 80), rng.random(80)
     r = ct.Accumulator(loss=True).update_proba(true, chances).result()
     assert [r.log_loss(), r.brier()] == pytest.approx(
         [metrics.log_loss(true, chances), metrics.brier_score_loss(true, chances)]
