@@ -3,24 +3,40 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from classtally._accumulator import Accumulator, score
-    from classtally._comparing.comparison import Comparison
-    from classtally._comparing.diff import diff
+    from classtally._analysis.diff import Diff, Effect, diff
+    from classtally._api.accumulator import Accumulator, score
+    from classtally._api.comparison import Comparison
+    from classtally._api.comparison_result import ComparisonResult, McNemar
+    from classtally._api.decayed import Decayed
+    from classtally._api.loading import from_bytes, load
+    from classtally._api.pair import Change
+    from classtally._api.result import Confusion, Result, TwoByTwo
+    from classtally._api.window import Window
     from classtally._logs.score import score_files
-    from classtally._persistence import from_bytes, load
-    from classtally._result import Result
-    from classtally._streams.decayed import Decayed
-    from classtally._streams.window import Window
-    from classtally._support.errors import ClasstallyError
+    from classtally._metrics.curves import Curve
+    from classtally._metrics.differences import Difference
+    from classtally._metrics.intervals import Interval
+    from classtally._support.errors import ClasstallyError, ClasstallyWarning
 
 __version__ = "0.2.0"
 
 __all__ = [
     "Accumulator",
+    "Change",
     "ClasstallyError",
+    "ClasstallyWarning",
     "Comparison",
+    "ComparisonResult",
+    "Confusion",
+    "Curve",
     "Decayed",
+    "Diff",
+    "Difference",
+    "Effect",
+    "Interval",
+    "McNemar",
     "Result",
+    "TwoByTwo",
     "Window",
     "diff",
     "from_bytes",
@@ -31,16 +47,27 @@ __all__ = [
 
 # Each name is imported when it is first used, so that the command loads only what it needs.
 _HOMES = {
-    "Accumulator": "_accumulator",
+    "Accumulator": "_api.accumulator",
+    "Change": "_api.pair",
     "ClasstallyError": "_support.errors",
-    "Comparison": "_comparing.comparison",
-    "Decayed": "_streams.decayed",
-    "Result": "_result",
-    "Window": "_streams.window",
-    "diff": "_comparing.diff",
-    "from_bytes": "_persistence",
-    "load": "_persistence",
-    "score": "_accumulator",
+    "ClasstallyWarning": "_support.errors",
+    "Comparison": "_api.comparison",
+    "ComparisonResult": "_api.comparison_result",
+    "Confusion": "_api.result",
+    "Curve": "_metrics.curves",
+    "Decayed": "_api.decayed",
+    "Diff": "_analysis.diff",
+    "Difference": "_metrics.differences",
+    "Effect": "_analysis.diff",
+    "Interval": "_metrics.intervals",
+    "McNemar": "_api.comparison_result",
+    "Result": "_api.result",
+    "TwoByTwo": "_api.result",
+    "Window": "_api.window",
+    "diff": "_analysis.diff",
+    "from_bytes": "_api.loading",
+    "load": "_api.loading",
+    "score": "_api.accumulator",
     "score_files": "_logs.score",
 }
 

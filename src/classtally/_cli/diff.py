@@ -5,11 +5,11 @@ from argparse import Namespace
 from contextlib import suppress
 from functools import partial
 
-from classtally._accumulator import Accumulator
+from classtally._api.accumulator import Accumulator
 from classtally._cli.counted import Counted, title_of
 from classtally._cli.merge import find_states, merged
 from classtally._cli.output import refuse_overwriting
-from classtally._comparing.diff import diff
+from classtally._analysis.diff import diff
 from classtally._logs.options import LogOptions
 from classtally._logs.score import score_logs
 from classtally._logs.sources.find import STDIN, LogFile

@@ -20,7 +20,7 @@ from classtally._reports.outline import key_part
 from classtally._reports.scores import number
 from classtally._reports.summary import summarize
 from classtally._reports.warnings import few_rows_warnings
-from classtally._result import Result
+from classtally._api.result import Result
 from classtally._support.errors import InputError, quote, quote_some
 from classtally._support.labels import Invalid, Label
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple, Self
 
-from classtally._accumulator import Accumulator
+from classtally._api.accumulator import Accumulator
 from classtally._cli.terminal import say, write_all
 from classtally._logs.incremental.new_rows import Part
 from classtally._logs.incremental.updating import Updated
@@ -15,9 +15,9 @@ from classtally._logs.times import span_seconds
 from classtally._reports.outline import MAX_ROWS, outline
 from classtally._reports.summary import summarize
 from classtally._reports.text import lay_out
-from classtally._result import Result, result_of
+from classtally._api.result import Result, result_of
 from classtally._state.state import State
-from classtally._streams.window import Window
+from classtally._api.window import Window
 from classtally._support.errors import ClasstallyWarning, FileError, InputError, quote
 from classtally._support.extras import require
 from classtally._support.files import naming_file

@@ -16,7 +16,7 @@ from classtally._logs.progress import progress_bar
 from classtally._logs.sources.find import LogFile, find_files
 from classtally._logs.times import Clock, bucket_keys, span_seconds, span_text
 from classtally._metrics.slicing import as_time, time_column
-from classtally._persistence import load
+from classtally._api.loading import load
 from classtally._state.origin import MIXED
 from classtally._state.regrouping import regrouped
 from classtally._state.settings import DEFAULT_MAX_BYTES

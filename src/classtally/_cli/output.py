@@ -14,7 +14,7 @@ from classtally._logs.sources.find import STDIN, LogFile, identity
 from classtally._reports.outline import MAX_ROWS, Section, Summary, outline
 from classtally._reports.summary import summarize
 from classtally._reports.text import lay_out
-from classtally._result import Result
+from classtally._api.result import Result
 from classtally._support.errors import FileError, InputError
 from classtally._support.files import is_url, naming_file, write_atomically
 from classtally._support.labels import Label

@@ -5,7 +5,7 @@ import os
 from argparse import Namespace
 from functools import partial
 
-from classtally._accumulator import Accumulator
+from classtally._api.accumulator import Accumulator
 from classtally._cli.counted import Counted, title_of
 from classtally._cli.output import refuse_overwriting
 from classtally._logs.options import LogOptions
@@ -18,7 +18,7 @@ from classtally._support.files import is_url
 def run(arguments: Namespace, options: LogOptions) -> Counted:
     kind: type = Accumulator
     if arguments.command == "compare":
-        from classtally._comparing.comparison import Comparison
+        from classtally._api.comparison import Comparison
 
         kind = Comparison
         if len(options.models) != 2:

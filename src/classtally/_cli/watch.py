@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 
-from classtally._accumulator import Accumulator
+from classtally._api.accumulator import Accumulator
 from classtally._cli.counted import Counted
 from classtally._cli.live import LiveReport, Notices, serve
 from classtally._cli.output import refuse_overwriting
@@ -18,7 +18,7 @@ from classtally._logs.incremental.updating import Updated
 from classtally._logs.options import LogOptions
 from classtally._logs.sources.find import LogFile
 from classtally._logs.times import span_seconds
-from classtally._result import result_of
+from classtally._api.result import result_of
 from classtally._support.errors import InputError
 
 _NAP = 0.1  # seconds, so that a signal or a full pipe is seen soon

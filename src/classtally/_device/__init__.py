@@ -5,8 +5,8 @@ update waits once, in `transfer.fetch`: for the counts if they are fewer than th
 which the host's kernels then count. A batch with a bad value is fetched again, to find out where that is.
 """
 
-from classtally._device.counting import count_cells, count_labels
+from classtally._device.counting import can_count_cells, can_count_labels, count_cells, count_labels
 from classtally._device.deciding import decide_cells, decide_labels
 from classtally._device.transfer import fetch_batch, hold_batch, is_in
 
-__all__ = ["count_cells", "count_labels", "decide_cells", "decide_labels", "fetch_batch", "hold_batch", "is_in"]
+__all__ = ["can_count_cells", "can_count_labels", "count_cells", "count_labels", "decide_cells", "decide_labels", "fetch_batch", "hold_batch", "is_in"]

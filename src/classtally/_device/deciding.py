@@ -8,8 +8,9 @@ import numpy as np
 from classtally._device.transfer import can_upload, chunks, is_torch, to_device
 from classtally._inputs import arrays
 from classtally._inputs.batch import Batch
+from classtally._inputs.cell_batch import CellBatch
 from classtally._inputs.scores import cuts_of, limits_of
-from classtally._kernels.records import FN, FP, INVALID, TN, TP, UNJUDGED, Decisions
+from classtally._kernels.records import FN, FP, INVALID, TN, TP, UNSCORED, Decisions
 from classtally._state.settings import Settings
 
 _EPSILON = 2.0**-52
@@ -28,7 +29,7 @@ def has_numbered_columns(settings: Settings) -> bool:
 def decide_labels(settings: Settings, batch: Batch) -> Decisions | None:
     """In narrow types; None if the host needs the scores themselves."""
     scores = batch.pred
-    if not batch.width or settings.bins is not None or not arrays.on_device(scores):
+    if not batch.width or settings.needs_every_score or not arrays.on_device(scores):
         return None
     if not is_torch(scores):  # JAX and CuPy have NumPy's methods; they fuse or stream these steps themselves
         if settings.needs_scores or not hasattr(scores, "argmax"):
@@ -41,7 +42,7 @@ def decide_labels(settings: Settings, batch: Batch) -> Decisions | None:
     true: Any = to_device(batch.true, scores).reshape(batch.shape) if settings.needs_scores else None
     narrow = torch.int8 if len(settings.top_k) < 128 else torch.int32
     hits = scores.new_empty(batch.size, dtype=narrow) if settings.top_k else None
-    losses = scores.new_empty((2, batch.size), dtype=_widest(scores)) if settings.loss else None
+    losses = scores.new_empty((2, batch.size), dtype=_widest(scores)) if settings.needs_probabilities else None
     for rows, index in chunks(batch, bytes_a_row(settings, batch)):
         chunk = rows_at(batch, scores, index)
         pred[rows] = found = predict(settings, batch, chunk)
@@ -52,12 +53,13 @@ def decide_labels(settings: Settings, batch: Batch) -> Decisions | None:
     return Decisions(pred, hits, None, None, losses)
 
 
-def decide_cells(settings: Settings, batch: Batch) -> Decisions | None:
+def decide_cells(settings: Settings, batch: CellBatch) -> Decisions | None:
     """The field of every cell; None if the host needs the scores themselves."""
     if settings.needs_probabilities or not (is_torch(batch.pred) and can_upload(batch.true, batch.hidden)):
         return None
     fields = batch.pred.new_empty((batch.size, batch.width), dtype=sys.modules["torch"].uint8)
-    true, hidden = to_device(batch.true, batch.pred), to_device(batch.hidden, batch.pred)
+    true = to_device(batch.true, batch.pred)
+    hidden = to_device(batch.hidden, batch.pred)
     for rows, index in chunks(batch, bytes_a_row(settings, batch)):
         fields[rows] = compare(settings, batch, true, hidden, index)
     return Decisions(fields.reshape(-1))
@@ -92,15 +94,12 @@ def losses_of(chances: Any, true: Any) -> tuple[Any, Any]:
 
 def bytes_a_row(settings: Settings, batch: Batch) -> int:
     """A bound on the temporaries."""
-    a_cell = (
-        112
-        if settings.bins is not None
-        else 40
-        if settings.loss or not settings.task.has_one_label
-        else 24
-        if settings.top_k
-        else 8
-    )
+    if settings.needs_every_score:
+        a_cell = 112
+    elif settings.needs_probabilities or not settings.task.has_one_label:
+        a_cell = 40
+    else:
+        a_cell = 24 if settings.needs_scores else 8
     return 160 + a_cell * max(2, batch.width)
 
 
@@ -110,10 +109,10 @@ def rows_at(batch: Batch, matrix: Any, index: tuple[Any, ...]) -> Any:
 
 def predict(settings: Settings, batch: Batch, scores: Any) -> Any:
     """Each row's predicted column, or -1 if it has a bad score."""
-    (low, high), is_tensor = limits_of(batch.is_logits), is_torch(scores)
-    least, most = (
-        (scores.amin(-1), scores.amax(-1)) if is_tensor else (scores.min(-1), scores.max(-1))
-    )  # both pass NaN on
+    low, high = limits_of(batch.is_logits)
+    is_tensor = is_torch(scores)
+    least = scores.amin(-1) if is_tensor else scores.min(-1)  # which passes NaN on
+    most = scores.amax(-1) if is_tensor else scores.max(-1)
     if batch.width > 2 or (batch.width == 2 and settings.threshold == 0.5):
         found = scores.argmax(-1)
     elif batch.width == 2 and batch.is_logits:
@@ -127,36 +126,42 @@ def predict(settings: Settings, batch: Batch, scores: Any) -> Any:
 
 def first_hits(settings: Settings, scores: Any, true: Any, pred: Any) -> Any:
     """The place of the first of `top_k` that each row hits. Of tied columns the lowest comes first."""
-    torch, width = sys.modules["torch"], scores.shape[1]
+    torch = sys.modules["torch"]
+    width = scores.shape[1]
     ranks = (true != pred).int()
     if width > 2:
         column = true.clamp(0, width - 1)[:, None]
-        own, before = scores.gather(1, column), torch.arange(width, device=scores.device) < column
+        own = scores.gather(1, column)
+        before = torch.arange(width, device=scores.device) < column
         ranks = ((scores > own) | ((scores == own) & before)).sum(1, dtype=torch.int32)
     return torch.bucketize(ranks, to_device(settings.ks, scores), right=True)
 
 
 def compare(settings: Settings, batch: Batch, true: Any, hidden: Any, index: tuple[Any, ...]) -> Any:
     """The fields of a chunk of multilabel cells."""
-    true, pred = rows_at(batch, true, index), rows_at(batch, batch.pred, index)
+    true = rows_at(batch, true, index)
+    pred = rows_at(batch, batch.pred, index)
     if batch.is_logits is None:
-        said, is_valid = pred == 1, (pred == 0) | (pred == 1)
+        said = pred == 1
+        is_valid = (pred == 0) | (pred == 1)
     else:
         low, high = limits_of(batch.is_logits)
-        said, is_valid = _exceeds(settings, batch, pred), (pred >= low) & (pred <= high)
+        said = _exceeds(settings, batch, pred)
+        is_valid = (pred >= low) & (pred <= high)
     fields = field_of(true == 1, said).masked_fill_(~(is_valid & ((true == 0) | (true == 1))), INVALID)
     for label in settings.ignore:
         if isinstance(label, int):
-            fields.masked_fill_(equals(true, label), UNJUDGED)
-    return fields if hidden is None else fields.masked_fill_(rows_at(batch, hidden, index), UNJUDGED)
+            fields.masked_fill_(equals(true, label), UNSCORED)
+    return fields if hidden is None else fields.masked_fill_(rows_at(batch, hidden, index), UNSCORED)
 
 
 def equals(values: Any, label: int) -> Any:
     """Widened first, or torch would wrap or round `label` into a narrow type."""
     if not -(2**63) <= label < 2**63:
         return values.new_zeros(values.shape, dtype=sys.modules["torch"].bool)
-    is_narrow_float = values.is_floating_point() and values.element_size() < 8
-    return (values.float() if is_narrow_float else values if values.is_floating_point() else values.long()) == label
+    if not values.is_floating_point():
+        return values.long() == label
+    return (values.float() if values.element_size() < 8 else values) == label
 
 
 def _exceeds(settings: Settings, batch: Batch, scores: Any) -> Any:

@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,24 +16,34 @@ from classtally._inputs.row_options import buckets_of
 from classtally._kernels.records import Decisions, RowOptions
 from classtally._state.tally import CLUSTER
 
+AnyBatch = TypeVar("AnyBatch", bound=Batch)
+
+_NUMBER_OPTIONS = ("mask", "weights", "counts")
 _MIN_CHUNK_BYTES = 2**22  # below this, launching more operations costs more than the memory is worth
 
 
-def _columns(batch: Batch) -> list[Any]:
-    groups = batch.options.groups
-    return [
-        batch.true,
-        batch.pred,
-        batch.other,
-        batch.hidden,
-        *batch.options[:3],
-        *(groups if type(groups) is list else [groups]),
-    ]
+def _columns(batch: Batch) -> dict[Any, Any]:
+    """Whatever may lie on a device: the batch's own columns and options by name, and its group columns by number."""
+    columns: dict[Any, Any] = {name: getattr(batch, name) for name in batch.COLUMNS}
+    columns |= {name: getattr(batch.options, name) for name in _NUMBER_OPTIONS}
+    return columns | dict(enumerate(batch.group_columns))
+
+
+def _with_columns(batch: AnyBatch, columns: dict[Any, Any], decided: Decisions | None) -> AnyBatch:
+    groups: Any = [columns[place] for place in range(len(batch.group_columns))] or None
+    if groups is not None and len(groups) == 1 and isinstance(groups[0], np.ndarray):
+        groups = groups[0]
+    options = RowOptions(**{name: columns[name] for name in _NUMBER_OPTIONS}, groups=groups)
+    return batch.moved({name: columns[name] for name in batch.COLUMNS}, options, decided)
+
+
+def _is_on_device(value: Any) -> bool:
+    return value is not None and arrays.on_device(value)
 
 
 def is_in(batch: Batch) -> bool:
     """Whether a batch has tensors on a device that are still to be fetched."""
-    return batch.decided is None and any(value is not None and arrays.on_device(value) for value in _columns(batch))
+    return batch.decided is None and any(map(_is_on_device, _columns(batch).values()))
 
 
 def is_torch(value: Any) -> bool:
@@ -50,55 +60,43 @@ def fetch(tensors: Sequence[Any]) -> list[Array]:
     return [as_numbers(tensor, "A tensor")[0] for tensor in moved]
 
 
-def fetch_batch(batch: Batch, decided: Decisions | None) -> Batch:
-    """The batch in host memory. If it is `decided`, its scores stay where they are; multilabel, the truth too."""
-    moved = _fetched(batch, decided)
-    if moved.decided is not None and moved.decided.hits is not None:
-        moved.decided = moved.decided._replace(hits=moved.decided.hits.astype(np.int32))
-    if moved.decided is not None and moved.decided.losses is not None:
-        moved.decided = moved.decided._replace(losses=moved.decided.losses.astype(np.float64))
-    if CLUSTER in batch.group_names and arrays.on_device(_columns(batch)[-1]):  # so it isn't hashed yet
-        groups = moved.options.groups
-        groups = [*groups[:-1], buckets_of(groups[-1])] if type(groups) is list else buckets_of(groups)
-        moved.options = moved.options._replace(groups=groups)
-    return moved
-
-
-def hold_batch(batch: Batch, decided: Decisions | None) -> Batch:
-    """A copy for `fetch_batch` to take later, without the scores if it is `decided`. The user may reuse buffers."""
-
-    def copy(value: Any) -> Any:
-        if isinstance(value, LazyColumn):
-            coded = value.read(0, math.prod(value.shape))
-            return replace(Coded(coded.codes.copy(), coded.values).as_column(), shape=value.shape)
-        return value.detach().clone() if is_torch(value) else value.copy() if hasattr(value, "copy") else value
-
-    columns = [
-        None if place in _staying(batch, decided) else copy(value) for place, value in enumerate(_columns(batch))
-    ]
+def fetch_batch(batch: AnyBatch, decided: Decisions | None) -> AnyBatch:
+    """The batch in host memory. If it is `decided`, the columns that were decided from stay where they are."""
+    columns = _columns(batch)
+    staying = () if decided is None else batch.DECIDED_COLUMNS
+    leaving = {key: value for key, value in columns.items() if key not in staying and _is_on_device(value)}
+    parts = {} if decided is None else {name: part for name, part in decided._asdict().items() if part is not None}
+    fetched = iter(fetch([*leaving.values(), *parts.values()]))
+    columns |= {key: next(fetched) for key in leaving}
+    if decided is not None:
+        decided = _widened(Decisions(**{name: next(fetched) for name in parts}))
+    last_group = len(batch.group_columns) - 1
+    if CLUSTER in batch.group_names and last_group in leaving:  # so they aren't hashed yet
+        columns[last_group] = buckets_of(columns[last_group])
     return _with_columns(batch, columns, decided)
 
 
-def _staying(batch: Batch, decided: Decisions | None) -> tuple[int, ...]:
-    """The places in `_columns` of what the host has no use for. Multilabel cells are decided as bytes."""
-    return () if decided is None else (0, 1, 3) if str(decided.pred.dtype).endswith("uint8") else (1,)
+def _widened(decided: Decisions) -> Decisions:
+    """They cross in narrow types."""
+    hits = None if decided.hits is None else decided.hits.astype(np.int32)
+    losses = None if decided.losses is None else decided.losses.astype(np.float64)
+    return decided._replace(hits=hits, losses=losses)
 
 
-def _fetched(batch: Batch, decided: Decisions | None) -> Batch:
-    columns, staying = [*_columns(batch), *(decided or ())], _staying(batch, decided)
-    places = [
-        p for p, value in enumerate(columns) if value is not None and p not in staying and arrays.on_device(value)
-    ]
-    for place, array in zip(places, fetch([columns[place] for place in places]), strict=True):
-        columns[place] = array
-    found = [columns.pop() for _ in decided or ()][::-1]
-    return _with_columns(batch, columns, Decisions(*found) if found else None)
+def hold_batch(batch: AnyBatch, decided: Decisions | None) -> AnyBatch:
+    """A copy for `fetch_batch` to take later, without the scores if it is `decided`. The user may reuse buffers."""
+    dropped = () if decided is None else batch.DECIDED_COLUMNS
+    columns = {key: None if key in dropped else _copy(value) for key, value in _columns(batch).items()}
+    return _with_columns(batch, columns, decided)
 
 
-def _with_columns(batch: Batch, columns: list[Any], decided: Decisions | None) -> Batch:
-    true, pred, other, hidden, mask, weights, counts, *groups = columns
-    options = RowOptions(mask, weights, counts, groups if len(groups) > 1 or not _is_array(groups[0]) else groups[0])
-    return replace(batch, true=true, pred=pred, other=other, hidden=hidden, options=options, decided=decided)
+def _copy(value: Any) -> Any:
+    if isinstance(value, LazyColumn):
+        coded = value.read(0, math.prod(value.shape))
+        return replace(Coded(coded.codes.copy(), coded.values).as_column(), shape=value.shape)
+    if is_torch(value):
+        return value.detach().clone()
+    return value.copy() if hasattr(value, "copy") else value
 
 
 def _is_array(value: Any) -> bool:
@@ -136,6 +134,9 @@ def _split(shape: Shape, limit: int) -> Iterator[tuple[tuple[Any, ...], int]]:
         yield (), 1
     elif inner <= limit:
         step = limit // max(1, inner)
-        yield from (((slice(i, i + step),), (min(shape[0], i + step) - i) * inner) for i in range(0, shape[0], step))
+        for first in range(0, shape[0], step):
+            yield (slice(first, first + step),), min(step, shape[0] - first) * inner
     else:
-        yield from (((i, *index), rows) for i in range(shape[0]) for index, rows in _split(shape[1:], limit))
+        for first in range(shape[0]):
+            for index, rows in _split(shape[1:], limit):
+                yield (first, *index), rows

@@ -1,7 +1,8 @@
 """The arguments of an update in one record, with their shapes checked. Values are checked as they are counted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,13 +13,13 @@ from classtally._inputs.arrays import (
     position_of,
     widened,
 )
-from classtally._inputs.coded import Coded, Judged, LazyColumn
+from classtally._inputs.coded import Coded, CheckedLabels, LazyColumn
 from classtally._inputs.columns import read_array
 from classtally._kernels.records import Decisions, RowOptions
 from classtally._state.origin import LABELS, UNKNOWN, Origin
 from classtally._state.settings import Settings
-from classtally._support.errors import Position
-from classtally._support.labels import Invalid, Label, judge_all
+from classtally._support.errors import InputError, Position
+from classtally._support.labels import Invalid, Label, to_labels
 
 NO_OPTIONS = RowOptions()
 PLAIN_GROUPS = ("group",)
@@ -26,10 +27,14 @@ PLAIN_GROUPS = ("group",)
 
 @dataclass(slots=True)
 class Batch:
-    """A column is an array that kernels can read; or unless `is_plain`, anything that a task's `read` turns into one.
+    """What every task's batch has.
 
+    A column is an array that kernels can read; or unless `is_plain`, anything that the task's `read` turns into one.
     A chunk is a batch whose other columns have been read, as `Coded` or as arrays that end with the chunk.
     """
+
+    COLUMNS: ClassVar[tuple[str, ...]] = ("true", "pred")  # the fields that may hold tensors, beside the options
+    DECIDED_COLUMNS: ClassVar[tuple[str, ...]] = ("pred",)  # those of no more use once it is `decided`
 
     true: Any
     pred: Any  # labels; or scores or indicators, with the class axis last
@@ -41,23 +46,30 @@ class Batch:
     is_plain: bool = True
     options: RowOptions = NO_OPTIONS  # unless `is_plain`, its `groups` may be a list of columns
     group_names: tuple[str, ...] = ()
-    other: Any = None  # a second model's labels
-    hidden: Any = None  # multilabel cells that a mask leaves out
-    decided: Decisions | None = None
-    members: Any = None  # the `LabelSets` of a chunk's cells, if rows don't all have the same
-    sentences: Any = None  # if the rows are `Sentences`; `true`, `pred` and `hidden` then hold their tokens
-    tokens: Any = None  # and those as a batch of their own
+    decided: Decisions | None = None  # on a device, before the batch was fetched
     frame: tuple[Label, ...] | None = None  # the names of the columns, if the labels are only their numbers
     pred_name: str = "y_pred"  # the argument behind `pred`, if that holds labels
     unused: str = ""  # what the user should hear about an argument
-    allows_mixed: bool = False  # in a log, each value is judged alone
+    allows_mixed: bool = False  # in a log, integers and strings may meet
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The arguments behind `true`, `pred` and `other`."""
-        if self.other is not None:
-            return "y_true", "pred_a", "pred_b"
-        return "y_true", {None: self.pred_name, True: "logits", False: "probabilities"}[self.is_logits]
+        """The arguments behind the truth and the predictions."""
+        return "y_true", self.pred_name if self.is_logits is None else scores_name(self.is_logits)
+
+    @property
+    def label_columns(self) -> list[Any]:
+        """The columns that hold a label a row, in the order of `names`."""
+        return [self.true] if self.width else [self.true, self.pred]
+
+    @property
+    def group_columns(self) -> list[Any]:
+        return group_columns(self.options.groups)
+
+    @property
+    def may_drop_rows(self) -> bool:
+        """Whether any entry may stand for more or less than one row, whatever the settings."""
+        return self.options is not NO_OPTIONS
 
     def position(self, row: int, column: int | None = None) -> Position:
         index = list(position_of(row, self.shape))
@@ -66,33 +78,67 @@ class Batch:
             index.insert(self.class_axis, column)
         return tuple(index)
 
-    def chunk(self, start: int, stop: int, cells_a_row: int = 1) -> "Batch":
+    def chunk(self, start: int, stop: int) -> Self:
         """A copy with the groups of some rows as codes, and with only their decisions."""
         chunk = replace(self)
         if isinstance(self.options.groups, list):
             chunk.options = self.options._replace(groups=read_groups(self.options.groups, start, stop))
         if self.decided is not None:
-            cells = slice(start * cells_a_row, stop * cells_a_row)
-            pred, hits, _, _, losses = self.decided
-            own = None if losses is None else np.ascontiguousarray(losses[:, cells])
-            chunk.decided = Decisions(pred.reshape(-1)[cells], None if hits is None else hits[cells], None, None, own)
+            chunk.decided = self.decisions_of(self.decided, start, stop)
         return chunk
+
+    def decisions_of(self, decided: Decisions, start: int, stop: int) -> Decisions:
+        hits = None if decided.hits is None else decided.hits[start:stop]
+        losses = None if decided.losses is None else np.ascontiguousarray(decided.losses[:, start:stop])
+        return Decisions(decided.pred.reshape(-1)[start:stop], hits, losses=losses)
+
+    def moved(self, columns: dict[str, Any], options: RowOptions, decided: Decisions | None) -> Self:
+        """A copy whose columns lie elsewhere."""
+        return replace(self, options=options, decided=decided, **columns)
 
     def origin(self, settings: Settings) -> Origin:
         """What a state records of the containers. Declared labels are spelled as declared."""
-        groups = self.options.groups
-        columns = dict(zip(self.group_names, groups if type(groups) is list else [groups], strict=False))
-        booleans = frozenset(
-            name
-            for name, column in (
-                columns | ({} if self.width or settings.labels is not None else {LABELS: self.true})
-            ).items()
-            if getattr(column, "is_boolean", False) or str(getattr(column, "dtype", "")).endswith("bool")
-        )
+        columns = dict(zip(self.group_names, self.group_columns, strict=False))
+        if not self.width and settings.labels is None:
+            columns[LABELS] = self.true
+        booleans = frozenset(name for name, column in columns.items() if _is_boolean(column))
         return Origin(booleans=booleans, frame=self.frame) if booleans or self.frame else UNKNOWN
 
-    def with_options(self, **options: Any) -> "Batch":
+    def with_options(self, **options: Any) -> Self:
         return replace(self, options=self.options._replace(**options))
+
+
+def _is_boolean(column: Any) -> bool:
+    return getattr(column, "is_boolean", False) or str(getattr(column, "dtype", "")).endswith("bool")
+
+
+def group_columns(groups: Any) -> list[Any]:
+    """The `groups` of `RowOptions`, which are None, one column or a list of them."""
+    if groups is None:
+        return []
+    return groups if type(groups) is list else [groups]
+
+
+def scores_name(is_logits: bool) -> str:
+    return "logits" if is_logits else "probabilities"
+
+
+def needs_scores_error() -> InputError:
+    return InputError(
+        "top_k, bins and loss need scores, and update() takes predicted labels. Use update_proba or update_logits."
+    )
+
+
+def axis_error() -> InputError:
+    return InputError("axis is for the labels of multilabel masks. For scores, use update_logits or update_proba.")
+
+
+def require_width(settings: Settings, name: str, width: int) -> None:
+    if settings.labels is not None and len(settings.labels) != width:
+        raise InputError(
+            f"{name} has {width:,} classes, but {len(settings.labels):,} labels are declared. "
+            "Declare one label for each, in order, or check axis=."
+        )
 
 
 def as_mask(values: Array, first: int = 0, shape: Shape | None = None) -> Array:
@@ -128,30 +174,37 @@ def coded_rows(column: Any, first: int, last: int, stop: int) -> Coded:
 
 
 def read_labels(column: Any, start: int, stop: int) -> Any:
-    """A chunk's column: an array of integers, or `Coded` with its values judged."""
+    """A chunk's column: an array of integers, or `Coded` with its values as labels."""
     if not isinstance(column, LazyColumn):
         return column
-    codes, values = coded = column.read(start, stop)
-    if isinstance(values, Judged):
+    coded = column.read(start, stop)
+    if coded.values is None:
+        return coded.codes
+    if isinstance(coded.values, CheckedLabels):
         return coded
-    if values is not None and len(values) > 2 * len(codes):
-        codes, values = coded.used()
-    return codes if values is None else Coded(codes, judge_all(values))
+    codes, values = coded.used() if len(coded.values) > 2 * len(coded.codes) else coded
+    return Coded(codes, to_labels(values))
 
 
 def read_groups(columns: list[Any], first: int, last: int) -> Coded:
     """The keys of some rows, as tuples. A part that can't be one of a key is `Invalid`."""
-    codes, keys = np.zeros(0, np.int64), list[tuple[Any, ...]]()
+    codes = np.zeros(0, np.int64)
+    keys: list[tuple[Any, ...]] = []
     for column in columns:
         coded = coded_rows(column, first, last, last)
-        part, values = coded.used() if coded.values is None or len(columns) > 1 else coded
-        parts = [key_part(value) if isinstance(value, Invalid) else value for value in judge_all(values or ())]
+        part_codes, values = coded.used() if coded.values is None or len(columns) > 1 else coded
+        parts = key_parts(values or ())
         if not keys:
-            codes, keys = part, [(value,) for value in parts]
+            codes = part_codes
+            keys = [(part,) for part in parts]
         else:
-            codes, pairs = Coded(codes.astype(np.int64) * len(parts) + part).used()
+            codes, pairs = Coded(codes.astype(np.int64) * len(parts) + part_codes).used()
             keys = [(*keys[pair // len(parts)], parts[pair % len(parts)]) for pair in pairs]
     return Coded(codes, keys)
+
+
+def key_parts(values: Sequence[Any]) -> list[Label | Invalid | None]:
+    return [key_part(label) if isinstance(label, Invalid) else label for label in to_labels(values)]
 
 
 def key_part(invalid: Invalid) -> Invalid | None:

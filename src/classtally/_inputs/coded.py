@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from classtally._inputs.arrays import Array, Shape
 from classtally._inputs.vocabulary import Vocabulary
 from classtally._support.errors import InputError
-from classtally._support.labels import Invalid, Label, judge_all
+from classtally._support.labels import Invalid, Label, to_labels
 
 
-class Judged(list[Any]):
+class CheckedLabels(list[Any]):
     """Labels, or `Invalid`. The list may grow but never changes, so what is worked out from it can be kept."""
 
 
@@ -37,7 +37,7 @@ class Coded(NamedTuple):
     def equals(self, label: Label) -> NDArray[np.bool_]:
         if self.values is None:
             return np.asarray(self.codes == label) if isinstance(label, int) else np.zeros(len(self.codes), bool)
-        return np.array([value == label for value in judge_all(self.values)], bool)[self.codes]
+        return np.array([value == label for value in to_labels(self.values)], bool)[self.codes]
 
     def is_among(self, labels: Sequence[Label]) -> NDArray[np.bool_] | None:
         """None if there are no labels."""
@@ -121,7 +121,7 @@ def unify(columns: Sequence[Coded]) -> tuple[list[Array], list[Label | Invalid]]
     unified = []
     for column in columns:
         codes, values = column.used()
-        judged = judge_all(values)
+        judged = to_labels(values)
         index.update(zip(dict.fromkeys(itertools.filterfalse(index.__contains__, judged)), itertools.count(len(index))))
         unified.append(np.array(list(map(index.__getitem__, judged)), np.int64)[codes])
     return unified, list(index)

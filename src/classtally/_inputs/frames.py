@@ -7,7 +7,7 @@ from classtally._inputs.arrays import library_of
 from classtally._state.axis import as_list
 from classtally._state.settings import Settings
 from classtally._support.errors import InputError, quote_some
-from classtally._support.labels import Invalid, Label, judge_all
+from classtally._support.labels import Invalid, Label, to_labels
 
 
 def names_of(frame: Any) -> tuple[Label, ...] | None:
@@ -15,7 +15,7 @@ def names_of(frame: Any) -> tuple[Label, ...] | None:
     if library_of(frame) not in ("pandas", "polars", "pyarrow") or not hasattr(frame, "columns"):
         return None
     columns = frame.column_names if library_of(frame) == "pyarrow" else frame.columns
-    names: list[Any] = judge_all(list(columns))
+    names: list[Any] = to_labels(list(columns))
     is_named = type(columns).__name__ != "RangeIndex" and Invalid not in map(type, names)
     return tuple(names) if is_named and len(set(names)) == len(names) > 1 else None
 

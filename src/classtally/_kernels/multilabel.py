@@ -8,7 +8,7 @@ from classtally._kernels.records import (
     IGNORED_ROW,
     INVALID,
     TP,
-    UNJUDGED,
+    UNSCORED,
     Bytes,
     Decisions,
     Int64s,
@@ -53,7 +53,7 @@ def count_cells(
         for i in range(n):
             row = start - origin + i
             begin, size = (offsets[row], offsets[row + 1] - offsets[row]) if len(offsets) else (row * width, width)
-            own, tp, fp, fn, unjudged, invalid = (
+            own, tp, fp, fn, unscored, invalid = (
                 part(fields, begin, size),
                 i32(0),
                 i32(0),
@@ -63,10 +63,10 @@ def count_cells(
             )
             for cell in range(size):
                 tp, fp, fn = i32(tp + (own[cell] == TP)), i32(fp + (own[cell] == FP)), i32(fn + (own[cell] == FN))
-                unjudged, invalid = i32(unjudged + (own[cell] == UNJUDGED)), invalid | (own[cell] == INVALID)
+                unscored, invalid = i32(unscored + (own[cell] == UNSCORED)), invalid | (own[cell] == INVALID)
             for cell in range(size if len(offsets) else 0):
                 invalid |= slots[begin + cell] < 0
-            hits[i], extras[i], misses[i], status[i] = tp, fp, fn, IGNORED_ROW if 0 < size == unjudged else -invalid
+            hits[i], extras[i], misses[i], status[i] = tp, fp, fn, IGNORED_ROW if 0 < size == unscored else -invalid
         read_groups(options.groups, lookups.groups, start, n, stop, groups)
         met = weigh(target, options, start, n, stop, status, times, amounts)
         is_known = require_slots(status, times, n) & require_slots(groups, times, n)
@@ -84,7 +84,7 @@ def count_cells(
                 begin, size = (offsets[row], offsets[row + 1] - offsets[row]) if len(offsets) else (row * width, width)
                 own, own_slots = part(fields, begin, size), part(slots, begin if len(offsets) else 0, size)
                 for cell in range(size if repeats else 0):
-                    place, is_kept = 4 * (base + u32(own_slots[cell])) + (own[cell] & 3), own[cell] <= UNJUDGED
+                    place, is_kept = 4 * (base + u32(own_slots[cell])) + (own[cell] & 3), own[cell] <= UNSCORED
                     if len(counts):
                         counts[place] += repeats * is_kept
                     else:

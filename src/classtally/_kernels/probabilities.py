@@ -18,7 +18,7 @@ from classtally._kernels.records import (
     LOG_LOSS,
     SQUARED_ERROR,
     TP,
-    UNJUDGED,
+    UNSCORED,
     Bytes,
     Column,
     Floats,
@@ -177,9 +177,9 @@ def bin_scores(
                 for i in range(count):
                     field = fields[(first + i) * width + column]
                     is_true = (field == TP) | (field == FN)
-                    found[i] = -1 if field == UNJUDGED else found[i] + is_true
+                    found[i] = -1 if field == UNSCORED else found[i] + is_true
                     likelihoods[i] = chances[i] if is_true else 1 - chances[i]
-                    errors[i] += 0.0 if field == UNJUDGED else (chances[i] - is_true) * (chances[i] - is_true)
+                    errors[i] += 0.0 if field == UNSCORED else (chances[i] - is_true) * (chances[i] - is_true)
                 _surprise_all(likelihoods)
                 for i in range(count):
                     surprises[i] += likelihoods[i] if found[i] >= 0 else 0.0

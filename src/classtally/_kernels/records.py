@@ -18,7 +18,7 @@ LIMIT = 2**31 - 1  # kernels read labels as int32, and whatever isn't an integer
 SMALL = 2**30  # integers within ±SMALL can be looked up as they are; others are given codes first
 
 UNKNOWN, IGNORED_ROW = -1, -2  # in place of a slot
-TP, FP, FN, UNJUDGED = range(4)  # the fields of "classes". Only multilabel states have the last.
+TP, FP, FN, UNSCORED = range(4)  # the fields of "classes". Only multilabel states have the last.
 TN, INVALID = 4, 5  # what else a multilabel cell may be
 ROWS, IGNORED, SKIPPED, WEIGHTLESS = range(4)  # the fields of "totals"
 LOG_LOSS, SQUARED_ERROR = range(2)  # the fields of "losses"

@@ -2,7 +2,7 @@
 
 from classtally._kernels.columns import read
 from classtally._kernels.objects import f64, given, i32, part, stack, u32
-from classtally._kernels.records import BLOCK, INVALID, UNJUDGED, Bytes, Column, Floats, Int32s, Lookup
+from classtally._kernels.records import BLOCK, INVALID, UNSCORED, Bytes, Column, Floats, Int32s, Lookup
 from classtally._kernels.rows import field_of, first_hit, read_slots
 
 
@@ -80,9 +80,9 @@ def compare_cells(
         for place in range(len(ignored)):
             value = ignored[place]
             for i in range(count):
-                found[i] = UNJUDGED if truth[i] == value else found[i]
+                found[i] = UNSCORED if truth[i] == value else found[i]
         if given(hidden):
             read(hidden, cell, count, stop, flags)
             for i in range(count):
-                found[i] = UNJUDGED if flags[i] else found[i]
+                found[i] = UNSCORED if flags[i] else found[i]
     return 0

@@ -14,7 +14,7 @@ from classtally._logs.options import LogOptions
 from classtally._state.origin import UNKNOWN, Origin
 from classtally._state.state import State
 from classtally._state.tally import Tally
-from classtally._state.task import SKIPPED
+from classtally._state.tables import SKIPPED
 from classtally._support.errors import InputError, quote_some
 from classtally._tasks.counting import contents, count_into
 from classtally._tasks.paired import prepare_models

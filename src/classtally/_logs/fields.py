@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from classtally._inputs.arrays import Array
-from classtally._inputs.coded import Coded, Judged
+from classtally._inputs.coded import Coded, CheckedLabels
 from classtally._logs import numbers
 from classtally._logs.columns import USUAL_NAMES, Wanted, plain_name
 from classtally._logs.reading import Reading
@@ -33,7 +33,7 @@ class Verdicts:
         self._begin(())
 
     def _begin(self, raw: Sequence[Any]) -> None:
-        self.raw, self.values = raw, Judged()
+        self.raw, self.values = raw, CheckedLabels()
         self.bad: list[int] = []
         self.blank: list[int] = []
         self.missing: list[int] = []

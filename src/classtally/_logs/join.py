@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from classtally._inputs.arrow import nulls_of, numbers_of
-from classtally._inputs.coded import Coded, Judged
+from classtally._inputs.coded import Coded, CheckedLabels
 from classtally._kernels.threads import thread_limit
 from classtally._logs.columns import Wanted
 from classtally._logs.counting import count_columns, settled
@@ -108,7 +108,7 @@ class _Join:
         wanted = [each for each in self._reading.wanted if each.role != "where"]
         missing = NO_ANSWER if options.settings.task.has_one_label else ()
         values = [
-            Judged(
+            CheckedLabels(
                 [
                     *sides[number].values[sides[number].reading.wanted[int(column[1:])]],
                     missing if each.role == "pred" else None,
@@ -203,7 +203,7 @@ class _Join:
         return found
 
 
-def _column(wanted: Wanted, array: Any, values: Judged) -> Any:
+def _column(wanted: Wanted, array: Any, values: CheckedLabels) -> Any:
     """Where a side has no row, a number is 1, and a code that of the last value."""
     if str(array.type).startswith("fixed_size_list"):
         return numbers_of(array.values).reshape(-1, array.type.list_size)[array.offset :][: len(array)]

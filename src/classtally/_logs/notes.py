@@ -8,7 +8,7 @@ import numpy as np
 from classtally._logs.columns import Wanted
 from classtally._logs.options import LogOptions
 from classtally._state.state import State
-from classtally._state.task import FN, TP
+from classtally._state.tables import FN, TP
 from classtally._support.errors import ClasstallyWarning, InputError, quote
 from classtally._support.labels import Invalid
 

@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from classtally._accumulator import Accumulator
+from classtally._api.accumulator import Accumulator
 from classtally._logs.columns import Role, Wanted
 from classtally._logs.filters import Filter, read_filters
 from classtally._logs.spelling import Spelling, is_blank

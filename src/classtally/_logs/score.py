@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple, ParamSpec
 
-from classtally._accumulator import Accumulator
+from classtally._api.accumulator import Accumulator
 from classtally._logs.columns import Wanted
 from classtally._logs.counted import count_files
 from classtally._logs.incremental.rotation import lies_beside_its_log

@@ -8,7 +8,7 @@ import unicodedata
 from decimal import Context, Decimal
 from typing import Any, NamedTuple
 
-from classtally._support.labels import Invalid, Label, judge
+from classtally._support.labels import Invalid, Label, to_label
 
 BLANK = "which is a missing value"
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,3000}))(?:\.0+|,00?)?")
@@ -30,7 +30,7 @@ class Spelling(NamedTuple):
                 "A list's item is a[0], and a nested field a.b"
             )
             return Invalid(value, "which is not a single label", remedy, "other kind")
-        text = judge(as_text(value))
+        text = to_label(as_text(value))
         if not isinstance(text, str):
             return text
         if not self.literal:

@@ -10,7 +10,7 @@ from classtally._metrics.evaluate import evaluate
 from classtally._metrics.stacks import LeftOut, Stack
 from classtally._metrics.tables import ResultTables
 from classtally._state.sparse import Array
-from classtally._state.task import ROWS
+from classtally._state.tables import ROWS
 from classtally._support.errors import InputError
 
 FEW_CLUSTERS = 20

@@ -12,7 +12,7 @@ from classtally._metrics.formulas import Counts, Formula, divide
 from classtally._metrics.tables import ResultTables
 from classtally._state.settings import whole_number
 from classtally._state.sparse import Array
-from classtally._state.task import LOG_LOSS, SQUARED_ERROR, UNJUDGED
+from classtally._state.tables import LOG_LOSS, SQUARED_ERROR, UNSCORED
 from classtally._support.errors import InputError, quote
 
 
@@ -186,5 +186,5 @@ def _mean_loss(tables: ResultTables, field: int, name: str) -> Any:
         )
     weight = tables.weight
     if not tables.has_one_label:
-        weight = 1.0 * weight * tables.class_count - tables.classes[..., UNJUDGED].sum(axis=-1)
+        weight = 1.0 * weight * tables.class_count - tables.classes[..., UNSCORED].sum(axis=-1)
     return divide(tables.dense("losses")[..., field][()], weight, math.nan)

@@ -7,7 +7,7 @@ import numpy as np
 
 from classtally._metrics.formulas import divide
 from classtally._metrics.tables import ResultTables
-from classtally._state.task import FP
+from classtally._state.tables import FP
 from classtally._support.errors import InputError, quote_some
 
 

@@ -2,7 +2,7 @@
 
 from classtally._metrics.formulas import Ratio
 from classtally._metrics.tables import ResultTables
-from classtally._state.task import TP
+from classtally._state.tables import TP
 from classtally._support.errors import InputError
 
 

@@ -13,7 +13,7 @@ from classtally._state.settings import Settings, make_settings
 from classtally._state.snapshot import Snapshot
 from classtally._state.sparse import Array, Cells, Sparse
 from classtally._state.state import State
-from classtally._state.task import FN, FP, ROWS, TOKENS, TP, UNJUDGED, TableSpec, Task
+from classtally._state.tables import FN, FP, ROWS, TOKENS, TP, UNSCORED, TableSpec, Task
 from classtally._support.errors import InputError, quote
 from classtally._support.labels import INT64_MAX, Label
 
@@ -165,7 +165,7 @@ class SeparateTables(ResultTables):
         super().__init__(Snapshot(State(settings)))
         table = np.stack(fields, axis=1)
         self.weighted, self.has_tn = table.dtype.kind == "f", tn is not None
-        self.classes = table[:, :UNJUDGED]
+        self.classes = table[:, :UNSCORED]
         self.tn = table[:, -1] if self.has_tn else np.full(len(table), np.nan)
         self.weight = max(map(sum, table.tolist()))
         if self.weight > INT64_MAX:

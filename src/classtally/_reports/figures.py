@@ -20,7 +20,7 @@ from classtally._reports.scores import number
 from classtally._reports.summary import require_pairs
 from classtally._reports.warnings import label_warnings, option_warnings
 from classtally._state.sparse import Array
-from classtally._state.task import FN, FP
+from classtally._state.tables import FN, FP
 from classtally._support.errors import InputError, quote, quote_some, warn
 from classtally._support.labels import Label, as_labels
 

@@ -11,7 +11,7 @@ from classtally._metrics.distributions import z_score
 from classtally._metrics.evaluate import evaluate, is_available, per_class
 from classtally._metrics.registry import METRICS, Area, Loss, Overall, PerClass, names_of, parse
 from classtally._metrics.tables import ResultTables
-from classtally._state.task import FN, FP, TP
+from classtally._state.tables import FN, FP, TP
 
 MEANS = ("macro", "micro", "weighted")
 CLASS_METRICS = ("precision", "recall", "f1")

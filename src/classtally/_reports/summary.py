@@ -12,7 +12,7 @@ from classtally._reports.slices import slice_entries, slicings
 from classtally._reports.warnings import data_warnings, few_rows_warnings
 from classtally._state.axis import as_list
 from classtally._state.settings import NO_ANSWER
-from classtally._state.task import IGNORED, IGNORED_TOKENS, SKIPPED, WEIGHTLESS
+from classtally._state.tables import IGNORED, IGNORED_TOKENS, SKIPPED, WEIGHTLESS
 from classtally._support.errors import InputError
 
 _INTERVALS = ("accuracy", "balanced_accuracy", "mcc", "kappa", *(f"{a}_{m}" for a in MEANS for m in CLASS_METRICS))

@@ -15,7 +15,7 @@ from classtally._metrics.curves import unresolved_share
 from classtally._metrics.formulas import support
 from classtally._metrics.intervals import FEW_ROWS, thin_classes
 from classtally._metrics.tables import ResultTables
-from classtally._state.task import ILL_FORMED
+from classtally._state.tables import ILL_FORMED
 from classtally._support.errors import ClasstallyWarning, quote, quote_some
 
 _SUSPICIOUS_CLASSES = 50

@@ -13,10 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from classtally._state.settings import NEWEST_FORMAT_VERSION
 from classtally._state.sparse import Array
 from classtally._support.errors import InputError
-
-FORMAT_VERSION = 2
 
 _HEADER = "header.json"
 _SEAL = b"classtally sha256 "
@@ -24,8 +23,8 @@ _DIGEST_LENGTH = 64
 
 
 def pack(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> bytes:
-    """Bytes that depend on nothing but the arguments."""
-    text = json.dumps({"version": FORMAT_VERSION, **header}, separators=(",", ":"), ensure_ascii=False)
+    """Bytes that depend on nothing but the arguments. The header starts with the format's `version`."""
+    text = json.dumps(header, separators=(",", ":"), ensure_ascii=False)
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr(_entry(_HEADER), text.encode(errors="surrogatepass"))
@@ -55,10 +54,10 @@ def unpack(data: bytes, source: str) -> tuple[dict[str, Any], dict[str, Array]]:
         if sum(entry.file_size for entry in entries) > len(data):
             raise ValueError("members overlap")
         header = json.loads(archive.read(_HEADER))
-        if header["version"] > FORMAT_VERSION:
+        if header["version"] > NEWEST_FORMAT_VERSION:
             raise InputError(
                 f"{source} has format version {header['version']}, and this classtally reads up to "
-                f"{FORMAT_VERSION}. Upgrade classtally."
+                f"{NEWEST_FORMAT_VERSION}. Upgrade classtally."
             )
         names = (name for name in archive.namelist() if name != _HEADER)
         return header, {name.removesuffix(".npy"): _read_array(archive.read(name)) for name in names}

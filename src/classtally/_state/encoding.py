@@ -14,7 +14,7 @@ from classtally._state.shards import ShardIds
 from classtally._state.sparse import Array, Sparse, Table, as_sparse
 from classtally._state.state import State
 from classtally._state.tally import Selection, Tally, select
-from classtally._state.task import TableSpec
+from classtally._state.tables import TableSpec
 from classtally._support.labels import INT64_MAX, as_label, as_labels
 
 _BLOCK_CELLS = 2**17

@@ -7,7 +7,7 @@ from classtally._state.dense import Undo
 from classtally._state.naming import frame_warnings
 from classtally._state.state import State, remember, transaction
 from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some, warn
-from classtally._support.locks import holding
+from classtally._support.locks import holding_locks
 
 
 def check_shard(shard: object) -> str | None:
@@ -68,7 +68,7 @@ def merge_state(target: State, source: State, undo: Undo | None) -> None:
 def merge_states(target: State, sources: Sequence[State], duplicates: str) -> None:
     """Add all of `sources` to `target`, or none."""
     check_duplicates(duplicates)
-    with holding([target.lock, *(source.lock for source in sources)]), transaction() as undo:
+    with holding_locks([target.lock, *(source.lock for source in sources)]), transaction() as undo:
         # Undoing many sources would mean keeping a table for each, so they are added to a copy.
         staged = target if len(sources) == 1 and sources[0] is not target else target.copy()
         for source in sources:

@@ -9,7 +9,7 @@ from classtally._state.dense import Dense
 from classtally._state.sparse import Array, as_sparse
 from classtally._state.state import State
 from classtally._state.tally import Tally
-from classtally._state.task import FN
+from classtally._state.tables import FN
 
 
 def occupied_part(state: State, label_floor: float = 0, group_floor: float | None = None) -> Tally:

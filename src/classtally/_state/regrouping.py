@@ -12,7 +12,7 @@ from classtally._state.pruning import occupied_part
 from classtally._state.sparse import Array, Sparse, Table
 from classtally._state.state import State
 from classtally._state.tally import CLUSTER, MODEL, Tally
-from classtally._state.task import ROWS
+from classtally._state.tables import ROWS
 from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some, warn
 from classtally._support.labels import GroupKey, Label, as_label, sort_key
 

@@ -3,9 +3,9 @@
 import numbers
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from classtally._kernels.records import SMALL
 from classtally._state.axis import Axis, IntegerAxis, Keys, as_list, same_keys
 from classtally._state.edges import Bins, check_bins, edges_of
-from classtally._state.task import TableSpec, Task
+from classtally._state.tables import TABLES, QuickRoute, TableRow, TableSpec
 from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some, warn
 from classtally._support.labels import (
     INT64_MAX,
@@ -26,15 +26,21 @@ from classtally._support.labels import (
     type_clash,
 )
 
+if TYPE_CHECKING:
+    from classtally._tasks.base import Task
+
 DEFAULT_MAX_BYTES = 2**31
 NO_ANSWER = "\0(no answer)"  # what a row predicts that has no prediction: a miss, and no false positive
 
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    """Everything that decides how rows are counted. Build it with `make_settings`."""
+    """Everything that decides how rows are counted. Build it with `make_settings`.
 
-    task: Task
+    A field that is added here is compared before a merge. It is saved only by the states that set it.
+    """
+
+    task: "Task[Any, Any]"
     labels: Keys | None = None
     names: Mapping[Label, str] | None = None
     ignore: tuple[Label, ...] = ()
@@ -46,17 +52,23 @@ class Settings:
     loss: bool = False
     spans: bool | str = False
     tags: Mapping[Label, str] | None = None  # with `spans`, what was declared; `labels` are then their entity types
-    needs_probabilities: bool = field(init=False)
+    # These follow from the tables that are asked for. They are plain fields, since every update reads them.
     needs_scores: bool = field(init=False)
+    needs_probabilities: bool = field(init=False)
+    needs_every_score: bool = field(init=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "needs_probabilities", self.loss or self.bins is not None)
-        object.__setattr__(self, "needs_scores", bool(self.top_k) or self.needs_probabilities)
+        reads = {row.reads for row in TABLES if row.is_asked_for(self)}
+        object.__setattr__(self, "needs_scores", bool(reads - {"labels"}))
+        object.__setattr__(self, "needs_probabilities", bool(reads & {"losses", "scores"}))
+        object.__setattr__(self, "needs_every_score", "scores" in reads)
 
     @cached_property
     def ignored_classes(self) -> tuple[Label, ...]:
         """The labels that have slots, since they can be predicted, but are never reported as classes."""
-        return (*self.ignore, *[NO_ANSWER] * (self.labels is None)) if self.task.has_one_label else ()
+        if not self.task.has_one_label:
+            return ()
+        return (*self.ignore, NO_ANSWER) if self.labels is None else self.ignore
 
     @cached_property
     def axis(self) -> Axis | IntegerAxis | None:
@@ -69,8 +81,17 @@ class Settings:
         return axis
 
     @cached_property
+    def table_rows(self) -> list[TableRow]:
+        return [row for row in TABLES if row.is_kept(self)]
+
+    @cached_property
     def tables(self) -> dict[str, TableSpec]:
-        return {"totals": TableSpec(0, (4,), "rows"), **self.task.tables(self)}
+        return {row.name: row.spec(self) for row in self.table_rows}
+
+    @cached_property
+    def routes(self) -> frozenset[QuickRoute]:
+        """The quick routes that can fill every table."""
+        return frozenset.intersection(*(frozenset(row.routes) for row in self.table_rows))
 
     @cached_property
     def edges(self) -> NDArray[np.float64]:
@@ -87,51 +108,72 @@ class Settings:
 
     def arguments(self) -> dict[str, Any]:
         """The settings as JSON values, under the names that they are saved under."""
-        labels: Any = self.labels if self.tags is None else list(self.tags)
-        if labels is not None:
-            labels = len(labels) if isinstance(labels, range) else as_list(labels)
         names = self.tags or self.names
         return {
-            "labels": labels,
+            "labels": self._saved_labels(),
             "names": None if names is None else list(names.values()),
-            **{name: self._plain(name) for name in _PLAIN_SETTINGS},
+            **{name: self._saved(name) for name in _VERSION_2_SETTINGS},
+            **self._later_settings(),
         }
 
-    def _plain(self, name: str) -> Any:
+    @property
+    def format_version(self) -> int:
+        """The oldest that can hold them, so that older releases read what they could have made."""
+        return 3 if self._later_settings() else 2
+
+    def _later_settings(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in _LATER_DEFAULTS}
+        return {name: value for name, value in values.items() if value != _LATER_DEFAULTS[name]}
+
+    def _saved_labels(self) -> int | list[Any] | None:
+        labels = self.labels if self.tags is None else list(self.tags)
+        if labels is None:
+            return None
+        return len(labels) if isinstance(labels, range) else as_list(labels)
+
+    def _saved(self, name: str) -> Any:
+        if name in ("multilabel", "paired"):
+            return name in self.task.saved_as
         if name == "ignore":
             return self.ignore[0] if len(self.ignore) == 1 else list(self.ignore) or None
-        return name in self.task.saved_as if name in ("multilabel", "paired") else getattr(self, name)
+        return getattr(self, name)
 
     def _compared(self, name: str) -> Any:
         if name == "threshold" and isinstance(self.threshold, tuple) and self.labels is not None:
             return dict(zip(as_list(self.labels), self.threshold, strict=True))
-        return self._plain(name)
+        return self._saved(name)
+
+    def difference(self, other: "Settings", action: str) -> str | None:
+        """A sentence that says why states of these two settings don't go together, if they don't."""
+        if other is self:
+            return None
+        pairs = {name: (self._compared(name), other._compared(name)) for name in _COMPARED_SETTINGS}
+        differing = {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+        if not _same_labels(self.labels, other.labels):
+            differing = {"labels": (self._saved_labels(), other._saved_labels())} | differing
+        parts = [f"{name}={quote(mine)} against {name}={quote(theirs)}" for name, (mine, theirs) in differing.items()]
+        return f"Can't {action} states with different settings: {'; '.join(parts)}." if parts else None
 
     def require_same(self, other: "Settings", action: str = "merge") -> None:
         """Refuse to merge states that were counted by different rules."""
-        if other is self:
-            return
-        differing = [
-            f"{name}={quote(self._compared(name))} against {name}={quote(other._compared(name))}"
-            for name in ("names", "tags", *_PLAIN_SETTINGS)
-            if self._compared(name) != other._compared(name)
-        ]
-        if not _same_labels(self.labels, other.labels):
-            mine, theirs = self.arguments()["labels"], other.arguments()["labels"]
-            differing.insert(0, f"labels={quote(mine)} against labels={quote(theirs)}")
-        if differing:
+        if difference := self.difference(other, action):
             raise InputError(
-                f"Can't {action} states with different settings: {'; '.join(differing)}. "
-                "Make every shard with the same settings, for instance from one accumulator's empty()."
+                f"{difference} Make every shard with the same settings, for instance from one accumulator's empty()."
             )
 
 
-TASK_FLAGS = ("multilabel", "spans", "paired")
-_PLAIN_SETTINGS = ("multilabel", "ignore", "confusion", "threshold", "top_k", "bins", "paired", "loss", "spans")
+_VERSION_2_SETTINGS = ("multilabel", "ignore", "confusion", "threshold", "top_k", "bins", "paired", "loss", "spans")
+_LATER_DEFAULTS = {
+    each.name: each.default
+    for each in fields(Settings)
+    if each.init and each.name not in ("task", "labels", "names", "tags", "max_bytes", *_VERSION_2_SETTINGS)
+}
+_COMPARED_SETTINGS = ("names", "tags", *_VERSION_2_SETTINGS, *_LATER_DEFAULTS)
+NEWEST_FORMAT_VERSION = 3 if _LATER_DEFAULTS else 2
 
 
 def make_settings(
-    task: Task,
+    task: "Task[Any, Any]",
     labels: Any = None,
     *,
     names: Any = None,
@@ -150,7 +192,8 @@ def make_settings(
         by_name = {name: label for label, name in labels.items() if name not in labels and isinstance(name, str)}
         if not spans:  # whose tags may come as text or as numbers
             ignored = [as_label(by_name.get(label, label), "ignore") for label in ignored]  # type: ignore[arg-type]
-        labels, names = list(labels), list(labels.values())
+        names = list(labels.values())
+        labels = list(labels)
     max_bytes = whole_number(max_bytes, "max_bytes")
     declared = None if labels is None else _check_labels(labels, max_bytes)
     if names is not None and declared is not None:
@@ -168,11 +211,19 @@ def make_settings(
         loss=check_flag(loss, "loss"),
         spans=spans if isinstance(spans, str) else check_flag(spans, "spans"),
     )
-    settings = task.settle(settings)
+    settings = task.checked(settings)
+    _require_tables(settings)
     for label in settings.ignored_classes:
         if (other := other_type(label, settings.axis or (), settings.ignore)) is not None:
             raise type_clash(label, other)
     return settings
+
+
+def _require_tables(settings: Settings) -> None:
+    """No setting may ask in vain for a table that the task doesn't keep."""
+    asked = {name for row in TABLES for name in row.kept_by if getattr(settings, name)}
+    for name in sorted(asked.difference(*(row.kept_by for row in settings.table_rows))):
+        raise InputError(f"{name} doesn't go with {settings.task.name} data. Leave it out.")
 
 
 def whole_number(value: Any, name: str) -> int:
@@ -242,16 +293,16 @@ def _in_order(threshold: Any, labels: Keys | None, names: Mapping[Label, str] | 
     """Thresholds that carry labels, as a dict or a pandas Series does, in the order of the declared ones."""
     if not hasattr(threshold, "keys") or type(threshold.keys()).__name__ == "RangeIndex":
         return threshold
-    given = dict(threshold.items())
-    own: list[Any] = list(range(len(given))) if labels is None else as_list(labels)
+    by_label = dict(threshold.items())
+    own: list[Any] = list(range(len(by_label))) if labels is None else as_list(labels)
     for keys in (own, list((names or {}).values())):
-        if set(keys) == set(given):
-            return [given[key] for key in keys]
+        if set(keys) == set(by_label):
+            return [by_label[key] for key in keys]
     if labels is None and not isinstance(threshold, Mapping):
         text = "threshold names its labels, but none are declared, so it applies by position. Declare labels=[...]."
         warn(ClasstallyWarning("unused", text))
         return threshold
-    raise InputError(f"threshold is for {quote_some(given)}. Declare exactly those as labels=[...].")
+    raise InputError(f"threshold is for {quote_some(by_label)}. Declare exactly those as labels=[...].")
 
 
 def _check_threshold(threshold: Any) -> float | tuple[float, ...]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,10 +15,13 @@ from classtally._state.settings import Settings, too_large
 from classtally._state.shards import NO_SHARDS, ShardIds
 from classtally._state.sparse import Array, Sparse, Table, as_sparse, hashed_cells, new_hash_table
 from classtally._state.tally import UNGROUPED, Tally, pick
-from classtally._state.task import ROWS, TableSpec
+from classtally._state.tables import ROWS, TableSpec
 from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some
 from classtally._support.labels import INT64_MAX, other_type, type_clash
 from classtally._support.locks import new_lock
+
+if TYPE_CHECKING:
+    from classtally._tasks.binding import Binding
 
 # A confusion table stays dense up to this many cells, so that small batches can be added in place.
 _DENSE_PAIRS = 2**17
@@ -53,7 +56,9 @@ class State:
 
     def __init__(self, settings: Settings, shard: str | None = None, *, scratch_rows: int = 0) -> None:
         """A scratch state counts about `scratch_rows` rows on their way into another."""
-        self.settings, self.specs, self.lock = settings, settings.tables, new_lock()
+        self.settings = settings
+        self.specs = settings.tables
+        self.lock = new_lock()
         self.is_scratch = scratch_rows > 0
         self._dense_pairs = min(max(_DENSE_PAIRS, scratch_rows // 2), _SCRATCH_PAIRS)
         self.labels = Axis(last=settings.ignored_classes) if settings.axis is None else settings.axis
@@ -64,9 +69,9 @@ class State:
         self.shards = NO_SHARDS if shard is None else ShardIds([shard])
         self.origin = UNKNOWN
         self.has_unnamed_rows = False
-        self.warnings: frozenset[ClasstallyWarning] = frozenset()  # given already, so kernels needn't stop for them
+        self.warnings: frozenset[ClasstallyWarning] = frozenset()  # heard already, so kernels needn't stop for them
         self.hashed: Array | None = None  # what kernels have added to the sparse table
-        self.binding: Any = None  # the present tables, as kernels take them; every absorb drops it
+        self.binding: Binding | None = None  # the present tables, as kernels take them; every absorb drops it
         self.room = (1, max(1, len(self.labels)))  # kernels add the nothing of a dropped row to the first slot
         self._require_budget(self._dense_bytes(self.room, False) + self.labels.nbytes)
         self.tables = {name: self._new_table(name, spec) for name, spec in self.specs.items()}
@@ -146,19 +151,20 @@ class State:
 
         Without `undo`, a failure leaves the state broken: that is for one that no one else has seen.
         """
-        can_undo, undo = undo is not None, [] if undo is None else undo
+        undo_of_counts = undo
+        undo = [] if undo is None else undo
         tally = self._named_alike(tally, undo)
-        self._check(tally)
+        self._require_no_overflow(tally)
         label_slots, new_labels = _align(self.labels, tally.labels)
         group_slots, new_groups = _align(self.groups, tally.groups)
-        self._check_new_labels(new_labels)
+        if (error := self._mismatch(tally) or self._bad_label(new_labels)) is not None:
+            raise error
 
         self.binding = None
         remember(self, undo)
-        hashed = self.hashed
-        if hashed is not None and (hashed[-1] < hash_room or tally.weighted > self.weighted):
-            self.tables = {n: self._with_hashed(t) if isinstance(t, Sparse) else t for n, t in self.tables.items()}
-            self.hashed, hash_room = None, max(hash_room, min(len(hashed) // 2, _MAX_HASH_ROOM))
+        if self.hashed is not None and (self.hashed[-1] < hash_room or tally.weighted > self.weighted):
+            hash_room = max(hash_room, min(len(self.hashed) // 2, _MAX_HASH_ROOM))
+            self._empty_hash_table()
         self.weighted |= tally.weighted
         self.warnings = self.warnings.union(tally.warnings)
         self.columns = self.columns or tally.columns
@@ -168,26 +174,56 @@ class State:
         fixed_bytes = self._make_room(new_groups, new_labels)
         _extend(self.labels, new_labels, undo)
         _extend(self.groups, new_groups, undo)
-        self.shards, self.origin = self.shards.plus(tally.shards), self.origin.plus(tally.origin)
+        self.shards = self.shards.plus(tally.shards)
+        self.origin = self.origin.plus(tally.origin)
+        tables = self._plus(tally, group_slots, label_slots, undo_of_counts)
+        self.tables = self._within_budget(tables, fixed_bytes, hash_room)
 
+    def surely_takes(self, tally: Tally) -> bool:
+        """Whether the tally's labels, groups and origin go with this state's, and leave half of its budget free."""
+        origin = tally.origin
+        if origin.booleans - self.origin.booleans or origin.frame not in (None, self.origin.frame):
+            return False
+        new_labels = _align(self.labels, tally.labels)[1]
+        new_groups = _align(self.groups, tally.groups)[1]
+        if self._mismatch(tally) or self._bad_label(new_labels):
+            return False
+        needed = len(self.groups) + len(new_groups), len(self.labels) + len(new_labels)
+        nbytes = self._axis_bytes(new_groups, new_labels) + self._dense_bytes(needed, True)
+        return 2 * nbytes <= self.settings.max_bytes
+
+    def _empty_hash_table(self) -> None:
+        sparse = {name: self._with_hashed(table) for name, table in self.tables.items() if isinstance(table, Sparse)}
+        self.tables = self.tables | sparse
+        self.hashed = None
+
+    def _plus(
+        self, tally: Tally, group_slots: Slots | None, label_slots: Slots | None, undo: Undo | None
+    ) -> dict[str, Dense | Sparse]:
         tables = {name: self._fitted(name, table) for name, table in self.tables.items()}
         for name, added in tally.tables.items():
             maps = [group_slots, *[label_slots] * self.specs[name].label_axes]
             table = tables[name]
             if isinstance(table, Dense):
-                tables[name] = table.plus(added, maps, undo if can_undo else None)
+                tables[name] = table.plus(added, maps, undo)
             else:
                 tables[name] = table.plus(as_sparse(added).mapped(maps))
+        return tables
+
+    def _within_budget(
+        self, tables: dict[str, Dense | Sparse], fixed_bytes: int, hash_room: int
+    ) -> dict[str, Dense | Sparse]:
         for name, table in tables.items():
-            if isinstance(table, Sparse):
-                if fixed_bytes + table.nbytes > self.settings.max_bytes:
-                    tables[name] = table = table.summed()
-                    self._require_budget(fixed_bytes + table.nbytes)
-                # Near the budget, only a scratch state gets a hash table, so that every cell is accounted for here.
-                spare = self.settings.max_bytes - fixed_bytes - table.nbytes
-                if hash_room and self.hashed is None and (self.is_scratch or 512 * hash_room < spare):
-                    self.hashed = new_hash_table(hash_room)
-        self.tables = tables
+            if not isinstance(table, Sparse):
+                continue
+            if fixed_bytes + table.nbytes > self.settings.max_bytes:
+                tables[name] = table = table.summed()
+                self._require_budget(fixed_bytes + table.nbytes)
+            # Near the budget, only a scratch state gets a hash table, so that every cell is accounted for here.
+            spare = self.settings.max_bytes - fixed_bytes - table.nbytes
+            if hash_room and self.hashed is None and (self.is_scratch or 512 * hash_room < spare):
+                self.hashed = new_hash_table(hash_room)
+        return tables
 
     def _named_alike(self, tally: Tally, undo: Undo) -> Tally:
         """Where booleans meet a log's words for them, both become 0 and 1, whichever side has the words."""
@@ -202,52 +238,56 @@ class State:
             return tally
         return named_like(tally, self.group_names, self.origin)
 
-    def _check(self, tally: Tally) -> None:
+    def _require_no_overflow(self, tally: Tally) -> None:
         totals = tally.tables.get("totals")
         if isinstance(totals, np.ndarray) and self.rows_met + int(totals.sum()) > INT64_MAX:
             raise overflow_error()
         if "tokens" in tally.tables:
             self.require_room_for_tokens(float(np.asarray(tally.tables["tokens"]).sum(dtype=float)))
+
+    def _mismatch(self, tally: Tally) -> InputError | None:
         if self.columns and tally.columns and self.columns != tally.columns:
-            raise InputError(
+            return InputError(
                 f"These rows have {tally.columns} label columns, but earlier rows had {self.columns}. "
                 "Give every batch and shard the same columns."
             )
         if len(self.groups) > 1 and len(tally.groups) > 1 and self.group_names != tally.group_names:
-            raise InputError(
+            return InputError(
                 f"These rows' groups are named {quote_some(tally.group_names)}, but earlier rows' are named "
                 f"{quote_some(self.group_names)}. Slice every batch and shard by the same columns."
             )
+        return None
 
     def require_room_for_tokens(self, tokens: float) -> None:
         if self.dense("tokens").values.sum(dtype=float) + tokens > INT64_MAX / 2:
             raise overflow_error()
 
-    def _check_new_labels(self, labels: list[Any]) -> None:
-        if not labels:
-            return
+    def _bad_label(self, new_labels: list[Any]) -> InputError | None:
+        if not new_labels:
+            return None
         if self.settings.axis is not None or not isinstance(self.labels, Axis):
-            raise InputError(f"The label {quote(labels[0])} is not among the declared labels. Declare it.")
-        arriving = {*labels, *(self.settings.ignore if self.settings.ignored_classes else ())}
-        is_mixed = {int, str} <= self.labels.kinds.union(map(type, arriving))
-        for label in labels if is_mixed else ():
-            if (other := other_type(label, self.labels, arriving)) is not None:
-                raise type_clash(label, other)
+            return InputError(f"The label {quote(new_labels[0])} is not among the declared labels. Declare it.")
+        arriving = {*new_labels, *(self.settings.ignore if self.settings.ignored_classes else ())}
+        if {int, str} <= self.labels.kinds.union(map(type, arriving)):
+            for label in new_labels:
+                if (other := other_type(label, self.labels, arriving)) is not None:
+                    return type_clash(label, other)
+        return None
 
     def _make_room(self, new_groups: list[Any], new_labels: list[Any]) -> int:
         """Choose the dense tables' size, and return the bytes that they and the axes will take."""
-        needed = (len(self.groups) + len(new_groups), len(self.labels) + len(new_labels))
-        axes = self.labels.nbytes + self.groups.nbytes + key_bytes(new_labels) + key_bytes(new_groups)
-        # Growing by half keeps the cost of copying in proportion to the labels added.
-        groups, labels = (
-            room if size <= room else max(size, room + room // 2) for size, room in zip(needed, self.room, strict=True)
-        )
-        for self.room in ((groups, labels), needed):
-            nbytes = axes + self._dense_bytes(self.room, self.weighted)
-            if nbytes <= self.settings.max_bytes:
-                break
+        needed = len(self.groups) + len(new_groups), len(self.labels) + len(new_labels)
+        axis_bytes = self._axis_bytes(new_groups, new_labels)
+        self.room = _grown(self.room[0], needed[0]), _grown(self.room[1], needed[1])
+        nbytes = axis_bytes + self._dense_bytes(self.room, self.weighted)
+        if nbytes > self.settings.max_bytes:
+            self.room = needed
+            nbytes = axis_bytes + self._dense_bytes(needed, self.weighted)
         self._require_budget(nbytes)
         return nbytes
+
+    def _axis_bytes(self, new_groups: list[Any], new_labels: list[Any]) -> int:
+        return self.labels.nbytes + self.groups.nbytes + key_bytes(new_labels) + key_bytes(new_groups)
 
     def fits(self, groups: int, labels: int) -> bool:
         return self._dense_bytes((groups, labels), True) <= self.settings.max_bytes
@@ -284,6 +324,11 @@ class State:
         if self._is_dense(name):
             return table.fitted(spec.shape(*self.room), spec.is_float(self.weighted))
         return as_sparse(table.view(len(self.groups), len(self.labels), spec.label_axes))
+
+
+def _grown(room: int, needed: int) -> int:
+    """Growing by half keeps the cost of copying in proportion to the keys added."""
+    return room if needed <= room else max(needed, room + room // 2)
 
 
 def overflow_error() -> InputError:

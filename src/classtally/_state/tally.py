@@ -10,7 +10,7 @@ from classtally._state.axis import Keys
 from classtally._state.origin import UNKNOWN, Origin
 from classtally._state.shards import NO_SHARDS, ShardIds
 from classtally._state.sparse import Sparse, Table
-from classtally._state.task import ROWS, TableSpec
+from classtally._state.tables import ROWS, TableSpec
 from classtally._support.errors import ClasstallyWarning
 from classtally._support.labels import GroupKey
 

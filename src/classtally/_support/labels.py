@@ -40,7 +40,7 @@ def _too_long(value: object) -> Invalid:
     return Invalid(value, "which is longer than the 4 KiB a label may take", "Check the column", "too long")
 
 
-def judge(value: Any) -> Label | Invalid:
+def to_label(value: Any) -> Label | Invalid:
     """The label that `value` stands for, or why it is none."""
     if isinstance(value, Invalid):
         return value
@@ -60,11 +60,11 @@ def judge(value: Any) -> Label | Invalid:
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return _missing(value)
     if isinstance(value, numbers.Real | Decimal):
-        return _judge_number(value)
+        return _number_to_label(value)
     return Invalid(value, "but labels are integers or strings", "Convert it to one of those")
 
 
-def _judge_number(value: Any) -> int | Invalid:
+def _number_to_label(value: Any) -> int | Invalid:
     if value != value:
         return _missing(value)
     if abs(value) == float("inf") or value != int(value):
@@ -74,19 +74,19 @@ def _judge_number(value: Any) -> int | Invalid:
     return int(value)
 
 
-def judge_all(values: Sequence[Any]) -> list[Label | Invalid]:
-    """`judge` for each value, skipping the calls if all are short strings or all ordinary integers."""
+def to_labels(values: Sequence[Any]) -> list[Label | Invalid]:
+    """`to_label` for each value, skipping the calls if all are short strings or all ordinary integers."""
     kinds = set(map(type, values))
     if kinds == {str} and max(map(len, values)) <= MAX_LABEL_BYTES // 4:
         return list(values)
     if kinds == {int} and max(map(abs, values)) < _MAX_INTEGER:
         return list(values)
-    return list(map(judge, values))
+    return list(map(to_label, values))
 
 
 def as_label(value: object, where: str) -> Label:
     """The label that an argument stands for."""
-    label = judge(value)
+    label = to_label(value)
     if isinstance(label, Invalid):
         if label.kind == "missing":
             raise InputError(f"{where} is {quote(value)}. Pass an integer or a string.")
@@ -99,7 +99,7 @@ def as_labels(values: Any, where: str) -> list[Label]:
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         return [as_label(values, where)]
     listed = values.tolist() if hasattr(values, "tolist") and getattr(values, "ndim", 0) == 1 else list(values)
-    labels: list[Any] = judge_all(listed)
+    labels: list[Any] = to_labels(listed)
     if Invalid in set(map(type, labels)):
         return [as_label(value, f"{where}[{position}]") for position, value in enumerate(listed)]
     return labels

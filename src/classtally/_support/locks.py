@@ -21,7 +21,7 @@ def new_lock() -> Lock:
     return lock
 
 
-def holding(locks: Iterable[Lock]) -> ExitStack:
+def holding_locks(locks: Iterable[Lock]) -> ExitStack:
     """Take several locks, always in the same order, so that two merges can't wait for each other."""
     with ExitStack() as stack:
         for lock in sorted(locks, key=id):

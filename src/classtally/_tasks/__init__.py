@@ -1,17 +1,22 @@
-"""The kinds of data: which tables each keeps, and which kernels fill them."""
+"""The kinds of data, a file each: which kernels count it, and what is wrong with a row that they stop at."""
+
+from typing import Any
 
 from classtally._support.errors import InputError
-from classtally._tasks.base import CountingTask
+from classtally._tasks.base import Task
 from classtally._tasks.multilabel import Multilabel
 from classtally._tasks.paired import Paired, PairedSpans
 from classtally._tasks.single_label import SingleLabel
 from classtally._tasks.spans import Spans
 
-_TASKS = {task.saved_as: task for task in (SingleLabel(), Multilabel(), Spans(), Paired(), PairedSpans())}
+TASKS: tuple[Task[Any, Any], ...] = (SingleLabel(), Multilabel(), Spans(), Paired(), PairedSpans())
 
 
-def task_for(*flags: str) -> CountingTask:
-    """The task that these settings, such as "multilabel", stand for."""
-    if flags not in _TASKS:
-        raise InputError(f"{' and '.join(flags)} don't go together. Set one of them.")
-    return _TASKS[flags]
+def task_for(*, multilabel: object = False, spans: object = False, paired: object = False) -> Task[Any, Any]:
+    """The task that these settings stand for."""
+    flags = {"multilabel": multilabel, "spans": spans, "paired": paired}
+    chosen = tuple(name for name, is_set in flags.items() if is_set)
+    for task in TASKS:
+        if task.saved_as == chosen:
+            return task
+    raise InputError(f"{' and '.join(chosen)} don't go together. Set one of them.")

@@ -1,82 +1,78 @@
-"""What a task must do for an update."""
+"""What a task is: a kind of data, with the steps that count it. The rest of the package asks it what it is like."""
 
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
+from classtally._device.counting import DeviceCounts
 from classtally._inputs.arrays import Array
 from classtally._inputs.batch import Batch
-from classtally._inputs.row_options import Given
+from classtally._inputs.row_options import RowArguments
 from classtally._kernels.records import Decisions
 from classtally._state.settings import Settings
 from classtally._state.state import State
 from classtally._state.tally import Tally
-from classtally._state.task import TableSpec, Task
-from classtally._support.errors import InputError
+
+OwnBatch = TypeVar("OwnBatch", bound=Batch)
+Decided = TypeVar("Decided")
+Move = Callable[[OwnBatch, Decisions | None], OwnBatch]  # takes a batch off its device, or copies it there
 
 
-class CountingTask(Task):
-    """`counting` calls these in order. Rows are counted a chunk at a time, and a chunk ends at `stop`."""
+class Task(ABC, Generic[OwnBatch, Decided]):
+    """`_update` calls the steps in their order here. Rows are counted a chunk at a time, which ends at `stop`."""
 
+    name: str  # by which the rows of tables and of metrics list it
+    saved_as: tuple[str, ...] = ()  # the flags that stand for it in saved settings
+    has_one_label = True  # a row has exactly one true class, so that every class sees the same rows
+    has_true_negatives = True
+    has_sentences = False  # a row is a sentence of tags, and what is scored are its entities
+    averages_unseen = False  # a macro average covers the classes that no row holds too
     decides_cells = False  # so that a chunk's temporaries grow with its classes
 
-    def prepare_labels(self, settings: Settings, y_true: Any, y_pred: Any, axis: Any, given: Given | None) -> Batch:
-        raise NotImplementedError
+    @abstractmethod
+    def checked(self, settings: Settings) -> Settings:
+        """Refuse settings that make no sense for it, and return them as it keeps them."""
 
+    @staticmethod
+    @abstractmethod
+    def prepare_labels(
+        settings: Settings, y_true: object, y_pred: object, axis: int, arguments: RowArguments | None
+    ) -> OwnBatch: ...
+
+    @staticmethod
+    @abstractmethod
     def prepare_scores(
-        self, settings: Settings, y_true: Any, scores: Any, is_logits: bool, axis: Any, given: Given | None
-    ) -> Batch:
-        raise NotImplementedError
+        settings: Settings, y_true: object, scores: object, is_logits: bool, axis: int, arguments: RowArguments | None
+    ) -> OwnBatch: ...
 
-    def read(self, settings: Settings, batch: Batch, start: int, stop: int) -> Batch:
+    @abstractmethod
+    def read(self, settings: Settings, batch: OwnBatch, start: int, stop: int) -> OwnBatch:
         """The rest of preparing, for a batch that isn't plain: a chunk that kernels can read."""
-        raise NotImplementedError
 
-    def decide(self, settings: Settings, chunk: Batch, start: int, stop: int) -> Decisions:
-        """What a chunk's scores or indicators say."""
-        raise NotImplementedError
+    @staticmethod
+    @abstractmethod
+    def decide(settings: Settings, chunk: OwnBatch, start: int, stop: int) -> Decided:
+        """What a chunk's scores, indicators or tags say. A chunk of single labels skips this step."""
 
-    def count(self, state: State, chunk: Batch, decided: Any, first: int, stop: int, is_atomic: bool) -> int:
+    @abstractmethod
+    def count(self, state: State, chunk: OwnBatch, decided: Decided, first: int, stop: int, is_atomic: bool) -> int:
         """Add rows to the state's tables, and return the row at which the kernel stopped."""
-        raise NotImplementedError
 
-    def validate(self, settings: Settings, chunk: Batch, decided: Any, first: int, last: int, stop: int) -> Tally:
-        """Refuse the first bad value in rows `first:last`, or return the labels and groups that they need."""
-        raise NotImplementedError
+    @abstractmethod
+    def validate(self, settings: Settings, chunk: OwnBatch, decided: Decided, rows: range, stop: int) -> Tally:
+        """Refuse the first bad value in these rows, or return the labels and groups that they need."""
 
-    def ignored_rows(self, settings: Settings, batch: Batch, start: int, stop: int) -> Array | None:
-        """Which rows the `ignore` setting drops."""
-        raise NotImplementedError
-
-    def count_on_device(self, settings: Settings, batch: Batch, is_deferred: bool) -> Any:
-        """A batch of tensors, counted where it lies; or None, if its rows are less to fetch than the counts."""
+    def ignored_rows(self, settings: Settings, batch: OwnBatch, start: int, stop: int) -> Array | None:
+        """Which rows the `ignore` setting drops. None if it can drop none."""
         return None
 
-    def fetch(self, settings: Settings, batch: Batch, move: Any) -> Batch:
-        """A batch of tensors, decided where it was if that leaves less to fetch, and then given to `move`."""
+    def can_count_on_device(self, settings: Settings, batch: OwnBatch, is_deferred: bool) -> bool:
+        """Whether a batch of tensors can be counted where it lies, and its counts are less to fetch than its rows."""
+        return False
+
+    def count_on_device(self, settings: Settings, batch: OwnBatch) -> DeviceCounts:
         raise NotImplementedError
 
-
-def score_tables(settings: Settings) -> dict[str, TableSpec]:
-    tables, bins = {}, len(settings.edges)
-    if bins:
-        tables["bins"] = TableSpec(1, (bins, 2))  # negative, positive
-        tables["bin_sums"] = TableSpec(1, (bins,), "sums")  # the probabilities in each bin
-    return tables | ({"losses": TableSpec(0, (2,), "sums")} if settings.needs_probabilities else {})
-
-
-def require_last_axis(axis: Any) -> None:
-    if axis != -1:
-        raise InputError("axis is for the labels of multilabel masks. For scores, use update_logits or update_proba.")
-
-
-def needs_scores_error() -> InputError:
-    return InputError(
-        "top_k, bins and loss need scores, and update() takes predicted labels. Use update_proba or update_logits."
-    )
-
-
-def require_width(settings: Settings, name: str, width: int) -> None:
-    if settings.labels is not None and len(settings.labels) != width:
-        raise InputError(
-            f"{name} has {width:,} classes, but {len(settings.labels):,} labels are declared. "
-            "Declare one label for each, in order, or check axis=."
-        )
+    @abstractmethod
+    def fetch(self, settings: Settings, batch: OwnBatch, move: Move[OwnBatch]) -> OwnBatch:
+        """A batch of tensors, decided where it lies if that leaves less to fetch, and then moved."""

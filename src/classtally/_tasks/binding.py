@@ -1,12 +1,13 @@
 """A state as kernels take it: its tables, and the lookups from a chunk's codes to their slots."""
 
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from classtally._inputs.batch import Batch, coded_rows, read_groups
-from classtally._inputs.coded import Coded, Judged
+from classtally._inputs.coded import Coded, CheckedLabels
+from classtally._inputs.label_batch import LabelBatch
 from classtally._kernels.records import (
     BLOCK,
     BUFFER_COPIES,
@@ -16,6 +17,7 @@ from classtally._kernels.records import (
     Accumulators,
     Lookup,
     Lookups,
+    RowOptions,
     Target,
 )
 from classtally._state.axis import Axis, IntegerAxis
@@ -24,7 +26,7 @@ from classtally._state.settings import Settings
 from classtally._state.sparse import Sparse
 from classtally._state.state import State
 from classtally._support.errors import ClasstallyWarning
-from classtally._support.labels import INT64_MAX, judge_all
+from classtally._support.labels import INT64_MAX, to_labels
 
 PADDING = -100
 PADDING_WARNING = ClasstallyWarning(
@@ -35,8 +37,19 @@ NOTHING = Lookup(0)  # makes a kernel stop at the first row that counts
 _SAFE_AMOUNT = 1e280  # no number of these can carry a finite sum over into infinity
 _BUFFERED_PAIRS = 2**12  # they stay in a core's first cache
 _BUFFERED_CELLS = 2**15  # these in its second
-_TABLES = [name for name, kind in Target.__annotations__.items() if kind is Accumulators]
+_TABLE_FIELDS = [name for name, kind in Target.__annotations__.items() if kind is Accumulators]
+_EVERY_COLUMN = Lookup(SMALL)
 _FULL = np.zeros(1, np.int64)  # a hash table with no room
+
+
+class CodedChunk(NamedTuple):
+    """A chunk's columns as integers, and the lookups from those to slots."""
+
+    lookups: Lookups
+    true: Any
+    pred: Any
+    other: Any
+    options: RowOptions
 
 
 def bind(state: State) -> "Binding":
@@ -47,14 +60,16 @@ def bind(state: State) -> "Binding":
 class Binding:
     """Valid until the state's tables or axes change. It holds no reference to the state, which holds it."""
 
-    __slots__ = ("_buffered", "_judged", "lookups", "target")
+    __slots__ = ("_kept_lookups", "_with_buffer", "lookups", "target")
 
     def __init__(self, state: State) -> None:
-        tables: dict[str, Any] = {name: _accumulators(state, table) for name, table in state.tables.items()}
-        sparse = next((tables[name] for name, spec in state.specs.items() if spec.sparse), None)
         self.lookups: dict[tuple[Any, ...], Lookups] = {}  # for plain batches, by their width and group names
-        self._buffered: Target | None = None
-        self._judged: dict[str, tuple[Judged, Lookup]] = {}
+        self._with_buffer: Target | None = None
+        self._kept_lookups: dict[str, tuple[CheckedLabels, Lookup]] = {}
+        tables: dict[str, Any] = dict.fromkeys(_TABLE_FIELDS)
+        for name, table in state.tables.items():
+            if name != "totals":  # `Target` refuses a table that it has no field for, which no kernel would fill
+                tables["sparse" if state.specs[name].sparse else name] = _accumulators(state, table)
         self.target = Target(
             labels=state.room[1],
             weighted=state.weighted,
@@ -65,60 +80,66 @@ class Binding:
             bin_count=len(state.settings.edges),
             buffer=None,
             buffers_pairs=False,
-            **{name: sparse if name == "sparse" else tables.get(name) for name in _TABLES},  # type: ignore[arg-type]
+            **tables,
         )
 
-    def buffered(self, chunk: Batch, rows: int) -> Target:
+    def with_buffer(self, settings: Settings, chunk: Batch, rows: int) -> Target:
         """The target with a buffer, if the chunk's rows are all alike and many enough to pay for emptying it."""
-        target, options = self.target, chunk.options
+        target = self.target
+        has_amounts = target.weighted or chunk.options.weights is not None or chunk.options.counts is not None
+        is_hashed = target.sparse is not None and target.sparse.hashed is not None
+        if "buffer" not in settings.routes or has_amounts or is_hashed:
+            return target
         plane = len(target.totals) * target.labels
         as_pairs = target.sparse is not None or plane * target.labels <= _BUFFERED_PAIRS
         cells = plane * (target.labels if as_pairs else 3)
-        is_hashed = target.sparse is not None and target.sparse.hashed is not None
-        if target.weighted or is_hashed or options.weights is not None or options.counts is not None:
-            return target
         if not 0 < cells <= min(_BUFFERED_CELLS, rows // 8):
             return target
-        if self._buffered is None:
+        if self._with_buffer is None:
             buffer = np.zeros(BUFFER_COPIES * (cells + BLOCK), np.int32)
-            self._buffered = target._replace(buffer=buffer, buffers_pairs=as_pairs)
-        return self._buffered
+            self._with_buffer = target._replace(buffer=buffer, buffers_pairs=as_pairs)
+        return self._with_buffer
 
-    def look_up(self, state: State, chunk: Batch, pred: Any, first: int, stop: int) -> tuple[Any, ...]:
-        """The lookups for a chunk of one label a row, and its true, predicted and other codes and row options."""
-        settings, axis, width = state.settings, state.labels, max(2, chunk.width) if chunk.width else 0
-        columns = width if settings.labels is None else 0  # undeclared, a true label must be a column's number
-        special = dict.fromkeys(settings.ignore, IGNORED_ROW)
+    def look_up(self, state: State, chunk: LabelBatch, pred: Any, first: int, stop: int) -> CodedChunk:
+        """For a chunk of one label a row. `pred` holds its predicted labels, or the columns that its scores chose."""
+        settings = state.settings
+        axis = state.labels
+        width = max(2, chunk.width) if chunk.width else 0
+        dropped = dict.fromkeys(settings.ignore, IGNORED_ROW)
         if settings.labels is None and PADDING in axis and PADDING_WARNING not in state.warnings:
-            special.setdefault(PADDING, UNKNOWN)
-        true, true_lookup = self._codes("true", chunk.true, axis, special, first, stop, columns)
-        special = dict(zip(settings.ignore, axis.locate(settings.ignore).tolist(), strict=True))
-        other, other_lookup, slots = None, NOTHING, None
+            dropped.setdefault(PADDING, UNKNOWN)
+        columns = width if settings.labels is None else 0  # undeclared, a true label must be a column's number
+        true, true_lookup = self._codes("true", chunk.true, axis, dropped, first, stop, columns)
+
+        ignored = dict(zip(settings.ignore, axis.locate(settings.ignore).tolist(), strict=True))
+        slots = None
         if not width:
-            pred, pred_lookup = self._codes("pred", pred, axis, special, first, stop)
+            pred, pred_lookup = self._codes("pred", pred, axis, ignored, first, stop)
         elif settings.needs_probabilities:
             pred_lookup, slots = column_slots(state, width, state.columns == width)
         elif settings.labels is not None:
             pred_lookup = Lookup(width)
         else:
-            special = {label: slot for label, slot in special.items() if label in range(width)}
-            pred, pred_lookup = _codes(pred, axis, special, first, stop, width)
+            ignored_columns = {label: slot for label, slot in ignored.items() if label in range(width)}
+            pred, pred_lookup = _codes(pred, axis, ignored_columns, first, stop, width)
+
+        other, other_lookup = None, NOTHING
         if chunk.other is not None:
-            other, other_lookup = self._codes("other", chunk.other, axis, special, first, stop)
+            other, other_lookup = self._codes("other", chunk.other, axis, ignored, first, stop)
         options, group_lookup = group_codes(state, chunk, first, stop)
         lookups = Lookups(true_lookup, pred_lookup, other_lookup, group_lookup, slots)
         if chunk.is_plain and true is chunk.true and options is chunk.options:
             self.lookups[chunk.width, chunk.group_names] = lookups
-        return lookups, true, pred, other, options
+        return CodedChunk(lookups, true, pred, other, options)
 
     def _codes(self, side: str, column: Any, *arguments: Any) -> tuple[Any, Lookup]:
         """A log brings the same list of labels with every chunk, so its lookup is kept."""
-        if not isinstance(column, Coded) or not isinstance(column.values, Judged):
+        if not isinstance(column, Coded) or not isinstance(column.values, CheckedLabels):
             return _codes(column, *arguments)
-        values, lookup = self._judged.get(side, (None, NOTHING))
+        values, lookup = self._kept_lookups.get(side, (None, NOTHING))
         if values is not column.values or lookup.size != len(column.values):
             _, lookup = _codes(column, *arguments)
-            self._judged[side] = column.values, lookup
+            self._kept_lookups[side] = column.values, lookup
         return column.codes, lookup
 
 
@@ -140,7 +161,8 @@ def column_slots(state: State, width: int, is_ready: bool) -> tuple[Lookup, Any]
 
 def group_codes(state: State, chunk: Batch, first: int, stop: int) -> tuple[Any, Lookup]:
     """A chunk's row options with its groups as codes, and their lookup."""
-    options, groups = chunk.options, chunk.options.groups
+    options = chunk.options
+    groups = options.groups
     if groups is None:
         return options, NOTHING
     is_named_alike = chunk.group_names == state.group_names
@@ -159,29 +181,33 @@ def true_columns(settings: Settings, chunk: Batch, start: int, stop: int) -> tup
     return _codes(chunk.true, settings.axis or IntegerAxis(range(max(2, chunk.width))), {}, start, stop)
 
 
-_EVERY_COLUMN = Lookup(SMALL)
-
-
 def _codes(
     column: Any, axis: Axis | IntegerAxis, special: dict[Any, int], first: int, stop: int, columns: int = 0
 ) -> tuple[Any, Lookup]:
     """`special` overrides the axis. With `columns`, only the labels from 0 up to that have slots."""
-    pairs = [(key, slot) for key, slot in special.items() if isinstance(key, int)]
     if not isinstance(column, Coded):
-        lookup = axis.lookup()
-        if lookup is not None and all(abs(key) < SMALL for key, _ in pairs):
-            size, low, slots, _ = lookup
-            if columns and slots is None:
-                size = min(size, columns)
-            elif columns:
-                slots = slots[max(0, -low) : max(0, columns - low)]
-                size, low = len(slots), max(0, low)
-            return column, Lookup(size, low, slots, np.array(pairs, np.int32) if pairs else None)
+        if (lookup := _integer_lookup(axis, special, columns)) is not None:
+            return column, lookup
         codes, values = coded_rows(column, first, stop, stop).used()
-        column = Coded(codes, judge_all(values))
+        column = Coded(codes, to_labels(values))
     slots = axis.locate(column.values).astype(np.int32)
     if columns:
-        slots[[value not in range(columns) if isinstance(value, int) else True for value in column.values]] = UNKNOWN
+        slots[[not (isinstance(value, int) and value in range(columns)) for value in column.values]] = UNKNOWN
     for key, slot in special.items():
         slots[[value == key for value in column.values]] = slot
     return column.codes, Lookup(len(slots), 0, slots)
+
+
+def _integer_lookup(axis: Axis | IntegerAxis, special: dict[Any, int], columns: int) -> Lookup | None:
+    """One that takes integer labels as they are. None if they lie too far apart."""
+    lookup = axis.lookup()
+    pairs = [(key, slot) for key, slot in special.items() if isinstance(key, int)]
+    if lookup is None or any(abs(key) >= SMALL for key, _ in pairs):
+        return None
+    exceptions = np.array(pairs, np.int32) if pairs else None
+    if not columns:
+        return Lookup(lookup.size, lookup.low, lookup.slots, exceptions)
+    if lookup.slots is None:
+        return Lookup(min(lookup.size, columns), lookup.low, None, exceptions)
+    slots = lookup.slots[max(0, -lookup.low) : max(0, columns - lookup.low)]
+    return Lookup(len(slots), max(0, lookup.low), slots, exceptions)

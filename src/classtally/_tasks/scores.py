@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import empty
@@ -11,7 +11,7 @@ from classtally import _kernels
 from classtally._inputs.arrays import Array, as_array, widened
 from classtally._inputs.batch import Batch
 from classtally._inputs.scores import cuts_of, limits_of
-from classtally._kernels.records import BFLOAT16, GUIDE_FIRST, GUIDE_SHIFT, GUIDE_SIZE, Decisions
+from classtally._kernels.records import BFLOAT16, GUIDE_FIRST, GUIDE_SHIFT, GUIDE_SIZE, Decisions, Lookup
 from classtally._kernels.threads import in_parts
 from classtally._state.edges import Bins, edges_of
 from classtally._state.settings import Settings
@@ -20,7 +20,7 @@ from classtally._support.labels import Invalid
 from classtally._tasks.binding import true_columns
 
 SCORES_PER_THREAD = 2**21
-MANY_CLASSES = 64  # from here on, losses are quicker summed a row than a column at a time
+_MANY_CLASSES = 64
 INT32 = np.dtype(np.int32)
 # For each float type: its kernel, and the bits of 1.0 and of infinity.
 _FLOATS = {
@@ -34,7 +34,8 @@ _FLOATS = {
 @functools.cache
 def _argmax(dtype: np.dtype[Any], is_logits: bool) -> Any:
     name, one, infinity = _FLOATS[dtype]
-    return functools.partial(getattr(_kernels, name), *((-infinity, infinity) if is_logits else (0, one)))
+    low, high = (-infinity, infinity) if is_logits else (0, one)
+    return functools.partial(getattr(_kernels, name), low, high)
 
 
 @functools.lru_cache(maxsize=64)
@@ -44,42 +45,78 @@ def _threshold(threshold: float, is_logits: bool, width: int) -> Any:
     )
 
 
+class Truth(NamedTuple):
+    """The true labels' codes, and the lookup from them to the columns of the scores."""
+
+    codes: Any = None
+    columns: Lookup | None = None
+
+
+_NO_TRUTH = Truth()
+
+
 def decide(settings: Settings, chunk: Batch, start: int, stop: int) -> Decisions:
     """For one true label a row."""
-    rows, width, scores = stop - start, chunk.width, chunk.pred
+    if chunk.decided is not None:
+        return chunk.decided
+    rows = stop - start
+    width = chunk.width
     if width > 2 or (width == 2 and settings.threshold == 0.5):
-        kernel = _argmax(scores.dtype, chunk.is_logits)
+        kernel = _argmax(chunk.pred.dtype, chunk.is_logits)
     else:
         kernel = _threshold(settings.threshold, chunk.is_logits, width)
-    pred, true, columns, ks, hits = empty(rows, INT32), None, None, None, None
-    if settings.needs_scores:
-        true, columns = true_columns(settings, chunk, start, stop)
-        ks, hits = (settings.ks, empty(rows, INT32)) if settings.top_k else (None, None)
-    losses = empty(2 * rows) if settings.loss and settings.bins is None and width >= MANY_CLASSES else None
+    pred = empty(rows, INT32)
+    if not settings.needs_scores and rows * width < 2 * SCORES_PER_THREAD:
+        kernel(chunk.pred, None, None, None, start, stop, stop, pred, None)
+        return tuple.__new__(Decisions, (pred, None, None, None, None))  # a third of the usual call's time
+
+    truth = Truth(*true_columns(settings, chunk, start, stop)) if settings.needs_scores else _NO_TRUTH
+    ks = settings.ks if settings.top_k else None
+    hits = empty(rows, INT32) if settings.top_k else None
+    losses = empty(2 * rows) if sums_losses_by_row(settings, width) else None
+
+    def decide_part(first: int, last: int, _: object = None) -> None:
+        kernel(chunk.pred, truth.codes, truth.columns, ks, first, last, stop, pred, hits)
+        if losses is not None:
+            _kernels.sum_losses(chunk.pred, width, chunk.is_logits, *truth, pred, first, last, stop, losses)
+
     if losses is None and rows * width < 2 * SCORES_PER_THREAD:
-        kernel(scores, true, columns, ks, start, stop, stop, pred, hits)
+        decide_part(start, stop)
     else:
-
-        def decide_part(first: int, last: int, _: object) -> None:
-            kernel(scores, true, columns, ks, first, last, stop, pred, hits)
-            if losses is not None:
-                known: tuple[Any, Any, Any, Any] = (chunk.is_logits, true, columns, pred)
-                _kernels.sum_losses(scores, width, *known, first, last, stop, losses)
-
-        in_parts(decide_part, start, stop, max(1, SCORES_PER_THREAD // width // (1 if losses is None else 8)))
-    if losses is not None or not settings.needs_probabilities:
-        return tuple.__new__(Decisions, (pred, hits, None, None, losses))  # a third of the usual call's time
-    cells = rows * (width + 1 if width > 2 else 2)
-    return Decisions(pred, hits, *binned(settings, chunk, (true, columns, pred, None), start, stop, cells))
+        scores_per_thread = SCORES_PER_THREAD if losses is None else SCORES_PER_THREAD // 8
+        in_parts(decide_part, start, stop, max(1, scores_per_thread // width))
+    decided = Decisions(pred, hits, None, None, losses)
+    if losses is None and settings.needs_probabilities:
+        return with_probabilities(settings, chunk, decided, truth, start, stop)
+    return decided
 
 
-def binned(settings: Settings, chunk: Batch, truth: tuple[Any, ...], start: int, stop: int, cells: int) -> list[Any]:
-    """The `bins`, `probabilities` and `losses` of `Decisions`."""
+def sums_losses_by_row(settings: Settings, width: int) -> bool:
+    """With many classes and no use for each probability, that is quicker than a column at a time."""
+    return settings.needs_probabilities and not settings.needs_every_score and width >= _MANY_CLASSES
+
+
+def with_probabilities(
+    settings: Settings, chunk: Batch, decided: Decisions, truth: Truth | None, start: int, stop: int
+) -> Decisions:
+    """With their `bins`, `probabilities` and `losses`. Multilabel cells have no `truth`, since their fields hold it."""
+    rows = stop - start
+    if truth is None:
+        cells = rows * chunk.width
+        known: tuple[Any, Any, Any, Any] = (None, None, None, decided.pred)
+    else:
+        cells = rows * (chunk.width + 1 if chunk.width > 2 else 2)
+        known = (truth.codes, truth.columns, decided.pred, None)
     bins = (np.zeros if settings.bins is None else empty)(cells, INT32)  # the kernel reads them even without edges
-    found: list[Array] = [bins, empty(cells), empty(2 * (stop - start))]
-    scores: Any = (chunk.pred, chunk.width, chunk.is_logits, *truth, settings.edges, _guide(settings.bins), start, stop)
-    _kernels.bin_scores(*scores, *found)
-    return found if settings.bins is not None else [None, None, found[2]]
+    probabilities = empty(cells)
+    losses = empty(2 * rows)
+    edges = settings.edges, _guide(settings.bins)
+    _kernels.bin_scores(
+        chunk.pred, chunk.width, chunk.is_logits, *known, *edges, start, stop, bins, probabilities, losses
+    )
+    if settings.needs_every_score:
+        return Decisions(decided.pred, decided.hits, bins, probabilities, losses)
+    return Decisions(decided.pred, decided.hits, None, None, losses)
 
 
 @functools.lru_cache(maxsize=8)
@@ -100,7 +137,8 @@ def row_of(batch: Batch, matrix: Any, row: int) -> Array:
 def bad_score(batch: Batch, row: int, column: int | None = None) -> InputError:
     if batch.pred is None:  # a deferred update keeps no scores
         return InputError(f"{batch.names[1]}{list(batch.position(row))} holds NaN, or a probability outside 0 to 1.")
-    scores, (low, high) = row_of(batch, batch.pred, row), limits_of(batch.is_logits)
+    scores = row_of(batch, batch.pred, row)
+    low, high = limits_of(batch.is_logits)
     if column is None:
         column = int(((scores >= low) & (scores <= high)).argmin())
     invalid = Invalid(float(scores[column]), "outside 0 to 1", "If these are logits, use update_logits")

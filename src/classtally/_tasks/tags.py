@@ -85,7 +85,7 @@ def codes_of(values: Sequence[Any], settings: Settings, types: dict[Any, int], i
         if value in ignored:
             codes[place] = IGNORED_ROW if is_truth else _NO_TAG
         elif isinstance(tag := tag_of(value, settings), Tag):
-            codes[place] = tag.prefix and 8 * types.setdefault(tag.type, len(types)) + tag.prefix
+            codes[place] = OUTSIDE if tag.prefix == OUTSIDE else 8 * types.setdefault(tag.type, len(types)) + tag.prefix
     return codes
 
 

@@ -15,73 +15,91 @@ from classtally._state.tally import UNGROUPED, Tally
 from classtally._support.errors import InputError, Position, quote
 from classtally._support.labels import INT64_MAX, Invalid, Label, other_type, sort_key
 
+_REMEDIES = {
+    "sample_weight": "Pass a finite weight, 0 or more",
+    "counts": "Pass a whole number from 0 to 2**63 - 1",
+}
+
 
 def multiplicity(batch: Batch, first: int, last: int) -> Array | None:
     """How many rows each entry stands for, 0 if it is masked or weighs nothing; None if that is 1 for all."""
-    mask, weights, counts, _ = batch.options
-    times = None if mask is None else as_mask(flat(mask, first, last), first, batch.shape)
-
-    def checked(name: str, numbers: Array, valid: Array, wanted: str) -> Array:
-        if not valid.all() and (bad := ~valid if times is None else ~valid & times).any():
-            row = int(bad.argmax())
-            raise Invalid(numbers[row].item(), "", f"Pass {wanted}").error(name, _own(batch, name, first + row))
-        return np.asarray(numbers > 0 if times is None else (numbers > 0) & times)
-
-    if weights is not None:
-        weights = widened(flat(weights, first, last))
-        times = checked("sample_weight", weights, (weights >= 0) & (weights < np.inf), "a finite weight, 0 or more")
-    if counts is None:
-        return times
-    counts = widened(flat(counts, first, last))
-    valid = counts >= 0
-    if counts.dtype.kind in "uf":
-        valid &= (counts < 2.0**63) & (counts == np.floor(counts)) if counts.dtype.kind == "f" else counts <= INT64_MAX
-    times = np.where(checked("counts", counts, valid, "a whole number from 0 to 2**63 - 1"), counts, 0).astype(np.int64)
+    options = batch.options
+    kept = None if options.mask is None else as_mask(flat(options.mask, first, last), first, batch.shape)
+    weights = None
+    if options.weights is not None:
+        weights = widened(flat(options.weights, first, last))
+        kept = _positive(batch, "sample_weight", weights, (weights >= 0) & (weights < np.inf), kept, first)
+    if options.counts is None:
+        return kept
+    counts = widened(flat(options.counts, first, last))
+    kept = _positive(batch, "counts", counts, _is_count(counts), kept, first)
+    times = np.where(kept, counts, 0).astype(np.int64)
     if times.sum(dtype=np.float64) > 2.0**62 and sum(times.tolist()) > INT64_MAX:
         raise overflow_error()
     with np.errstate(over="ignore"):
-        if weights is not None and not np.isfinite(np.where(times > 0, weights, 0) * times).all():
+        if weights is not None and not np.isfinite(np.where(kept, weights, 0) * times).all():
             raise InputError("A weight times its count is more than a float64 holds. Scale them down.")
     return times
 
 
-def _own(batch: Batch, name: str, row: int) -> Position:
+def _is_count(counts: Array) -> Array:
+    if counts.dtype.kind == "f":
+        return (counts >= 0) & (counts < 2.0**63) & (counts == np.floor(counts))
+    return counts <= INT64_MAX if counts.dtype.kind == "u" else counts >= 0
+
+
+def _positive(batch: Batch, name: str, numbers: Array, is_valid: Array, kept: Array | None, first: int) -> Array:
+    """The kept rows whose weight or count is above 0. One that isn't valid is refused."""
+    if not is_valid.all():
+        is_bad = ~is_valid if kept is None else ~is_valid & kept
+        if is_bad.any():
+            row = int(is_bad.argmax())
+            raise Invalid(numbers[row].item(), "", _REMEDIES[name]).error(name, _own_position(batch, name, first + row))
+    return np.asarray(numbers > 0 if kept is None else (numbers > 0) & kept)
+
+
+def _own_position(batch: Batch, name: str, row: int) -> Position:
     """Without the axes over which the option was spread."""
-    strides, position = (
-        (batch.options.counts if name == "counts" else batch.options.weights).strides,
-        batch.position(row),
-    )
-    return position[: max(1, len(strides) - strides.count(0))] if len(strides) > 1 and 0 in strides else position
+    strides = (batch.options.counts if name == "counts" else batch.options.weights).strides
+    position = batch.position(row)
+    if len(strides) > 1 and 0 in strides:
+        return position[: max(1, len(strides) - strides.count(0))]
+    return position
 
 
-def counted_rows(batch: Batch, first: int, last: int, ignored: Array | None) -> Array:
-    """The positions of the rows that count."""
-    times = multiplicity(batch, first, last)
+def counted_rows(batch: Batch, rows: range, ignored: Array | None) -> Array:
+    """The positions of those that count."""
+    times = multiplicity(batch, rows.start, rows.stop)
     if ignored is not None:
         times = ~ignored if times is None else times * ~ignored
-    return np.arange(first, last) if times is None else first + np.flatnonzero(times)
+    return np.arange(rows.start, rows.stop) if times is None else rows.start + np.flatnonzero(times)
 
 
-def needs_of(chunk: Batch, rows: Array, first: int, last: int, stop: int) -> Tally:
-    """An empty tally with the groups of the counted `rows`, which says whether they are weighted."""
-    needed = Tally((), {}, weighted=chunk.options.weights is not None and len(rows) > 0)
-    if (groups := chunk.options.groups) is None or not len(rows):
+def needs_of(chunk: Batch, counted: Array, rows: range, stop: int) -> Tally:
+    """An empty tally with the groups of the `counted` among `rows`, which says whether they are weighted."""
+    needed = Tally((), {}, weighted=chunk.options.weights is not None and len(counted) > 0)
+    groups = chunk.options.groups
+    if groups is None or not len(counted):
         return needed
-    groups = coded_rows(groups, first, last, stop) if isinstance(groups, Coded) else read_groups([groups], first, last)
-    codes, keys = groups.take(rows - first).used()
+    if isinstance(groups, Coded):
+        groups = coded_rows(groups, rows.start, rows.stop, stop)
+    else:
+        groups = read_groups([groups], rows.start, rows.stop)
+    codes, keys = groups.take(counted - rows.start).used()
     if faults := [code for code, key in enumerate(keys) if Invalid in map(type, key)]:
         row = int(np.isin(codes, faults).argmax())
         place, invalid = next(entry for entry in enumerate(keys[codes[row]]) if isinstance(entry[1], Invalid))
-        raise invalid.error(group_argument(chunk, place), chunk.position(int(rows[row])))
-    needed.groups, needed.group_names = [*UNGROUPED, *dict.fromkeys(keys)], chunk.group_names
+        raise invalid.error(group_argument(chunk, place), chunk.position(int(counted[row])))
+    needed.groups = [*UNGROUPED, *dict.fromkeys(keys)]
+    needed.group_names = chunk.group_names
     return needed
 
 
-def may_mix_types(settings: Settings, chunk: Batch, columns: Sequence[Any] = ()) -> bool:
+def may_mix_types(settings: Settings, chunk: Batch, columns: Sequence[Any]) -> bool:
     if chunk.allows_mixed or settings.labels is not None:
         return False
     kinds: set[type] = set()
-    for column in columns or [chunk.true, chunk.pred, chunk.other][: len(chunk.names)]:
+    for column in columns:
         values = column.values if isinstance(column, Coded) else None
         kinds |= {int} if values is None else {type(value) for value in values if value not in settings.ignore}
     return {int, str} <= kinds
@@ -102,10 +120,11 @@ def valid_labels(
     """
     codes, values = unify(columns)
     kinds = set(map(type, values))
-    faults = {
-        code: value for code, value in enumerate(values if Invalid in kinds else ()) if isinstance(value, Invalid)
-    }
-    if (axis := settings.axis or (IntegerAxis(range(width)) if width else None)) is not None:
+    faults: dict[int, Invalid] = {}  # by code
+    if Invalid in kinds:
+        faults = {code: value for code, value in enumerate(values) if isinstance(value, Invalid)}
+    axis = settings.axis or (IntegerAxis(range(width)) if width else None)
+    if axis is not None:
         unknown = np.flatnonzero(axis.locate(values) < 0).tolist()
         truth = {values[code] for code in np.unique(codes[0])} if unknown else set()
         for code in unknown:
@@ -114,30 +133,36 @@ def valid_labels(
         faults = _mixed(settings, values, np.concatenate([column[:1] for column in codes]))
     if not faults:
         return sorted(values, key=None if len(kinds) < 2 else sort_key)  # type: ignore[arg-type]
-    hits = [np.flatnonzero(np.isin(column, list(faults))) for column in codes]
-    row, side = min((int(rows[side][found[0]]), side) for side, found in enumerate(hits) if len(found))
-    raise faults[codes[side][hits[side][0]]].error(chunk.names[side], chunk.position(row), is_member=are_members)
+    places = [np.flatnonzero(np.isin(column, list(faults))) for column in codes]
+    row, side = min((int(rows[side][found[0]]), side) for side, found in enumerate(places) if len(found))
+    fault = faults[codes[side][places[side][0]]]
+    raise fault.error(chunk.names[side], chunk.position(row), is_member=are_members)
 
 
 def _unknown(settings: Settings, label: Any, width: int, truth: set[Any]) -> Invalid:
     if settings.labels is None or settings.axis is None:
-        reason, remedy = (
-            f"but the scores are for the labels 0 to {width - 1}",
-            "To name their columns, declare labels=[...]",
-        )
+        classes = width
+        reason = f"but the scores are for the labels 0 to {width - 1}"
+        remedy = "To name their columns, declare labels=[...]"
     else:
+        classes = width or len(settings.labels)
         reason = f"which is not among the {len(settings.labels):,} declared labels"
         remedy = "Add it to labels, or pass labels=None to discover them"
         if not isinstance(label, Invalid) and (other := other_type(label, settings.axis)) is not None:
             remedy = f"{quote(other)} is; convert the labels to one type"
     if label in (-100, -1, 255) and settings.task.has_one_label:
-        pair, classes = [-1, 1] if label == -1 else [0, 255], width or len(settings.labels)  # type: ignore[arg-type]
-        remedy = f"To drop padded rows, pass ignore={[*settings.ignore, label] if settings.ignore else label}"
-        if label != -100 and classes == 2 and truth <= set(pair):  # dropping it would leave one class
-            remedy = f"If the two classes are {pair[0]} and {pair[1]}, declare labels={pair}"
-        elif label != -100:  # as in the grades -1, 0 and 1
-            remedy = f"If it is a class, declare it in labels=[...]. {remedy}"
+        remedy = _padding_remedy(settings, label, classes, truth)
     return Invalid(label, reason, remedy, "undeclared")
+
+
+def _padding_remedy(settings: Settings, label: int, classes: int, truth: set[Any]) -> str:
+    ignoring = f"To drop padded rows, pass ignore={[*settings.ignore, label] if settings.ignore else label}"
+    if label == -100:
+        return ignoring
+    pair = [-1, 1] if label == -1 else [0, 255]
+    if classes == 2 and truth <= set(pair):  # dropping it would leave one class
+        return f"If the two classes are {pair[0]} and {pair[1]}, declare labels={pair}"
+    return f"If it is a class, declare it in labels=[...]. {ignoring}"  # as in the grades -1, 0 and 1
 
 
 def _mixed(settings: Settings, values: Sequence[Any], first_codes: Array) -> dict[int, Invalid]:

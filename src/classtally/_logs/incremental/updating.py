@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from classtally._accumulator import Accumulator
-from classtally._comparing.comparison import Comparison
+from classtally._api.accumulator import Accumulator
+from classtally._api.comparison import Comparison
 from classtally._logs.counted import origin_of
 from classtally._logs.incremental.findings import Findings
 from classtally._logs.incremental.kept import MOST_KEPT, KeptFiles
@@ -18,7 +18,7 @@ from classtally._logs.options import LogOptions, listed
 from classtally._logs.reading import Reading
 from classtally._logs.sources.find import STDIN, LogFile, Warn
 from classtally._logs.sources.open import Advance
-from classtally._persistence import load
+from classtally._api.loading import load
 from classtally._state.merge import check_shard
 from classtally._state.origin import MIXED
 from classtally._state.state import State

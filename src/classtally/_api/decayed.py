@@ -4,27 +4,28 @@ import math
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from classtally._accumulator import Accumulator
-from classtally._inputs.arrays import widened
+from classtally._api.accumulator import Accumulator, template_state
+from classtally._api.result import Result, result_of
+from classtally._api.updates import Updatable
+from classtally._inputs.arrays import Array, widened
 from classtally._inputs.batch import Batch
-from classtally._inputs.row_options import given
-from classtally._persistence import Persistent
-from classtally._result import Result, result_of
 from classtally._state.pruning import group_weights, occupied_part
 from classtally._state.settings import Settings
 from classtally._state.sparse import Sparse, Table
 from classtally._state.state import State
+from classtally._state.tables import TOKENS
 from classtally._state.tally import CLUSTER, Tally
-from classtally._state.task import TOKENS
-from classtally._streams.template import template_state
 from classtally._support.errors import InputError, quote
 from classtally._support.locks import new_lock
+from classtally._support.public import public
 from classtally._support.tracing import untraced
-from classtally._tasks.counting import Warner, add, multiplicity, on_host
+from classtally._update.routes import add, on_host
+from classtally._update.rows import row_counts
+from classtally._update.warnings import Warner
 
 # A class is left out of results once it weighs less than a row of this many half-lives' age.
 _FORGOTTEN = 20
@@ -34,7 +35,8 @@ _ERASED = 80
 _RESCALE = 32
 
 
-class Decayed(Persistent):
+@public
+class Decayed(Updatable):
     """Metrics that follow a stream: a row's weight halves with every `half_life` rows that come after it.
 
     The result doesn't depend on the batch size. A class or slice is forgotten once all its rows together
@@ -64,79 +66,20 @@ class Decayed(Persistent):
         self._restore(template.settings, {"half_life": half_life, "since": 0}, [template])
 
     def _restore(self, settings: Settings, values: Mapping[str, Any], states: Sequence[State]) -> None:
-        self._settings, self._half_life = settings, float(values["half_life"])
+        self._settings = settings
+        self._half_life = float(values["half_life"])
         # Old rows aren't shrunk at each update. New ones are enlarged instead, by the rows since a rescaling.
         self._since = int(values["since"])
-        self._task: Any = settings.task
-        self._warner, (self._state,) = Warner(), states
+        self._warner = Warner()
+        (self._state,) = states
         self._lock = self._lock or new_lock()
 
     def _parts(self) -> tuple[dict[str, Any], Sequence[State]]:
         return {"half_life": self._half_life, "since": self._since}, [self._state]
 
-    def _require_same_values(self, other: Self) -> None:
-        if self._half_life != other._half_life:
-            raise InputError(f"half_life is {self._half_life:g} against {other._half_life:g}. Make them alike.")
-
-    @untraced
-    def update(
-        self,
-        y_true: Any,
-        y_pred: Any,
-        *,
-        axis: int = -1,
-        sample_weight: Any = None,
-        counts: Any = None,
-        mask: Any = None,
-        groups: Any = None,
-        clusters: Any = None,
-    ) -> Self:
-        """As `Accumulator.update`."""
-        return self._add(
-            self._task.prepare_labels(
-                self._settings, y_true, y_pred, axis, given(sample_weight, counts, mask, groups, clusters)
-            )
-        )
-
-    @untraced
-    def update_logits(
-        self,
-        y_true: Any,
-        logits: Any,
-        *,
-        axis: int = -1,
-        sample_weight: Any = None,
-        counts: Any = None,
-        mask: Any = None,
-        groups: Any = None,
-        clusters: Any = None,
-    ) -> Self:
-        """As `Accumulator.update_logits`."""
-        return self._add(
-            self._task.prepare_scores(
-                self._settings, y_true, logits, True, axis, given(sample_weight, counts, mask, groups, clusters)
-            )
-        )
-
-    @untraced
-    def update_proba(
-        self,
-        y_true: Any,
-        probabilities: Any,
-        *,
-        axis: int = -1,
-        sample_weight: Any = None,
-        counts: Any = None,
-        mask: Any = None,
-        groups: Any = None,
-        clusters: Any = None,
-    ) -> Self:
-        """As `Accumulator.update_proba`."""
-        return self._add(
-            self._task.prepare_scores(
-                self._settings, y_true, probabilities, False, axis, given(sample_weight, counts, mask, groups, clusters)
-            )
-        )
+    def _require_same_values(self, values: Mapping[str, Any]) -> None:
+        if self._half_life != values["half_life"]:
+            raise InputError(f"half_life is {self._half_life:g} against {values['half_life']:g}. Make them alike.")
 
     @untraced
     def result(self) -> Result:
@@ -158,7 +101,7 @@ class Decayed(Persistent):
         """What an average row of this age weighs in the tables."""
         rows = self._state.rows
         total = float(group_weights(self._state, self._state.view()).sum())
-        if self._settings.spans:  # an entity weighs as much as one token does
+        if self._settings.task.has_sentences:  # an entity weighs as much as one token does
             total *= rows / max(1, self._state.dense("tokens").values[:, TOKENS].sum())
         return total / self._series(rows) * 2.0**-half_lives if rows else 0.0
 
@@ -181,27 +124,32 @@ class Decayed(Persistent):
         state.add(replace(tally, tables=tables) if tally.weighted else Tally((), {"totals": tables["totals"]}))
         return state
 
-    def _add(self, batch: Batch) -> Self:
+    def _add(self, batch: Batch) -> None:
         batch = on_host(self._settings, batch)
-        times, _ = multiplicity(self._settings, batch)
-        ends, given = np.cumsum(times), batch.options.weights
+        times = row_counts(self._settings, batch).counted
+        ends = np.cumsum(times)
         rows = int(ends[-1]) if batch.size else 0
         with self._lock:
-            state, since = self._state, self._since + rows
+            state = self._state
+            since = self._since + rows
             if since > _RESCALE * self._half_life:
                 floor = self._row_weight(_ERASED)
-                state, since = self._scaled(occupied_part(state, floor), since, floor), 0
-            weights = np.exp2((ends + (since - rows)) / self._half_life)
-            if batch.options.counts is not None:  # the mean over an entry's rows, since it is multiplied by their count
-                weights *= self._series(times) / np.maximum(times, 1)
-            own = 1 if given is None else widened(given).reshape(-1)
-            with np.errstate(invalid="ignore"):
-                # A weight that underflows to 0 would take its row out of `n`, and leave it unchecked.
-                weights = np.where(times > 0, np.maximum(weights * own, 1e-300), own)
+                state = self._scaled(occupied_part(state, floor), since, floor)
+                since = 0
+            weights = self._weights(batch, times, ends + (since - rows))
             rows_met = state.rows_met
             try:
                 add(state, batch.with_options(weights=weights), 0, batch.size, self._warner)
             finally:
                 if state.rows_met != rows_met:  # by what the table says, so that an interrupt leaves all or nothing
                     self._state, self._since = state, since
-        return self
+
+    def _weights(self, batch: Batch, times: Array, positions: Array) -> Array:
+        """Of entries that stand for `times` rows each, the last of them at `positions` since the rescaling."""
+        weights = np.exp2(positions / self._half_life)
+        if batch.options.counts is not None:  # the mean over an entry's rows, since it is multiplied by their count
+            weights *= self._series(times) / np.maximum(times, 1)
+        own = 1 if batch.options.weights is None else widened(batch.options.weights).reshape(-1)
+        with np.errstate(invalid="ignore"):
+            # A weight that underflows to 0 would take its row out of `n`, and leave it unchecked.
+            return np.where(times > 0, np.maximum(weights * own, 1e-300), own)

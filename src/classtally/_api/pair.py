@@ -12,7 +12,7 @@ from classtally._metrics.registry import METRICS, parse
 from classtally._metrics.tables import ResultTables
 from classtally._reports.scores import number
 from classtally._reports.warnings import few_rows_warnings, label_warnings, option_warnings
-from classtally._result import Result, wrap
+from classtally._api.result import Result, wrap
 from classtally._state.settings import whole_number
 from classtally._support.errors import warn
 from classtally._support.labels import Label

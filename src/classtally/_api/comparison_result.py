@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from classtally._comparing.pair import DIFFERENCES, Pair
+from classtally._api.pair import DIFFERENCES, Pair
 from classtally._metrics import differences
 from classtally._metrics.choice import Options
 from classtally._metrics.distributions import mcnemar_p_value
@@ -24,13 +24,13 @@ from classtally._reports.slices import shown, slicings
 from classtally._reports.summary import summarize
 from classtally._reports.text import lay_out
 from classtally._reports.warnings import few_rows_warnings
-from classtally._result import Groups
+from classtally._api.result import Groups
 from classtally._state.regrouping import with_keys
 from classtally._state.snapshot import Snapshot, snapshot_of
 from classtally._state.sparse import Sparse, Table
 from classtally._state.state import State
 from classtally._state.tally import Tally
-from classtally._state.task import WEIGHTLESS
+from classtally._state.tables import WEIGHTLESS
 from classtally._support.errors import InputError
 from classtally._tasks import task_for
 

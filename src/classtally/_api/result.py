@@ -33,7 +33,7 @@ from classtally._state.settings import whole_number
 from classtally._state.snapshot import snapshot_of
 from classtally._state.sparse import Array
 from classtally._state.state import State
-from classtally._state.task import FN, FP, TP
+from classtally._state.tables import FN, FP, TP
 from classtally._support.errors import ClasstallyWarning, InputError, UnknownKeyError, quote, quote_some, warn
 from classtally._support.extras import require
 from classtally._support.labels import Label

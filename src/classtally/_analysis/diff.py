@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from classtally._accumulator import Accumulator
-from classtally._comparing.effects import effects_of
-from classtally._comparing.pair import DIFFERENCES, Change, Pair
+from classtally._api.accumulator import Accumulator
+from classtally._analysis.effects import effects_of
+from classtally._api.pair import DIFFERENCES, Change, Pair
 from classtally._metrics import differences
 from classtally._metrics.choice import Options
 from classtally._metrics.intervals import has_interval

@@ -1,0 +1,1 @@
+"""What reads several results and says why they differ."""

@@ -1,0 +1,1 @@
+"""What users hold: the four kinds of accumulator on one base, their results, and `load`."""

@@ -1,0 +1,101 @@
+"""What `Accumulator` and `Comparison` share: all their rows are in one state."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from classtally._api.base import Duplicates, Mergeable, holding
+from classtally._state.merge import check_shard, merge_states
+from classtally._state.regrouping import key_tests, regrouped
+from classtally._state.settings import Settings
+from classtally._state.state import State
+from classtally._update.warnings import Warner
+
+
+class OneState(Mergeable):
+    def _begin(self, settings: Settings, shard: object) -> None:
+        self._shard = check_shard(shard)
+        self._restore(settings, {}, [State(settings, self._shard)])
+
+    def _restore(self, settings: Settings, values: Mapping[str, Any], states: Sequence[State]) -> None:
+        self._settings = settings
+        self._warner = Warner()
+        (self._state,) = states
+        self._lock = self._state.lock
+
+    def _parts(self) -> tuple[dict[str, Any], Sequence[State]]:
+        return {}, [self._flushed()]
+
+    def _flushed(self) -> State:
+        """The state, with every update in it."""
+        return self._state
+
+    def _like_this(self, state: State, shard: str | None = None) -> Self:
+        made = holding(type(self), state, shard)
+        vars(made).update(self._unsaved(), _shard=shard)
+        return made
+
+    def regroup(self, by: str | Sequence[str] = (), *, where: Mapping[str, Any] | None = None) -> Self:
+        """A new one with coarser slices, or with only some of them.
+
+        Parameters
+        ----------
+        by
+            The group columns to keep. The others are summed over.
+        where
+            For some group columns, the key or keys to keep.
+
+        Examples
+        --------
+        >>> import classtally as ct
+        >>> acc = ct.Accumulator().update([0, 1], [0, 0], groups={"model": ["v1", "v2"], "region": ["eu", "eu"]})
+        >>> acc.regroup("region", where={"model": ["v2"]}).result().groups["eu"].accuracy()
+        0.0
+        """
+        state = self._flushed()
+        return self._like_this(regrouped(state, [by] if isinstance(by, str) else list(by), key_tests(state, where)))
+
+    def merge(self, *others: Self, duplicates: Duplicates = "error") -> Self:
+        """Add the others' counts in place, aligned by label, and return this object.
+
+        Parameters
+        ----------
+        others
+            States with the same settings. They are left as they are.
+        duplicates
+            What to do on meeting a shard id twice. "skip" leaves out a state that is wholly in already,
+            and still refuses a partial overlap.
+
+        Examples
+        --------
+        >>> import classtally as ct
+        >>> first = ct.Accumulator(shard="monday").update(["a"], ["a"])
+        >>> second = ct.Accumulator(shard="tuesday").update(["b"], ["a"])
+        >>> first.merge(second, second, duplicates="skip").result().n
+        2
+        """
+        self._require_kind(others)
+        merge_states(self._flushed(), [other._flushed() for other in others], duplicates)
+        return self
+
+    @property
+    def shards(self) -> frozenset[str]:
+        """The ids of the shards whose rows are in this state."""
+        with self._lock:
+            return frozenset(self._state.shards)
+
+    def reset(self) -> Self:
+        """Forget every row and merged shard. The id given as `shard` stays."""
+        self._restore(self._settings, {}, [State(self._settings, self._shard)])
+        return self
+
+    def empty(self, *, shard: str | int | None = None) -> Self:
+        """A new one with the same settings and no rows, and no shard id unless one is given."""
+        return self._like_this(State(self._settings), check_shard(shard))
+
+    def __repr__(self) -> str:
+        with self._lock:
+            return f"<{type(self).__name__}: {self._state.rows:,} rows, {len(self._state.labels):,} labels>"
+
+
+def state_of(counter: OneState) -> State:
+    return counter._flushed()

@@ -1,0 +1,123 @@
+"""The tables that a state can keep, a row each. Every table starts with the group axis.
+
+Merging, slicing and the saved format follow from a row. The general kernels fill every table; a quicker route is taken
+only if every kept table lists it in `routes`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from classtally._kernels.records import (
+    FN,
+    FP,
+    IGNORED,
+    LOG_LOSS,
+    ROWS,
+    SKIPPED,
+    SQUARED_ERROR,
+    TP,
+    UNSCORED,
+    WEIGHTLESS,
+)
+
+if TYPE_CHECKING:
+    from classtally._state.settings import Settings
+
+# The fields of tables. Rows that are not counted are recorded in "totals" under the first group, which has no key.
+__all__ = ["FN", "FP", "IGNORED", "LOG_LOSS", "ROWS", "SKIPPED", "SQUARED_ERROR", "TP", "UNSCORED", "WEIGHTLESS"]
+
+TOKENS, IGNORED_TOKENS, ILL_FORMED = range(3)  # the fields of "tokens"
+
+# "rows" are always integers and "sums" always floats; "amounts" turn to floats under weights.
+Holds = Literal["rows", "amounts", "sums"]
+# What a table needs to know of a row: its labels alone, its true label's rank, its losses, or all of its scores.
+Reads = Literal["labels", "ranks", "losses", "scores"]
+# "buffer" is the kernel for long runs of plain labels. "device" is `_device.counting`.
+QuickRoute = Literal["buffer", "device"]
+
+
+class TableSpec(NamedTuple):
+    """A table's form under some settings."""
+
+    label_axes: int
+    tail: tuple[int, ...] = ()
+    holds: Holds = "amounts"
+    sparse: bool = False
+
+    def shape(self, groups: int, labels: int) -> tuple[int, ...]:
+        return (groups, *(labels,) * self.label_axes, *self.tail)
+
+    def is_float(self, weighted: bool) -> bool:
+        return self.holds == "sums" or (weighted and self.holds == "amounts")
+
+
+@dataclass(frozen=True)
+class TableRow:
+    name: str  # in the saved format, and among the fields of the kernels' `Target`
+    tasks: tuple[str, ...]
+    label_axes: int = 0
+    tail: tuple[int, ...] | Callable[["Settings"], tuple[int, ...]] = ()
+    holds: Holds = "amounts"
+    sparse: bool = False
+    kept_by: tuple[str, ...] = ()  # the settings of which any one turns it on; with none, it is always kept
+    reads: Reads = "labels"
+    routes: tuple[QuickRoute, ...] = ()
+
+    def is_asked_for(self, settings: "Settings") -> bool:
+        return any(getattr(settings, name) for name in self.kept_by)
+
+    def is_kept(self, settings: "Settings") -> bool:
+        return settings.task.name in self.tasks and (not self.kept_by or self.is_asked_for(settings))
+
+    def spec(self, settings: "Settings") -> TableSpec:
+        tail = self.tail(settings) if callable(self.tail) else self.tail
+        return TableSpec(self.label_axes, tail, self.holds, self.sparse)
+
+
+def _ranks(settings: "Settings") -> tuple[int, ...]:
+    return (len(settings.top_k) + 1,)
+
+
+def _bins(settings: "Settings") -> tuple[int, ...]:
+    return (len(settings.edges),)
+
+
+def _bins_by_two(settings: "Settings") -> tuple[int, ...]:
+    return len(settings.edges), 2
+
+
+_SINGLE = ("single-label",)
+_SCORED = ("single-label", "multilabel")
+_EVERY = ("single-label", "multilabel", "spans", "comparison")
+_DEVICE: tuple[QuickRoute, ...] = ("device",)
+_BOTH: tuple[QuickRoute, ...] = ("buffer", "device")
+
+# Saved states hold their tables in this order.
+TABLES = (
+    # Rows that are counted, ignored, skipped and weightless.
+    TableRow("totals", _EVERY, tail=(4,), holds="rows", routes=_BOTH),
+    # Each class's TP, FP and FN. With several labels a row, also its cells that were ignored or masked.
+    TableRow("classes", ("single-label", "spans"), label_axes=1, tail=(3,), routes=_BOTH),
+    TableRow("classes", ("multilabel",), label_axes=1, tail=(4,), routes=_DEVICE),
+    # Truth × prediction.
+    TableRow("pairs", _SINGLE, label_axes=2, sparse=True, kept_by=("confusion",), routes=_BOTH),
+    # Truth × model A × model B.
+    TableRow("joint", ("comparison",), label_axes=3, sparse=True),
+    # A row's own TP × FP × FN.
+    TableRow("samples", ("multilabel",), tail=(2**31,) * 3, sparse=True, routes=_DEVICE),
+    # The first k that a row hits, or none.
+    TableRow("ranks", _SINGLE, tail=_ranks, kept_by=("top_k",), reads="ranks", routes=_DEVICE),
+    # For each class and bin of its probability: the negative and the positive rows, and their probabilities.
+    TableRow("bins", _SCORED, 1, _bins_by_two, kept_by=("bins",), reads="scores", routes=_DEVICE),
+    TableRow("bin_sums", _SCORED, 1, _bins, "sums", kept_by=("bins",), reads="scores", routes=_DEVICE),
+    # The log loss and the squared error.
+    TableRow("losses", _SCORED, tail=(2,), holds="sums", kept_by=("loss", "bins"), reads="losses", routes=_DEVICE),
+    # For each bin of a row's highest probability: the wrong and the right rows, and those probabilities.
+    TableRow("confidence", _SINGLE, 0, _bins_by_two, kept_by=("bins",), reads="scores", routes=_DEVICE),
+    TableRow("confidence_sums", _SINGLE, 0, _bins, "sums", kept_by=("bins",), reads="scores", routes=_DEVICE),
+    # Tokens that are counted and ignored, and true spans that are ill-formed.
+    TableRow("tokens", ("spans",), tail=(3,), holds="rows"),
+    # Tokens that are wrong and right.
+    TableRow("matches", ("spans",), tail=(2,)),
+)

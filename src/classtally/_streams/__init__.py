@@ -1,1 +1,0 @@
-"""Metrics of the recent rows of a stream."""
