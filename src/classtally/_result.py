@@ -13,8 +13,9 @@ from classtally._metrics.curves import Curve
 from classtally._metrics.evaluate import best_threshold, check_average, evaluate, every_class, per_class
 from classtally._metrics.formulas import divide
 from classtally._metrics.intervals import Interval
+from classtally._metrics.kinds import Area, Metric
 from classtally._metrics.names import EVERY_CLASS, expanded, one_metric, options_used, read_name, values_of
-from classtally._metrics.registry import METRICS, Area, Metric, f_score, parse
+from classtally._metrics.registry import METRICS, f_score, parse
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables, SeparateTables
 from classtally._reports import summary

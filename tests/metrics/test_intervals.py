@@ -8,7 +8,8 @@ from scipy import stats
 
 import classtally as ct
 from bench.simulate_intervals import simulate
-from classtally._metrics.registry import Overall, PerClass, names_of
+from classtally._metrics.kinds import Overall, PerClass
+from classtally._metrics.registry import names_of
 from tests.support import predictions, result
 
 NAMES = [

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from sklearn import metrics as sk
 
 import classtally as ct
-from classtally._metrics.registry import Overall, PerClass, names_of
+from classtally._metrics.kinds import Overall, PerClass
+from classtally._metrics.registry import names_of
 from tests.support import result
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:sklearn", "ignore::RuntimeWarning:sklearn")

@@ -12,8 +12,9 @@ import numpy as np
 from classtally._logs.options import LogOptions
 from classtally._metrics.choice import Options, label_for
 from classtally._metrics.evaluate import evaluate
+from classtally._metrics.kinds import Area, PerClass
 from classtally._metrics.names import EVERY_CLASS, Request, classes_of, read_name, value_of
-from classtally._metrics.registry import Area, PerClass, parse
+from classtally._metrics.registry import parse
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables
 from classtally._reports.outline import key_part

@@ -106,7 +106,8 @@ def place_of(tables: ResultTables, label: Label, argument: str) -> int:
     """A stream may not have met a label yet, so an unknown one is an error only if it never can."""
     place = tables.places.get(label, -1)
     if place < 0:
-        if (other := other_type(label, tables.places)) is not None:
+        other = other_type(label, tables.places)
+        if other is not None:
             raise InputError(f"{argument} names {quote(label)}, but the label is {quote(other)}. Pass that.")
         if tables.settings.labels is not None:
             raise InputError(f"{argument} names {quote(label)}. Pass one of the labels {quote_some(tables.labels)}.")
@@ -124,4 +125,5 @@ def count_averaged(tables: ResultTables, options: Options) -> Any:
     """How many classes a macro average covers, in each slice."""
     choice = choose(tables, options)
     counts = choice.of(tables.counts(False), 0)
-    return (every_class if choice.is_fixed else is_seen)(counts).sum(axis=-1).astype(np.int64)
+    is_averaged = every_class(counts) if choice.is_fixed else is_seen(counts)
+    return is_averaged.sum(axis=-1).astype(np.int64)

@@ -18,7 +18,8 @@ FEW_CLUSTERS = 20
 
 def buckets_of(tables: ResultTables) -> tuple[Array, Array]:
     """The places in `by_cluster` that hold these rows, and the bucket of each."""
-    snapshot, (owners, buckets) = tables.snapshot, tables.snapshot.cluster_places
+    snapshot = tables.snapshot
+    (owners, buckets) = tables.snapshot.cluster_places
     assert snapshot.by_cluster is not None
     is_own = snapshot.by_cluster.dense("totals")[:, ROWS] > 0
     places = np.flatnonzero(is_own if tables.groups is None else is_own & np.isin(owners, tables.groups))

@@ -75,16 +75,18 @@ def roc_auc(histograms: Array, tie_credit: float = 0.5) -> Any:
 def average_precision(histograms: Array) -> Any:
     """The precision at each step of recall, weighted by the step."""
     negative, positive = _sides(histograms)
-    tp, fp = _above(positive) + positive, _above(negative) + negative
+    tp = _above(positive) + positive
+    fp = _above(negative) + negative
     return divide((positive * divide(tp, tp + fp, 0.0)).sum(axis=-1), positive.sum(axis=-1), math.nan)
 
 
-def best_at(histograms: Array, wanted: Formula, given: Formula, limit: float, is_floor: bool) -> Any:
+def best_at(histograms: Array, wanted: Formula, limited: Formula, limit: float, is_floor: bool) -> Any:
     """The highest value of one ratio over the thresholds at which another keeps to a limit; 0 if there is none."""
     negative, positive = _sides(histograms)
-    tp, fp = _above(positive) + positive, _above(negative) + negative
+    tp = _above(positive) + positive
+    fp = _above(negative) + negative
     counts = Counts(tp, fp, tp[..., :1] - tp, fp[..., :1] - fp)
-    held = divide(*given(counts), math.nan)
+    held = divide(*limited(counts), math.nan)
     best = np.where(held >= limit if is_floor else held <= limit, divide(*wanted(counts), 0.0), 0.0).max(axis=-1)
     return np.where((tp[..., 0] > 0) & ~np.isnan(held).all(axis=-1), best, np.nan)
 
@@ -92,7 +94,8 @@ def best_at(histograms: Array, wanted: Formula, given: Formula, limit: float, is
 def unresolved_share(tables: ResultTables) -> Any:
     """For each class, the share of (positive, negative) pairs whose order a shared bin hides."""
     negative, positive = _sides(histograms_of(tables))
-    edges, sums = tables.settings.edges, tables.dense("bin_sums")[: tables.class_count]
+    edges = tables.settings.edges
+    sums = tables.dense("bin_sums")[: tables.class_count]
     is_tied = np.abs(divide(sums, negative + positive, 0.0) - edges) <= 1e-7 * np.minimum(edges, 1 - edges)
     is_tied[:, -1] = False  # where large logits end up alike
     return divide((negative * positive * ~is_tied).sum(axis=-1), negative.sum(axis=-1) * positive.sum(axis=-1), 0.0)
@@ -103,7 +106,8 @@ def averaged(tables: ResultTables, area: Callable[[Array], Any], average: str | 
     histograms = histograms_of(tables)
     if average == "samples":
         raise InputError('average="samples" needs each row\'s scores, which are not kept. Use "macro" or "micro".')
-    if (places := choose_averaged(tables, average, options).places) is not None:
+    places = choose_averaged(tables, average, options).places
+    if places is not None:
         absent = np.zeros((*histograms.shape[:-3], 1, *histograms.shape[-2:]))
         histograms = np.concatenate([histograms, absent], axis=-3).take(places, axis=-3)
     if average == "micro":
@@ -111,7 +115,8 @@ def averaged(tables: ResultTables, area: Callable[[Array], Any], average: str | 
     values = area(histograms)
     if average is None:
         return values
-    weights = ~np.isnan(values) * (histograms[..., 1].sum(axis=-1) if average == "weighted" else 1)
+    sizes = histograms[..., 1].sum(axis=-1) if average == "weighted" else 1
+    weights = np.where(np.isnan(values), 0, sizes)
     return tables.or_nan(divide((np.nan_to_num(values) * weights).sum(axis=-1), weights.sum(axis=-1), math.nan))
 
 
@@ -128,41 +133,56 @@ def curve(tables: ResultTables, kind: str, label: Any, bins: int) -> Curve:
     if kind == "reliability":
         return _reliability(tables, label, bins)
     counts = counts_at_edges(histograms[place_of(tables, label)])
-    thresholds, recall = np.append(-np.inf, tables.settings.edges), divide(*formulas.recall(counts), math.nan)
+    thresholds = np.append(-np.inf, tables.settings.edges)
+    recall = divide(*formulas.recall(counts), math.nan)
     if kind == "roc":
         return Curve(divide(counts.fp, counts.fp + counts.tn, math.nan), recall, thresholds, *counts)
     return Curve(recall, divide(*formulas.precision(counts), 1.0), thresholds, *counts)
 
 
-def _calibration(tables: ResultTables, label: Any, bins: int) -> tuple[Array, Array, Array, Array]:
-    """A histogram, and for about `bins` equal ranges of probability their last bin, counts and sum of probabilities."""
-    histograms, sums = histograms_of(tables), tables.dense("bin_sums")
+class _Calibration(NamedTuple):
+    """A histogram, and its bins joined into about equal ranges of probability."""
+
+    histogram: Array
+    last_bins: Array
+    counts: Array  # range × (negative, positive)
+    probability_sums: Array
+
+
+def _calibration(tables: ResultTables, label: Any, bins: int) -> _Calibration:
+    histograms = histograms_of(tables)
+    sums = tables.dense("bin_sums")
     if label is None and tables.has_one_label and score_columns(tables) > 2:
-        histogram, sums = tables.dense("confidence"), tables.dense("confidence_sums")
+        histogram = tables.dense("confidence")
+        sums = tables.dense("confidence_sums")
     elif label is None and not (tables.has_one_label and np.any(tables.n)):
-        histogram, sums = histograms.sum(axis=-3), sums.sum(axis=-2)
+        histogram = histograms.sum(axis=-3)
+        sums = sums.sum(axis=-2)
     else:
         place = place_of(tables, label)
-        histogram, sums = histograms[..., place, :, :], sums[..., place, :]
+        histogram = histograms[..., place, :, :]
+        sums = sums[..., place, :]
     ends = np.unique(np.searchsorted(tables.settings.edges, np.arange(1, whole_number(bins, "bins") + 1) / bins))
     starts = np.append(0, ends[:-1] + 1)
-    return histogram, ends, np.add.reduceat(histogram, starts, axis=-2), np.add.reduceat(sums, starts, axis=-1)
+    counts = np.add.reduceat(histogram, starts, axis=-2)
+    return _Calibration(histogram, ends, counts, np.add.reduceat(sums, starts, axis=-1))
 
 
 def _reliability(tables: ResultTables, label: Any, bins: int) -> Curve:
-    histogram, ends, grouped, masses = _calibration(tables, label, bins)
-    weights = grouped.sum(axis=1)
+    ranges = _calibration(tables, label, bins)
+    weights = ranges.counts.sum(axis=1)
     used = weights > 0
-    counts = (field[ends + 1][used] for field in counts_at_edges(histogram))
-    return Curve(
-        masses[used] / weights[used], grouped[used, 1] / weights[used], tables.settings.edges[ends][used], *counts
-    )
+    probability = ranges.probability_sums[used] / weights[used]
+    frequency = ranges.counts[used, 1] / weights[used]
+    last_bins = ranges.last_bins[used]
+    counts = (field[last_bins + 1] for field in counts_at_edges(ranges.histogram))
+    return Curve(probability, frequency, tables.settings.edges[last_bins], *counts)
 
 
 def calibration_error(tables: ResultTables, label: Any, bins: int = 10) -> Any:
-    _, _, grouped, masses = _calibration(tables, label, bins)
-    gaps = np.abs(masses - grouped[..., 1]).sum(axis=-1)
-    return tables.or_nan(divide(gaps, grouped.sum(axis=(-2, -1), dtype=np.float64), math.nan))
+    ranges = _calibration(tables, label, bins)
+    gaps = np.abs(ranges.probability_sums - ranges.counts[..., 1]).sum(axis=-1)
+    return tables.or_nan(divide(gaps, ranges.counts.sum(axis=(-2, -1), dtype=np.float64), math.nan))
 
 
 def log_loss(tables: ResultTables, label: Any) -> Any:
@@ -176,7 +196,7 @@ def perplexity(tables: ResultTables, label: Any) -> Any:
 def brier(tables: ResultTables, label: Any) -> Any:
     # With two classes both columns have the same error, and by convention it counts once.
     is_halved = tables.has_one_label and score_columns(tables) == 2
-    return _mean_loss(tables, SQUARED_ERROR, "brier") / (1 + is_halved)
+    return _mean_loss(tables, SQUARED_ERROR, "brier") / (2 if is_halved else 1)
 
 
 def _mean_loss(tables: ResultTables, field: int, name: str) -> Any:

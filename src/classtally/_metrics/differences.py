@@ -8,7 +8,7 @@ import numpy as np
 from classtally._metrics import clusters, intervals
 from classtally._metrics.choice import Options
 from classtally._metrics.distributions import mcnemar_p_value, score_at, two_sided, z_score
-from classtally._metrics.evaluate import evaluate, resolve
+from classtally._metrics.evaluate import ChosenStatistic, evaluate, resolve
 from classtally._metrics.influence import (
     jackknife,
     margins_of,
@@ -39,7 +39,8 @@ def paired(a: ResultTables, b: ResultTables, joint: Any, text: str, level: float
     """Of two models on the same rows. `joint` holds truth × A × B, on the label axis that both results have."""
     if a.has_clusters:
         return clustered(a, b, text, level, options, is_paired=True)
-    z, name = z_score(level), parse("accuracy" if text == "top1_accuracy" else text)
+    z = z_score(level)
+    name = parse("accuracy" if text == "top1_accuracy" else text)
     intervals.require_counts(a, name, text)
     estimate = evaluate(b, text, options) - evaluate(a, text, options)
     if math.isnan(estimate):
@@ -59,41 +60,53 @@ def paired(a: ResultTables, b: ResultTables, joint: Any, text: str, level: float
     if intervals.is_accuracy_alike(a, name, metrics[0]) and intervals.is_accuracy_alike(b, name, metrics[1]):
         exact = mcnemar_p_value(*disagreements(joint))
         return _tested(estimate, estimate, error, z, name, exact)._replace(p_value=exact)
-    return _tested(estimate, estimate - bias, error, z, name, 2.0 ** (1 - min(_rows_that_matter(metrics, joint), 1000)))
+    least_p = _sign_test_floor(min(_rows_that_matter(metrics, joint), 1000))
+    return _tested(estimate, estimate - bias, error, z, name, least_p)
+
+
+def _sign_test_floor(votes: int) -> float:
+    """The p-value if every vote went one way."""
+    return 2.0 ** (1 - votes)
 
 
 def disagreements(joint: Cells) -> tuple[int, int]:
     """The rows on which only A is right, and only B."""
-    (true, a, b), amounts = joint
+    true, a, b = joint.coords
+    amounts = joint.amounts
     return int(amounts[(a == true) & (b != true)].sum()), int(amounts[(b == true) & (a != true)].sum())
 
 
-def _rows_that_matter(metrics: Any, joint: Cells) -> int:
+def _rows_that_matter(metrics: tuple[ChosenStatistic, ChosenStatistic], joint: Cells) -> int:
     """The rows on which swapping the two predictions would move the metric."""
-    (true, *preds), amounts = joint
+    true, *preds = joint.coords
+    amounts = joint.amounts
     matters = np.zeros(len(amounts), bool)
     for metric, own in zip(metrics, preds, strict=True):
         counts = margins_of(true, own, amounts, int(joint.coords.max()) + 1)
         first, second = (slopes(metric, true, pred, amounts, counts) for pred in preds)
         matters |= ~np.isclose(first, second, rtol=1e-9, atol=0)
-    is_about_one: Any = np.ones(len(amounts), bool)
-    if (places := metrics[0].choice.places) is not None:  # at 0/0 there is no slope, and yet a row may matter
-        is_about_one = np.isin(joint.coords, places).any(axis=0)
-    return int(amounts[(matters if matters.any() else is_about_one) & (preds[0] != preds[1])].sum())
+    if not matters.any():  # at 0/0 there is no slope, and yet a row may matter
+        chosen = metrics[0].choice.places
+        matters = (
+            np.ones(len(amounts), bool) if chosen is None else np.asarray(np.isin(joint.coords, chosen).any(axis=0))
+        )
+    return int(amounts[matters & (preds[0] != preds[1])].sum())
 
 
 def _tested(
     estimate: float, centre: float, error: float, z: float, name: Name, least_p: float, freedom: int | None = None
 ) -> Difference:
     """The interval widens with a p-value that is raised to `least_p`, so that gates on either agree."""
-    reach = name.metric.highest - name.metric.lowest
+    width = name.metric.width
     if not 0 < error < math.inf:
-        return Difference(estimate, -reach, reach, 1.0)
+        return Difference(estimate, -width, width, 1.0)
     p_value = two_sided(centre / error, freedom)
     if p_value < least_p:
         p_value = min(1.0, least_p)
-        error = max(error, abs(centre) / min(z, score_at(p_value, freedom)) if p_value > two_sided(z, freedom) else 0)
-    low, high = max(-reach, centre - z * error), min(reach, centre + z * error)
+        if p_value > two_sided(z, freedom):
+            error = max(error, abs(centre) / min(z, score_at(p_value, freedom)))
+    low = max(-width, centre - z * error)
+    high = min(width, centre + z * error)
     return Difference(estimate, float(min(low, estimate)), float(max(high, estimate)), p_value)
 
 
@@ -101,17 +114,23 @@ def clustered(
     a: ResultTables, b: ResultTables, text: str, level: float, options: Options, *, is_paired: bool = False
 ) -> Difference:
     """Each bucket leaves both sides at once, which is right whether or not they have clusters in common."""
-    z_score(level)
-    values, name = [evaluate(side, text, options) for side in (a, b)], resolve(a, text)
-    if math.isnan(estimate := values[1] - values[0]):
+    z_score(level)  # refuses a bad level, even where there is no estimate
+    values = [evaluate(side, text, options) for side in (a, b)]
+    name = resolve(a, text)
+    estimate = values[1] - values[0]
+    if math.isnan(estimate):
         return _UNDEFINED
     first, second = (clusters.left_out(side, text, options) for side in (a, b))
     changes = np.array([second.get(bucket, values[1]) - first.get(bucket, values[0]) for bucket in {*first, *second}])
-    buckets, reach = min(len(first), len(second)), name.metric.highest - name.metric.lowest
-    # Buckets that all agree are no certainty: half a bucket at either extreme then gives the error.
-    error = math.sqrt(clusters.variance(changes)) or (reach if reach < math.inf else max(values)) / buckets
-    votes, freedom = _buckets_that_matter(a, b, name) if is_paired else len(changes), max(1, buckets - 1)
-    return _tested(estimate, estimate, error, z_score(level, freedom), name, 2.0 ** (1 - votes), freedom)
+    buckets = min(len(first), len(second))
+    width = name.metric.width
+    error = math.sqrt(clusters.variance(changes))
+    if not error:
+        # Buckets that all agree are no certainty: half a bucket at either extreme then gives the error.
+        error = (width if width < math.inf else max(values)) / buckets
+    votes = _buckets_that_matter(a, b, name) if is_paired else len(changes)
+    freedom = max(1, buckets - 1)
+    return _tested(estimate, estimate, error, z_score(level, freedom), name, _sign_test_floor(votes), freedom)
 
 
 def _buckets_that_matter(a: ResultTables, b: ResultTables, name: Name) -> int:
@@ -134,14 +153,15 @@ def unpaired(a: ResultTables, b: ResultTables, text: str, level: float, options:
         first, second = (intervals.interval(side, text, level, options) for side in (a, b))
         change = second.estimate - first.estimate
         if any((side.low, side.high) == (metric.lowest, metric.highest) for side in (first, second)):
-            return change, metric.lowest - metric.highest, metric.highest - metric.lowest  # one side says nothing
+            return change, -metric.width, metric.width  # one side says nothing
         below = math.hypot(second.estimate - second.low, first.high - first.estimate)
-        return change, change - below, change + math.hypot(second.high - second.estimate, first.estimate - first.low)
+        above = math.hypot(second.high - second.estimate, first.estimate - first.low)
+        return change, change - below, change + above
 
     found = bounds(level)
     estimate, low, high = found if level == 0.95 else bounds(0.95)
     if math.isnan(estimate):
         return _UNDEFINED
     toward_zero = estimate - low if estimate > 0 else high - estimate
-    is_tested = estimate and toward_zero and high - low < 2 * (metric.highest - metric.lowest)
+    is_tested = estimate and toward_zero and high - low < 2 * metric.width
     return Difference(*found, two_sided(z_score(0.95) * estimate / toward_zero) if is_tested else 1.0)

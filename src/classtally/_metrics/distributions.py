@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from classtally._metrics.formulas import divide
 from classtally._support.errors import InputError, quote
 
 # Beyond this many disagreements, lgamma has fewer right digits than the normal approximation.
@@ -16,20 +17,29 @@ def two_sided(score: float, freedom: int | None = None) -> float:
     """The chance of a score as far from 0: under Student's t, or without `freedom`, the normal distribution."""
     if freedom is None or math.isinf(score):
         return math.erfc(abs(score) / math.sqrt(2))
-    angle, is_odd = math.atan(abs(score) / math.sqrt(freedom)), freedom % 2  # Abramowitz and Stegun, 26.7.3
-    term, total = math.cos(angle) if is_odd else 1.0, 0.0
+    # Abramowitz and Stegun, 26.7.3 and 26.7.4.
+    angle = math.atan(abs(score) / math.sqrt(freedom))
+    is_odd = freedom % 2
+    term = math.cos(angle) if is_odd else 1.0
+    total = 0.0
     for power in range(is_odd, freedom - 1, 2):
-        total, term = total + term, term * math.cos(angle) ** 2 * (power + 1) / (power + 2)
-    return max(0.0, 1 - ((angle + math.sin(angle) * total) * 2 / math.pi if is_odd else math.sin(angle) * total))
+        total += term
+        term = term * math.cos(angle) ** 2 * (power + 1) / (power + 2)
+    within = (angle + math.sin(angle) * total) * 2 / math.pi if is_odd else math.sin(angle) * total
+    return max(0.0, 1 - within)
 
 
 @functools.lru_cache(maxsize=256)
 def score_at(p_value: float, freedom: int | None = None) -> float:
     """The inverse of `two_sided`."""
-    low, high = 0.0, 1e6
+    low = 0.0
+    high = 1e6
     for _ in range(75):
         middle = (low + high) / 2
-        low, high = (middle, high) if two_sided(middle, freedom) > p_value else (low, middle)
+        if two_sided(middle, freedom) > p_value:
+            low = middle
+        else:
+            high = middle
     return high
 
 
@@ -40,23 +50,32 @@ def z_score(level: Any, freedom: int | None = None) -> float:
 
 
 def wilson(share: Any, rows: Any, z: float) -> tuple[Any, Any]:
+    """Wilson's score interval for a share of so many rows."""
     spread = z * z / rows
     half = np.sqrt(spread * share * (1 - share) + spread * spread / 4)
-    return np.maximum(0, (share + spread / 2 - half) / (1 + spread)), np.minimum(
-        1, (share + spread / 2 + half) / (1 + spread)
-    )
+    low = (share + spread / 2 - half) / (1 + spread)
+    high = (share + spread / 2 + half) / (1 + spread)
+    return np.maximum(0, low), np.minimum(1, high)
+
+
+def wilson_in_clusters(share: Any, variance: Any, buckets: int, z: float) -> tuple[Any, Any]:
+    """Buckets that all agree are no certainty: each then counts as one row."""
+    rows = np.asarray(divide(share * (1 - share), variance, 0.0))
+    return wilson(share, np.where(rows > 0, rows, buckets), z)
 
 
 def holm(p_values: Any) -> Any:
     """Corrected for their number, so that any is below a level by chance no more often than that level says."""
-    order, corrected = np.argsort(p_values), np.empty(len(p_values))
+    order = np.argsort(p_values)
+    corrected = np.empty(len(p_values))
     corrected[order] = np.minimum(1, np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)))
     return corrected
 
 
 def mcnemar_p_value(only_a: int, only_b: int) -> float:
     """The two-sided chance of so uneven a split of the disagreements, were each a fair coin."""
-    total, fewer = only_a + only_b, min(only_a, only_b)
+    total = only_a + only_b
+    fewer = min(only_a, only_b)
     if total - 2 * fewer <= 1:
         return 1.0
     if total > _MAX_EXACT:

@@ -7,8 +7,9 @@ import numpy as np
 
 from classtally._metrics import curves, formulas
 from classtally._metrics.choice import Choice, Options, choose, choose_averaged
-from classtally._metrics.formulas import Counts, Statistic, divide
-from classtally._metrics.registry import AVERAGES, Area, Metric, Name, Overall, PerClass, Share, Whole, parse
+from classtally._metrics.formulas import Counts, Statistic, divide, ratio_value
+from classtally._metrics.kinds import Area, FScore, Metric, Overall, PerClass, Share, Whole
+from classtally._metrics.registry import AVERAGES, Name, parse
 from classtally._metrics.tables import ResultTables
 from classtally._support.errors import InputError, quote
 
@@ -16,48 +17,50 @@ from classtally._support.errors import InputError, quote
 class ChosenStatistic(NamedTuple):
     """A count-based metric: a statistic over some of the classes."""
 
+    row: Metric
     statistic: Statistic
     choice: Choice
-    needs_tn: bool
-    is_proportion: bool
-    lowest: float = 0.0
+    is_proportion: bool  # an average of proportions need not be one
     covers_ignored: bool = False  # predictions of the ignored label take part as a class
     drops_unseen: bool = False  # or they would add their true negatives
 
     def counts(self, tables: ResultTables) -> Counts:
         if self.covers_ignored:
-            return tables.counts_with_ignored(self.needs_tn)
-        counts = tables.counts(self.needs_tn)
-        counts = counts if self.choice.places is None else self.choice.of(counts, tables.weight)
-        return counts._replace(tn=counts.tn * formulas.is_seen(counts)) if self.drops_unseen else counts
+            return tables.counts_with_ignored(self.row.needs_tn)
+        counts = self.choice.of(tables.counts(self.row.needs_tn), tables.weight)
+        if self.drops_unseen:
+            return counts._replace(tn=counts.tn * formulas.is_seen(counts))
+        return counts
 
 
 def resolve(tables: ResultTables, text: str) -> Name:
     """The metric that a name stands for in these tables."""
     name = parse(text).for_task(tables.settings.task.name)
-    if (
-        isinstance(name.metric, Overall | Share)
-        and not is_available(tables, name)
-        and "ranks" not in name.metric.tables
-    ):
-        if tables.is_separate:
-            raise InputError(
-                f"{name.base} needs rows, and these classes were measured separately. "
-                "If you have a confusion matrix, use Accumulator.from_confusion."
-            )
-        if tables.settings.spans:
-            raise InputError(f"{name.base} needs true negatives or one label a row. For entities, use an F-score.")
+    # Other kinds of metric, and top-k, say for themselves which setting they lack.
+    if not isinstance(name.metric, Overall | Share) or "ranks" in name.metric.tables or is_available(tables, name):
+        return name
+    if tables.is_separate:
         raise InputError(
-            f"{name.base} needs one label a row. For multilabel data, use accuracy, hamming_loss or an F-score."
+            f"{name.base} needs rows, and these classes were measured separately. "
+            "If you have a confusion matrix, use Accumulator.from_confusion."
         )
-    return name
+    if tables.settings.spans:
+        raise InputError(f"{name.base} needs true negatives or one label a row. For entities, use an F-score.")
+    raise InputError(
+        f"{name.base} needs one label a row. For multilabel data, use accuracy, hamming_loss or an F-score."
+    )
 
 
 def is_available(tables: ResultTables, name: Name) -> bool:
-    metric, needed = name.metric, ("samples",) if name.average == "samples" else ()
-    if isinstance(metric, Overall) and not tables.has_one_label and parse(name.base).metric is metric:
+    """Whether the tables hold what the metric needs. `name` is already that for their task."""
+    metric = name.metric
+    if metric.needs_tn and (not tables.has_tn or name.average == "samples"):
         return False
-    return all(table in tables.settings.tables for table in (*metric.tables, *needed))
+    if name.average == "samples" and "samples" not in tables.settings.tables:
+        return False
+    if isinstance(metric, Overall) and not tables.has_one_label and parse(name.base).metric is metric:
+        return False  # it has no variant for this task
+    return all(table in tables.settings.tables for table in metric.tables)
 
 
 def evaluate(tables: ResultTables, text: str, options: Options) -> Any:
@@ -67,7 +70,7 @@ def evaluate(tables: ResultTables, text: str, options: Options) -> Any:
         value = per_class(tables, metric, _average_of(name, options), options)
     elif isinstance(metric, Area):
         value = curves.averaged(tables, metric.formula, _average_of(name, options), options)
-    elif options.label is not None and name.base != "calibration_error":
+    elif options.label is not None and not (isinstance(metric, Whole) and metric.takes_label):
         raise InputError(f"{name.base} covers all classes, so it takes no label. Use recall, precision or f1.")
     elif isinstance(metric, Whole):
         value = metric.formula(tables, options.label)
@@ -86,10 +89,12 @@ def per_class(tables: ResultTables, metric: Metric, average: str | None, options
         return _samples_average(tables, metric, options)
     if average is None:
         counts = choose(tables, options).of(tables.counts(metric.needs_tn), tables.weight)
-        return divide(*_ratio(metric, counts), fill if np.all(tables.n) else math.nan)
+        return ratio_value(metric.formula, counts, fill if np.all(tables.n) else math.nan)
     chosen = _averaged(tables, metric, average, options)
     counts = chosen.counts(tables)
-    value = chosen.statistic(counts) + (0 if counts.tp.shape[-1] else math.nan)
+    value = chosen.statistic(counts)
+    if not counts.tp.shape[-1]:  # no class is left
+        value = value + math.nan
     if average == "weighted" and np.isnan(value).any():  # no class has support; scikit-learn then weighs them alike
         value = np.where(np.isnan(value), per_class(tables, metric, "macro", options), value)
     return tables.or_nan(value)
@@ -101,31 +106,28 @@ def every_class(tables: ResultTables, metric: Metric, options: Options) -> Any:
     return per_class(tables, metric, None, options)
 
 
-def _ratio(metric: Metric, counts: Counts) -> formulas.Ratio:
-    return metric.formula(counts)
-
-
 def chosen_statistic(tables: ResultTables, name: Name, options: Options) -> ChosenStatistic:
     metric = name.metric
     if not isinstance(metric, Overall):
         return _averaged(tables, metric, _average_of(name, options), options)
     choice = choose(tables, options) if metric.is_class_mean else Choice(None, True)
     return ChosenStatistic(
-        metric.formula, choice, metric.needs_tn, metric.is_proportion, metric.lowest, not metric.is_class_mean
+        metric, metric.formula, choice, metric.is_proportion, covers_ignored=not metric.is_class_mean
     )
 
 
 def best_threshold(tables: ResultTables, text: str, label: Any) -> float:
     """The edge at which a metric of one class against the rest is best. Of tied edges, the middle one."""
-    histograms, name = curves.histograms_of(tables), parse(text)
+    histograms = curves.histograms_of(tables)
+    name = parse(text)
     if not tables.n:
         return math.nan
     at_edges = curves.counts_at_edges(histograms[curves.place_of(tables, label)])
-    tp, fp, fn, tn = counts = Counts(*(field[1:].astype(np.float64) for field in at_edges))
+    counts = Counts(*(field[1:].astype(np.float64) for field in at_edges))
     if isinstance(name.metric, PerClass) and name.average in (None, "binary"):
-        values = divide(*name.metric.formula(counts), 0.0)
+        values = ratio_value(name.metric.formula, counts, 0.0)
     elif isinstance(name.metric, Overall):
-        values = name.metric.formula(Counts(*(np.stack(pair, -1) for pair in ((tp, tn), (fp, fn), (fn, fp), (tn, tp)))))
+        values = name.metric.formula(_with_rest(counts))
     else:
         raise InputError(
             f"A threshold can't be tuned for {quote(text)}. Pass accuracy, balanced_accuracy, mcc, "
@@ -136,18 +138,35 @@ def best_threshold(tables: ResultTables, text: str, label: Any) -> float:
     return float(tables.settings.edges[best[len(best) // 2]])
 
 
+def _with_rest(counts: Counts) -> Counts:
+    """One class's counts and those of all the rest, as two classes."""
+    rest = Counts(tp=counts.tn, fp=counts.fn, fn=counts.fp, tn=counts.tp)
+    return Counts(*(np.stack(pair, -1) for pair in zip(counts, rest, strict=True)))
+
+
 def _averaged(tables: ResultTables, metric: Metric, average: str, options: Options) -> ChosenStatistic:
-    fill, choice = _fill(options), choose_averaged(tables, average, options)
-    if average == "macro" or average == "weighted":
-        by_class = formulas.every_class if choice.is_fixed else formulas.is_seen
-        weight = formulas.support if average == "weighted" else by_class
-        return ChosenStatistic(formulas.mean(metric.formula, fill, weight), choice, metric.needs_tn, False)
-    # A row is in the pooled precision or recall once, but in the others through several classes.
-    is_proportion = (
-        metric.formula in (formulas.precision, formulas.recall) if average == "micro" else metric.is_proportion
-    )
-    statistic, drops_unseen = formulas.micro(metric.formula, fill), metric.needs_tn and not choice.is_fixed
-    return ChosenStatistic(statistic, choice, metric.needs_tn, is_proportion, drops_unseen=drops_unseen)
+    fill = _fill(options)
+    choice = choose_averaged(tables, average, options)
+    if average == "weighted":
+        return ChosenStatistic(metric, formulas.mean(metric.formula, fill, formulas.support), choice, False)
+    if average == "macro":
+        weight = formulas.every_class if choice.is_fixed else formulas.is_seen
+        return ChosenStatistic(metric, formulas.mean(metric.formula, fill, weight), choice, False)
+    is_proportion = metric.is_proportion
+    if average == "micro":
+        # A row is in the pooled precision or recall once, but in the others through several classes.
+        is_proportion = metric.formula in (formulas.precision, formulas.recall)
+    drops_unseen = metric.needs_tn and not choice.is_fixed
+    return ChosenStatistic(metric, _pooled(metric, fill), choice, is_proportion, drops_unseen=drops_unseen)
+
+
+def _pooled(metric: Metric, fill: float) -> Statistic:
+    """The formula on the pooled counts. The two short cuts give the same, and round as released results do."""
+    if metric.formula is formulas.class_size:
+        return formulas.total_support
+    if metric.is_proportion or isinstance(metric, FScore):
+        return formulas.ratio_of_sums(metric.formula, fill)
+    return formulas.micro(metric.formula, fill)
 
 
 def check_average(average: Any) -> Any:
@@ -182,12 +201,10 @@ def _samples_average(tables: ResultTables, metric: Metric, options: Options) -> 
             'With labels, exclude or true negatives, use "macro" or "micro".'
         )
 
-    def values(*counts: Any) -> Any:
-        return divide(
-            *_ratio(metric, Counts(*(field.astype(np.float64) for field in (*counts, counts[0])))), _fill(options)
-        )
+    def values(*cell: Any) -> Any:
+        tp, fp, fn = (field.astype(np.float64) for field in cell)
+        return ratio_value(metric.formula, Counts(tp, fp, fn, tn=tp), _fill(options))  # tn is never read
 
-    total = tables.sum_cells("samples", lambda *counts: np.nan_to_num(values(*counts)))
-    return tables.or_nan(
-        divide(total, tables.sum_cells("samples", lambda *counts: ~np.isnan(values(*counts))), math.nan)
-    )
+    total = tables.sum_cells("samples", lambda *cell: np.nan_to_num(values(*cell)))
+    defined = tables.sum_cells("samples", lambda *cell: ~np.isnan(values(*cell)))
+    return tables.or_nan(divide(total, defined, math.nan))

@@ -1,5 +1,6 @@
 """The formulas. They take arrays whose last axis is the classes, and serve slices, thresholds and intervals alike."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -46,12 +47,20 @@ def divide(top: Any, bottom: Any, fill: float) -> Any:
     return np.where(undefined, fill, top / np.where(undefined, 1, bottom))
 
 
+def ratio_value(formula: Formula, counts: Counts, fill: float) -> Any:
+    """The formula's value, and `fill` where that is 0/0."""
+    top, bottom = formula(counts)
+    return divide(top, bottom, fill)
+
+
 def margins(true: Array, pred: Array, amounts: Array, size: int) -> Counts:
     """The counts of `size` classes, from the cells of their confusion table."""
-    tp, fp, fn = table = np.zeros((3, size), amounts.dtype)
+    table = np.zeros((3, size), amounts.dtype)
+    tp, fp, fn = table
     wrong = true != pred
-    for field, labels, cells in ((tp, true, ~wrong), (fp, pred, wrong), (fn, true, wrong)):
-        np.add.at(field, labels[cells], amounts[cells])
+    np.add.at(tp, true[~wrong], amounts[~wrong])
+    np.add.at(fp, pred[wrong], amounts[wrong])
+    np.add.at(fn, true[wrong], amounts[wrong])
     return Counts(tp, fp, fn, amounts.sum() - table.sum(axis=0))
 
 
@@ -108,16 +117,23 @@ def cell_error_rate(counts: Counts) -> Ratio:
 
 def micro(formula: Formula, fill: float) -> Statistic:
     """The formula on the classes' pooled counts."""
-    return Statistic(formula, lambda top, bottom: top if formula is class_size else divide(top, bottom, fill))
+    return Statistic(tuple, lambda *sums: ratio_value(formula, Counts(*sums), fill))
+
+
+def ratio_of_sums(formula: Formula, fill: float) -> Statistic:
+    """`micro` in two sums instead of four. It holds only if both sides of the ratio are linear in the counts."""
+    return Statistic(formula, lambda top, bottom: divide(top, bottom, fill))
 
 
 def mean(formula: Formula, fill: float, weight: Callable[[Counts], Array]) -> Statistic:
     """The classes' values, averaged with these weights. NaN values leave the mean."""
 
     def terms(counts: Counts) -> tuple[Array, Array]:
-        values, weights = divide(*formula(counts), fill), weight(counts)
-        if fill != fill:
-            weights, values = np.where(np.isnan(values), 0, weights), np.nan_to_num(values)
+        values = ratio_value(formula, counts, fill)
+        weights = weight(counts)
+        if math.isnan(fill):
+            weights = np.where(np.isnan(values), 0, weights)
+            values = np.nan_to_num(values)
         return values * weights, weights
 
     return Statistic(terms, lambda total, weights: divide(total, weights, np.nan))
@@ -137,6 +153,9 @@ def has_support(counts: Counts) -> Array:
 
 def every_class(counts: Counts) -> Array:
     return np.ones(counts.tp.shape)
+
+
+total_support = Statistic(lambda counts: (support(counts),), lambda total: total)
 
 
 # The textbook forms of these two subtract numbers near n², and lose every digit of a rare class.

@@ -41,8 +41,8 @@ def perturbed(metric: ChosenStatistic, true: Array, pred: Array, counts: Counts,
     chosen = np.arange(size) if metric.choice.places is None else metric.choice.places
     chosen = np.where(chosen < size, chosen, -1)
     counts = Choice(chosen, True).of(counts, float(sum(field[0] for field in counts)))
-    place = np.full(size + 1, len(chosen))  # classes that aren't chosen point at a change of zero
-    place[chosen] = np.arange(len(chosen))
+    column = np.full(size + 1, len(chosen))  # classes that aren't chosen point at a change of zero
+    column[chosen] = np.arange(len(chosen))
 
     def terms(field: str) -> Array:
         return np.array(metric.statistic.terms(counts._replace(**{field: getattr(counts, field) + step})))
@@ -51,8 +51,8 @@ def perturbed(metric: ChosenStatistic, true: Array, pred: Array, counts: Counts,
         bystander = terms("tn")
         tp, fp, fn = (np.pad(terms(field) - bystander, ((0, 0), (0, 1))) for field in ("tp", "fp", "fn"))
         is_right = true == pred
-        sums = np.hstack([fn, tp]).take(place[true] + is_right * fn.shape[1], axis=1)
-        sums += fp.take(np.where(is_right, len(chosen), place[pred]), axis=1)
+        sums = np.hstack([fn, tp]).take(column[true] + is_right * fn.shape[1], axis=1)
+        sums += fp.take(np.where(is_right, len(chosen), column[pred]), axis=1)
         sums += bystander.sum(axis=1, keepdims=True)
         return np.asarray(metric.statistic.finish(*sums))
 
@@ -76,7 +76,8 @@ def variance(effects: Array, amounts: Array) -> float:
 
 def jackknife(effects: Array, cells: Cells) -> tuple[float, float]:
     """The bias, which with many small classes is as large as the standard error, and the variance."""
-    (true, *preds), amounts = cells
+    true, *preds = cells.coords
+    amounts = cells.amounts
     rows = float(amounts.sum())
     if rows > MAX_JACKKNIFE_ROWS:
         return 0.0, 0.0

@@ -1,18 +1,16 @@
 """Confidence intervals from counts. docs/uncertainty.md gives the methods and their measured coverage."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from classtally._metrics import clusters
+from classtally._metrics import class_intervals, clusters
 from classtally._metrics.choice import Choice, Options, averaged
-from classtally._metrics.distributions import wilson, z_score
-from classtally._metrics.evaluate import ChosenStatistic, chosen_statistic, evaluate, per_class, resolve
-from classtally._metrics.formulas import Counts, Formula, divide, fbeta, is_seen, recall, support
+from classtally._metrics.distributions import wilson, wilson_in_clusters, z_score
+from classtally._metrics.evaluate import ChosenStatistic, chosen_statistic, evaluate, resolve
+from classtally._metrics.formulas import is_seen, recall, support
 from classtally._metrics.influence import (
-    MAX_JACKKNIFE_ROWS,
-    STEP,
     jackknife,
     margins_of,
     perturbed,
@@ -22,9 +20,10 @@ from classtally._metrics.influence import (
     variance,
     with_half_rows,
 )
-from classtally._metrics.registry import Area, Metric, Name, PerClass, Share, Whole, parse
+from classtally._metrics.kinds import Area, FScore, Metric, PerClass, Share, Whole
+from classtally._metrics.registry import Name, parse
 from classtally._metrics.tables import ResultTables
-from classtally._state.sparse import Array, Cells
+from classtally._state.sparse import Cells
 from classtally._support.errors import InputError
 
 FEW_ROWS = 20
@@ -37,7 +36,8 @@ class Interval(NamedTuple):
 
 
 def interval(tables: ResultTables, text: str, level: float, options: Options) -> Interval:
-    z, name = z_score(level), resolve(tables, text)
+    z = z_score(level)
+    name = resolve(tables, text)
     if tables.has_clusters:
         return _clustered(tables, name, text, level, options)
     require_counts(tables, name, text)
@@ -47,27 +47,19 @@ def interval(tables: ResultTables, text: str, level: float, options: Options) ->
     if isinstance(name.metric, Share):
         return _around(estimate, *wilson(estimate, float(name.metric.formula(tables).bottom), z))
     metric = with_listed_classes(tables, name, options)
-    is_one_class = name.average == "binary" or options.label is not None
-    if not tables.has_one_label and not is_one_class:
+    if not tables.has_one_label and not _is_one_class(name, options):
         raise InputError(
             f"{text} has no interval here: a row's labels depend on each other in ways that per-class counts "
             "don't record. Count with clusters= (--cluster), or ask for one class with label=, or for accuracy."
         )
     if math.isnan(estimate):
-        return Interval(estimate, metric.lowest, 1.0)
+        return _whole_range(estimate, name.metric)
     if _is_micro_f_of_all(tables, name, metric):
         return interval(tables, "accuracy", level, Options())
-    if metric.is_proportion or is_one_class:
-        rows = metric.statistic.terms(metric.counts(tables))[1].sum()
-        if not rows:
-            return Interval(estimate, 0.0, 1.0)
-        if metric.is_proportion:
-            return _around(estimate, *wilson(estimate, rows, z))
-    if is_one_class:
-        counts = metric._replace(needs_tn=tables.has_tn).counts(tables)
-        counts = counts if tables.has_tn else counts._replace(tn=np.zeros(1))
-        low, high = of_each_class(name.metric.formula, counts, options.zero_division, z)
-        return _around(estimate, low.item(), high.item())
+    if metric.is_proportion:
+        return _of_proportion(tables, metric, estimate, z)
+    if _is_one_class(name, options):
+        return _of_one_class(tables, metric, estimate, options.zero_division, z)
     if not tables.settings.confusion:
         raise InputError(
             f"An interval for {text} needs to know which classes were confused. "
@@ -76,65 +68,46 @@ def interval(tables: ResultTables, text: str, level: float, options: Options) ->
     return _around(estimate, *_effective_wilson(metric, tables.cells("pairs"), estimate, z))
 
 
+def _is_one_class(name: Name, options: Options) -> bool:
+    return name.average == "binary" or options.label is not None
+
+
+def _of_proportion(tables: ResultTables, metric: ChosenStatistic, estimate: float, z: float) -> Interval:
+    _, trials = metric.statistic.terms(metric.counts(tables))
+    rows = trials.sum()
+    if not rows:
+        return _whole_range(estimate, metric.row)
+    return _around(estimate, *wilson(estimate, rows, z))
+
+
+def _of_one_class(tables: ResultTables, metric: ChosenStatistic, estimate: float, fill: float, z: float) -> Interval:
+    counts = metric.choice.of(class_intervals.four_cells(tables), tables.weight)
+    if not tables.has_tn:
+        counts = counts._replace(tn=np.zeros(1))
+    if not metric.row.formula(counts).bottom.sum():
+        return _whole_range(estimate, metric.row)
+    low, high = class_intervals.of_independent_rows(metric.row, counts, fill, z)
+    return _around(estimate, low.item(), high.item())
+
+
 def _clustered(tables: ResultTables, name: Name, text: str, level: float, options: Options) -> Interval:
-    estimate, lowest, highest = evaluate(tables, text, options), name.metric.lowest, name.metric.highest
+    metric = name.metric
+    estimate = evaluate(tables, text, options)
     if not tables.n:
         return Interval(math.nan, math.nan, math.nan)
-    is_one_class = name.average == "binary" or options.label is not None  # which one bucket may hold alone
-    values = clusters.left_out(
-        tables, text, options._replace(zero_division=math.nan) if is_one_class else options
-    ).values()
-    spread, z = clusters.variance(values), z_score(level, max(1, len(values) - 1))
+    if _is_one_class(name, options):  # which one bucket may hold alone
+        options = options._replace(zero_division=math.nan)
+    values = clusters.left_out(tables, text, options).values()
+    spread = clusters.variance(values)
+    z = z_score(level, max(1, len(values) - 1))
     if math.isinf(spread) or math.isnan(estimate):
-        return Interval(estimate, lowest, highest)
-    if (isinstance(name.metric, Whole) and spread) or math.isinf(highest):
-        return _around(estimate, max(lowest, estimate - z * spread**0.5), min(highest, estimate + z * spread**0.5))
-    share, reach = min(1.0, max(0.0, (estimate - lowest) / (highest - lowest))), highest - lowest
-    low, high = _wilson_in_clusters(share, spread / reach**2, len(values), z)
-    return _around(estimate, lowest + reach * low, lowest + reach * high)
-
-
-def _wilson_in_clusters(share: Any, spread: Any, buckets: int, z: float) -> tuple[Any, Any]:
-    """Buckets that all agree are no certainty: each then counts as one row."""
-    rows = np.asarray(divide(share * (1 - share), spread, 0.0))
-    return wilson(share, np.where(rows > 0, rows, buckets), z)
-
-
-def of_each_class_in_clusters(tables: ResultTables, metric: Metric, level: float) -> tuple[Array, Array]:
-    occupied, stack = clusters.without_each(tables)
-    values, estimate = (per_class(part, metric, None, Options(zero_division=math.nan)) for part in (stack, tables))
-    spread = (len(occupied) - 1) * values.var(axis=0) * (np.ptp(values, axis=0) > 1e-13)
-    low, high = _wilson_in_clusters(estimate, spread, len(occupied), z_score(level, max(1, len(occupied) - 1)))
-    return np.where(np.isnan(spread), 0.0, np.minimum(low, estimate)), np.where(
-        np.isnan(spread), 1.0, np.maximum(high, estimate)
-    )
-
-
-def of_each_class(formula: Formula, counts: Counts, fill: float, z: float) -> tuple[Array, Array]:
-    """`_effective_wilson` for every class at once, on its own table of four cells."""
-    cells = np.array(counts, float)
-    (tp, fp, fn, tn), rows, steps = cells, cells.sum(axis=0), np.eye(4)[:, :, None]
-
-    def values(table: Array) -> Any:
-        return divide(*formula(Counts(*table)), fill)
-
-    def spread(effects: Array, amounts: Array) -> Array:
-        return (amounts * (effects - (amounts * effects).sum(axis=0) / amounts.sum(axis=0)) ** 2).sum(axis=0)
-
-    has_own, has_others = (tp + fn > 0) & (tp + fp > 0), (tn + fp > 0) & (tn + fn > 0)
-    has_own, has_others = np.where(has_own | has_others, [has_own, has_others], [tp + fn > 0, tn + fp > 0])
-    smoothed = cells + np.where(has_own, np.where(has_others, 0.25, [[0.5], [0.0], [0.5], [0.0]]), [[0], [0], [0], [1]])
-    with np.errstate(all="ignore"):
-        estimate, share = values(cells), values(smoothed)
-        gradient = np.array([np.imag(values(smoothed + STEP * 1j * step)) / STEP for step in steps])
-        effects = np.nan_to_num([values(cells - step) - estimate for step in steps]) * (rows <= MAX_JACKKNIFE_ROWS)
-        is_lone, is_rest_lone = tp + fp + fn == 1, tn + fp + fn == 1
-        makes_a_class = [is_lone, is_lone | is_rest_lone, is_lone | is_rest_lone, is_rest_lone]
-        bias = (rows - 1) * (np.where(makes_a_class, 0, effects) * cells).sum(axis=0) / rows
-        worst = np.maximum(spread(gradient, smoothed), (rows - 1) / rows * spread(effects, cells))
-        low, high = wilson(np.clip(estimate - bias, 0, 1), share * (1 - share) / worst, z)
-    is_known = (worst > 0) & (share > 0) & (share < 1) & (formula(counts).bottom > 0)
-    return np.where(is_known, np.minimum(low, estimate), 0.0), np.where(is_known, np.maximum(high, estimate), 1.0)
+        return _whole_range(estimate, metric)
+    if (isinstance(metric, Whole) and spread) or math.isinf(metric.width):
+        margin = z * spread**0.5
+        return _around(estimate, max(metric.lowest, estimate - margin), min(metric.highest, estimate + margin))
+    share = min(1.0, max(0.0, metric.to_share(estimate)))
+    low, high = wilson_in_clusters(share, spread / metric.width**2, len(values), z)
+    return _around(estimate, metric.from_share(low), metric.from_share(high))
 
 
 def thin_classes(tables: ResultTables, text: str, options: Options) -> tuple[int, int]:
@@ -154,9 +127,11 @@ def thin_classes(tables: ResultTables, text: str, options: Options) -> tuple[int
 def has_interval(tables: ResultTables, text: str, options: Options) -> bool:
     """Whether `interval` can give one."""
     name = resolve(tables, text)
-    if tables.has_clusters or tables.weighted or not _is_of_counts(name) or "tokens" in tables.settings.tables:
-        return tables.has_clusters
-    if isinstance(name.metric, Share) or name.average == "binary" or options.label is not None:
+    if tables.has_clusters:
+        return True
+    if tables.weighted or not _is_of_counts(name) or "tokens" in tables.settings.tables:
+        return False
+    if isinstance(name.metric, Share) or _is_one_class(name, options):
         return True
     if not tables.has_one_label:
         return False
@@ -165,9 +140,7 @@ def has_interval(tables: ResultTables, text: str, options: Options) -> bool:
 
 
 def _is_micro_f_of_all(tables: ResultTables, name: Name, metric: ChosenStatistic) -> bool:
-    return (
-        name.average == "micro" and getattr(name.metric.formula, "func", None) is fbeta and _is_accuracy(tables, metric)
-    )
+    return name.average == "micro" and isinstance(name.metric, FScore) and _is_accuracy(tables, metric)
 
 
 def is_accuracy_alike(tables: ResultTables, name: Name, metric: ChosenStatistic) -> bool:
@@ -179,7 +152,7 @@ def is_accuracy_alike(tables: ResultTables, name: Name, metric: ChosenStatistic)
 
 
 def _is_of_counts(name: Name) -> bool:
-    return not isinstance(name.metric, Area | Whole) and name.average != "samples" and name.metric.highest == 1
+    return not isinstance(name.metric, Area | Whole) and name.average != "samples" and math.isfinite(name.metric.width)
 
 
 def require_counts(tables: ResultTables, name: Name, text: str) -> None:
@@ -209,31 +182,35 @@ def with_listed_classes(tables: ResultTables, name: Name, options: Options) -> C
 
 def _is_accuracy(tables: ResultTables, metric: ChosenStatistic) -> bool:
     counts = metric.counts(tables)
-    return not metric.needs_tn and support(counts).sum() == (counts.tp + counts.fp).sum() == tables.n
+    return not metric.row.needs_tn and support(counts).sum() == (counts.tp + counts.fp).sum() == tables.n
 
 
 def _around(estimate: float, low: float, high: float) -> Interval:
     return Interval(estimate, float(min(low, estimate)), float(max(high, estimate)))
 
 
+def _whole_range(estimate: float, metric: Metric) -> Interval:
+    """Where the rows rule nothing out."""
+    return Interval(estimate, metric.lowest, metric.highest)
+
+
 def _effective_wilson(metric: ChosenStatistic, cells: Cells, estimate: float, z: float) -> tuple[float, float]:
     """Wilson's interval for the number of rows at which a plain share would be as uncertain."""
+    row = metric.row
+    effects = removal_effects(metric, cells.coords[0], cells.coords[1], cells.amounts)
+    bias, jackknife_variance = jackknife(effects, cells)
+
     # Half a right row and half a wrong one, so that a perfect score still has a variance.
     own, other = rotation(cells)
     smoothed = with_half_rows(cells, [[own, own], [own, other]])
     true, pred = smoothed.coords
-    reach = 1 - metric.lowest
-    bias, jackknife_variance = jackknife(
-        removal_effects(metric, cells.coords[0], cells.coords[1], cells.amounts), cells
-    )
-    spread = (
-        max(variance(slopes(metric, true, pred, smoothed.amounts), smoothed.amounts), jackknife_variance) / reach**2
-    )
-    share = (
-        perturbed(metric, true[:1], pred[:1], margins_of(true, pred, smoothed.amounts), 0.0)[0] - metric.lowest
-    ) / reach
+    delta_variance = variance(slopes(metric, true, pred, smoothed.amounts), smoothed.amounts)
+    smoothed_value = perturbed(metric, true[:1], pred[:1], margins_of(true, pred, smoothed.amounts), 0.0)[0]
+
+    spread = max(delta_variance, jackknife_variance) / row.width**2
+    share = row.to_share(smoothed_value)
     if not (spread > 0 and 0 < share < 1):
-        return metric.lowest, 1.0
-    centre = estimate - bias
-    low, high = wilson(min(1.0, max(0.0, (centre - metric.lowest) / reach)), share * (1 - share) / spread, z)
-    return metric.lowest + reach * low, metric.lowest + reach * high
+        return row.lowest, row.highest
+    centre = min(1.0, max(0.0, row.to_share(estimate - bias)))
+    low, high = wilson(centre, share * (1 - share) / spread, z)
+    return row.from_share(low), row.from_share(high)

@@ -3,7 +3,7 @@
 import functools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,14 +11,15 @@ import numpy as np
 from classtally._metrics import intervals
 from classtally._metrics.choice import Options, choose, label_for
 from classtally._metrics.evaluate import evaluate, every_class
-from classtally._metrics.registry import Area, Overall, PerClass, parse
+from classtally._metrics.kinds import Overall, PerClass
+from classtally._metrics.registry import parse
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.stacks import Stack
 from classtally._metrics.tables import ResultTables
 from classtally._support.errors import InputError, quote
 
 EVERY_CLASS = "*"
-_OVER_SLICES = {"group_mean": np.mean, "group_min": np.min, "group_max": np.max}
+_OVER_SLICES: dict[str, Callable[[Any], Any]] = {"group_mean": np.mean, "group_min": np.min, "group_max": np.max}
 _STATISTICS = ("low", "high", *_OVER_SLICES)
 _NAME = re.compile(r"(?P<name>\w+(?:\.\d+)?)(?:\[(?P<label>.*)\])?(?:\.(?P<statistic>[A-Za-z_]+))?", re.DOTALL)
 
@@ -30,7 +31,8 @@ class Request(NamedTuple):
 
     def __str__(self) -> str:
         label = "" if self.label is None else f"[{self.label}]"
-        return f"{self.name}{label}{f'.{self.statistic}' if self.statistic else ''}"
+        statistic = f".{self.statistic}" if self.statistic else ""
+        return f"{self.name}{label}{statistic}"
 
 
 def read_name(text: Any, more_statistics: tuple[str, ...] = ()) -> Request:
@@ -43,7 +45,7 @@ def read_name(text: Any, more_statistics: tuple[str, ...] = ()) -> Request:
 def _read(text: str, more_statistics: tuple[str, ...]) -> Request:
     match = _NAME.fullmatch(text)
     request = Request(**match.groupdict()) if match else Request(text)
-    parse(request.name)
+    parse(request.name)  # refuses an unknown metric
     if request.statistic not in (None, *_STATISTICS, *more_statistics):
         raise InputError(f"{quote(text)} ends in no statistic. Those are .{', .'.join(_STATISTICS + more_statistics)}.")
     return request
@@ -52,13 +54,16 @@ def _read(text: str, more_statistics: tuple[str, ...]) -> Request:
 def options_used(request: Request, task: str, has_label: bool) -> set[str]:
     """The fields of `Options` that can change its value."""
     name = parse(request.name).for_task(task)
-    used = {"label", *["zero_division"] * isinstance(name.metric, PerClass)}
+    is_mean = name.takes_average or (isinstance(name.metric, Overall) and name.metric.is_class_mean)
+    is_one_class = has_label or request.label not in (None, EVERY_CLASS)
+    used = {"label"}
+    if isinstance(name.metric, PerClass):
+        used.add("zero_division")
     if name.average == "binary":
-        return used | {"pos_label"}
-    is_mean = isinstance(name.metric, PerClass | Area) or (
-        isinstance(name.metric, Overall) and name.metric.is_class_mean
-    )
-    return used | {"labels", "exclude"} if is_mean and not has_label and request.label in (None, EVERY_CLASS) else used
+        used.add("pos_label")
+    elif is_mean and not is_one_class:
+        used |= {"labels", "exclude"}
+    return used
 
 
 def expanded(tables: ResultTables, request: Request, options: Options) -> Iterator[tuple[Request, Options]]:
@@ -85,7 +90,8 @@ def one_metric(tables: ResultTables, text: Any, options: Options, wanted: str) -
 
 def classes_of(tables: ResultTables, options: Options) -> list[tuple[Any, str]]:
     """Each class that `labels` and `exclude` leave, and how a name spells it."""
-    places, names = choose(tables, options).places, tables.settings.names or {}
+    places = choose(tables, options).places
+    names = tables.settings.names or {}
     labels = tables.labels if places is None else [tables.labels[place] for place in places.tolist() if place >= 0]
     is_clear = len(set(names.values())) == len(names)
     return [(label, names[label] if names and is_clear else str(label)) for label in labels]
@@ -97,13 +103,18 @@ def value_of(tables: ResultTables, request: Request, options: Options) -> float:
         return float(evaluate(tables, request.name, options))
     if request.statistic in ("low", "high"):
         return float(getattr(intervals.interval(tables, request.name, 0.95, options), request.statistic))
-    if not len(slicing := Slicing(tables)):
+    return _over_slices(tables, request, _OVER_SLICES[request.statistic], options)
+
+
+def _over_slices(tables: ResultTables, request: Request, statistic: Callable[[Any], Any], options: Options) -> float:
+    slicing = Slicing(tables)
+    if not slicing:
         if not math.isnan(evaluate(tables, request.name, options)) or tables.n:
             raise InputError(f"{request} needs slices, and there are none. Pass groups= (--by) when counting.")
         return math.nan
     values = slicing.each(lambda stack: defined_values(stack, request.name, options))
     values = values[~np.isnan(values)]
-    return float(_OVER_SLICES[request.statistic](values)) if len(values) else math.nan  # type: ignore[operator]
+    return float(statistic(values)) if len(values) else math.nan
 
 
 def defined_values(stack: Stack, name: str, options: Options) -> Any:

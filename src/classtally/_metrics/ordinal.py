@@ -21,9 +21,10 @@ def weighted_kappa(tables: ResultTables, label: Any, power: int) -> Any:
         raise InputError(f"The grades {quote_some(tables.labels)} have no order. Declare them in order: labels=[...].")
     grades = np.array(tables.labels if tables.settings.labels is None else range(tables.class_count), float)
     observed = tables.sum_cells("pairs", lambda true, pred: np.abs(grades[true] - grades[pred]) ** power)
-    tp, fp, fn, _ = tables.counts(False)
+    counts = tables.counts(False)
     total = np.expand_dims(tables.weight, -1)
-    true, pred = (divide(side, total, 0.0) for side in (tp + fn, tp + fp))
+    true = divide(counts.tp + counts.fn, total, 0.0)
+    pred = divide(counts.tp + counts.fp, total, 0.0)
     if power == 1:  # each gap between grades lies between a truth below it and a prediction above, or the reverse
         low_true, low_pred = (np.cumsum(side, axis=-1)[..., :-1] for side in (true, pred))
         expected = (low_true * (1 - low_pred) + low_pred * (1 - low_true)) @ np.diff(grades)

@@ -24,25 +24,29 @@ class Slicing:
         self.snapshot = snapshot = tables.snapshot
         self.names = snapshot.group_names if names is None else tuple(names)
         self.keys: list[GroupKey] = list(snapshot.groups[1:]) if tables.groups is None else []
-        self.owners, self._is_finest = np.arange(len(self.keys)), self.names == snapshot.group_names
+        self.owners = np.arange(len(self.keys))
+        self._is_finest = self.names == snapshot.group_names
         if not self._is_finest:
             parts = [snapshot.group_names.index(name) for name in self.names]
             cut = [tuple(key[part] for part in parts) for key in self.keys]
             self.keys = sorted(set(cut), key=sort_key)
-            self.owners = np.array(list(map({key: place for place, key in enumerate(self.keys)}.get, cut)), int)
+            index_of = {key: index for index, key in enumerate(self.keys)}
+            self.owners = np.array([index_of[key] for key in cut], int)
 
     def __len__(self) -> int:
         return len(self.keys)
 
-    def part(self, place: int) -> ResultTables:
-        groups = [place + 1] if self._is_finest else (np.flatnonzero(self.owners == place) + 1).tolist()
+    def part(self, index: int) -> ResultTables:
+        groups = [index + 1] if self._is_finest else (np.flatnonzero(self.owners == index) + 1).tolist()
         return ResultTables(self.snapshot, groups)
 
     def stacks(self, chosen: Array | None = None) -> Iterator[Stack]:
         """The slices at these places, or all, in stacks of a size that keeps temporaries small."""
-        snapshot, chosen = self.snapshot, np.arange(len(self)) if chosen is None else chosen
+        snapshot = self.snapshot
+        chosen = np.arange(len(self)) if chosen is None else chosen
         size = max(1, _STACK_CELLS // max(1, snapshot.class_count * (1 + len(snapshot.settings.edges))))
-        for own in (chosen[first : first + size] for first in range(0, len(chosen), size)):
+        for first in range(0, len(chosen), size):
+            own = chosen[first : first + size]
             if self._is_finest:
                 yield Stack(snapshot, own + 1)
                 continue
@@ -58,7 +62,8 @@ class Slicing:
 
 def as_time(key: Any) -> datetime.datetime | None:
     """In UTC, which is also what a time without a zone is taken for."""
-    if not isinstance(key, str) or not (spelling := _ISO_TIME.fullmatch(key)):
+    spelling = _ISO_TIME.fullmatch(key) if isinstance(key, str) else None
+    if spelling is None:
         return None
     try:
         time = datetime.datetime.fromisoformat(key if spelling[1] else f"{key}-01")

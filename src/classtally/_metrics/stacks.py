@@ -17,7 +17,8 @@ class Stack(ResultTables):
     is_stack = True
 
     def __init__(self, snapshot: Snapshot, places: Array, owners: Array | None = None, size: int = 0) -> None:
-        self._places, self._owners = places, owners
+        self._places = places
+        self._owners = owners
         self.size = len(places) if owners is None else size
         super().__init__(snapshot)
 

@@ -30,10 +30,14 @@ class ResultTables:
     is_separate = is_stack = False
 
     def __init__(self, snapshot: Snapshot, groups: list[int] | None = None) -> None:
-        self.snapshot, self.groups = snapshot, groups
+        self.snapshot = snapshot
+        self.groups = groups
         self.settings: Settings = snapshot.settings
-        self.weighted, self.class_count, task = snapshot.weighted, snapshot.class_count, snapshot.settings.task
-        self.has_one_label, self.has_tn = task.has_one_label, task.has_true_negatives
+        task = snapshot.settings.task
+        self.weighted = snapshot.weighted
+        self.class_count = snapshot.class_count
+        self.has_one_label = task.has_one_label
+        self.has_tn = task.has_true_negatives
         self.has_clusters = snapshot.by_cluster is not None
         self.classes = self.dense("classes")[..., : self.class_count, :]
         self.totals = self.dense("totals")
@@ -128,9 +132,12 @@ def cells_of(snapshot: Snapshot, name: str, groups: list[int] | None) -> Cells:
     """A sparse table, summed over these groups or over all."""
     coords, amounts = snapshot.cells(name)
     if groups is not None:
-        bounds = zip(*np.searchsorted(coords[0], np.array([groups]) + np.array([[0], [1]])), strict=True)
+        starts = np.searchsorted(coords[0], groups, side="left")
+        ends = np.searchsorted(coords[0], groups, side="right")
+        bounds = zip(starts, ends, strict=True)
         chosen = np.concatenate([np.arange(first, last) for first, last in bounds])
-        coords, amounts = coords[:, chosen], amounts[chosen]
+        coords = coords[:, chosen]
+        amounts = amounts[chosen]
     if len(groups or snapshot.groups) == 1:
         return Cells(coords[1:], amounts)
     return Sparse.of(coords[1:], amounts).cells()
@@ -138,7 +145,8 @@ def cells_of(snapshot: Snapshot, name: str, groups: list[int] | None) -> Cells:
 
 class _Separate(Task):
     name = "separate"
-    has_one_label, averages_unseen = False, True
+    has_one_label = False
+    averages_unseen = True
 
     def tables(self, settings: Settings) -> dict[str, TableSpec]:
         return {"classes": TableSpec(1, (3,))}
@@ -150,10 +158,10 @@ class SeparateTables(ResultTables):
     is_separate = True
 
     def __init__(self, tp: Any, fp: Any, fn: Any, tn: Any, labels: Any) -> None:
-        named = {"tp": tp, "fp": fp, "fn": fn} | ({} if tn is None else {"tn": tn})
-        if all(library_of(value) == "pandas" and set(value.index) == set(tp.index) for value in named.values()):
-            order = list(labels) if isinstance(labels, list | tuple) and set(labels) == set(tp.index) else tp.index
-            named = {name: value.loc[order] for name, value in named.items()} if tp.index.is_unique else named
+        named = {"tp": tp, "fp": fp, "fn": fn}
+        if tn is not None:
+            named["tn"] = tn
+        named = _aligned(named, labels)
         fields = [_checked_counts(value, name) for name, value in named.items()]
         settings = make_settings(_Separate(), len(fields[0]) if labels is None else labels)
         assert settings.labels is not None
@@ -164,13 +172,25 @@ class SeparateTables(ResultTables):
                 )
         super().__init__(Snapshot(State(settings)))
         table = np.stack(fields, axis=1)
-        self.weighted, self.has_tn = table.dtype.kind == "f", tn is not None
+        self.weighted = table.dtype.kind == "f"
+        self.has_tn = tn is not None
         self.classes = table[:, :UNJUDGED]
         self.tn = table[:, -1] if self.has_tn else np.full(len(table), np.nan)
         self.weight = max(map(sum, table.tolist()))
         if self.weight > INT64_MAX:
             raise InputError("A class's counts add up to more than an int64 holds. Scale them down.")
         self.n = int(np.ceil(self.weight)) if self.weighted else self.weight
+
+
+def _aligned(named: dict[str, Any], labels: Any) -> dict[str, Any]:
+    """Series of pandas that have the same index, in one order: that of `labels`, or else that of `tp`."""
+    tp = named["tp"]
+    are_alike = all(library_of(value) == "pandas" and set(value.index) == set(tp.index) for value in named.values())
+    if not are_alike:
+        return named
+    is_ordered_by_labels = isinstance(labels, list | tuple) and set(labels) == set(tp.index)
+    order = list(labels) if is_ordered_by_labels else tp.index
+    return {name: value.loc[order] for name, value in named.items()} if tp.index.is_unique else named
 
 
 def _checked_counts(value: Any, name: str) -> Array:

@@ -7,9 +7,10 @@ import numpy as np
 
 from classtally._metrics import intervals
 from classtally._metrics.choice import Options, count_averaged
-from classtally._metrics.distributions import z_score
+from classtally._metrics.class_intervals import of_each_class
 from classtally._metrics.evaluate import evaluate, is_available, per_class
-from classtally._metrics.registry import METRICS, Area, Loss, Overall, PerClass, names_of, parse
+from classtally._metrics.kinds import Area, Loss, Overall, PerClass
+from classtally._metrics.registry import METRICS, names_of, parse
 from classtally._metrics.tables import ResultTables
 from classtally._state.task import FN, FP, TP
 
@@ -24,7 +25,10 @@ def metric_names(tables: ResultTables) -> list[str]:
     names += [f"{average}_{base}" for average in MEANS for base in bases]
     names += [f"samples_{base}" for base in bases if not METRICS[base].needs_tn]
     names += [f"top{k}_accuracy" for k in tables.settings.top_k]
-    names += [*(f"{average}_{base}" for average in MEANS for base in names_of(Area)), *names_of(Loss)]
+    names += [
+        *(f"{average}_{base}" for average in MEANS for base in names_of(Area)),
+        *(n for n in names_of(Loss) if n != "perplexity"),
+    ]
     names += ["perplexity"] * tables.settings.loss
     return [name for name in names if is_available(tables, parse(name).for_task(tables.settings.task.name))]
 
@@ -74,14 +78,7 @@ def class_rows(tables: ResultTables, level: float | None = None) -> list[dict[st
     rows = class_entries(tables, (np.arange(tables.class_count),))
     if level is None:
         return rows
-    if not tables.n:
-        bounds: Any = np.full((2, len(rows)), np.nan)
-    elif tables.has_clusters:
-        bounds = intervals.of_each_class_in_clusters(tables, METRICS["f1"], level)
-    else:
-        counts = tables.counts(tables.has_tn)
-        counts = counts if tables.has_tn else counts._replace(tn=0 * counts.tp)
-        bounds = intervals.of_each_class(METRICS["f1"].formula, counts, 0.0, z_score(level))
+    bounds = of_each_class(tables, METRICS["f1"], level)
     for row, low, high in zip(rows, *map(numbers, bounds), strict=True):
         row |= {"f1_low": low, "f1_high": high}
     return rows
