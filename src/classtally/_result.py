@@ -20,8 +20,9 @@ from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables, SeparateTables
 from classtally._reports import summary
 from classtally._reports.outline import MAX_ROWS
-from classtally._reports.scores import class_rows
+from classtally._reports.scores import class_columns, class_rows
 from classtally._reports.slices import slice_entries
+from classtally._reports.subject import OneResult, subject_of
 from classtally._reports.text import render_text
 from classtally._reports.warnings import (
     coarse_bin_warnings,
@@ -454,7 +455,7 @@ class Result:
 
     def to_dict(self, *, exclude: Any = None, intervals: bool = False) -> dict[str, Any]:
         """Everything in a report, as JSON values. The keys never depend on the data, and NaN is None."""
-        return summary.summarize(self._tables, exclude, 0.95 if intervals else None)
+        return dict(summary.summarize(self._tables, exclude, 0.95 if intervals else None))
 
     def to_pandas(self, *, slices: bool = False) -> Any:
         """A DataFrame with a row for each class, indexed by label.
@@ -462,7 +463,7 @@ class Result:
         With `slices`, it has a row for each slice and class seen in it, indexed by the group columns and the label.
         """
         pandas, tables = require("pandas", "pandas"), self._tables
-        columns = ["label", "tp", "fp", "fn", "tn", "support", "precision", "recall", "f1"]
+        columns = class_columns(tables)
         if not slices:
             return pandas.DataFrame(class_rows(tables), columns=columns).set_index("label")
         if not len(slicing := Slicing(tables)):
@@ -551,6 +552,15 @@ def wrap(tables: ResultTables) -> Result:
 
 def result_of(state: State) -> Result:
     return wrap(ResultTables(snapshot_of(state)))
+
+
+def tables_of(result: Result) -> ResultTables:
+    return result._tables
+
+
+@subject_of.register(Result)
+def _subject(result: Result) -> OneResult:
+    return OneResult(tables_of(result))
 
 
 def _warn(warnings: Iterable[ClasstallyWarning]) -> None:

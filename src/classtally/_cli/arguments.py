@@ -6,9 +6,8 @@ from typing import Any, NoReturn
 
 from classtally import __version__
 from classtally._logs.times import UNITS
+from classtally._reports.formats import FORMATS
 from classtally._support.errors import InputError
-
-FORMATS = {".txt": "text", ".json": "json", ".csv": "csv", ".md": "markdown", ".html": "html", ".xml": "junit"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -155,7 +154,7 @@ def _add_reporting(parser: Any, with_intervals: bool, with_state: bool) -> None:
     )
     if with_intervals:
         report.add_argument("--intervals", action="store_true", help="add 95%% confidence intervals")
-    report.add_argument("--format", choices=FORMATS.values(), help="default: by the suffix of --output, or text")
+    report.add_argument("--format", choices=list(FORMATS), help="default: by the suffix of --output, or text")
     _add_many(report, "--output", "PATH", "write the report here instead of standard output, which is -")
     report.add_argument("--title", metavar="TEXT", help="of the report (default: the names of the inputs)")
     report.add_argument(

@@ -1,4 +1,4 @@
-"""The command's course, and its exit status."""
+"""The command's entry point, and its exit status."""
 
 import contextlib
 import gc
@@ -29,7 +29,7 @@ def run() -> NoReturn:
 
 def main(argv: Sequence[str]) -> int:
     try:
-        from classtally._cli.course import run_command  # here, so that a Ctrl-C during imports is caught too
+        from classtally._cli.steps import run_command  # here, so that a Ctrl-C during imports is caught too
 
         return run_command(argv)
     except ClasstallyError as error:

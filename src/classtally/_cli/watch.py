@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from classtally._accumulator import Accumulator
 from classtally._cli.counted import Counted
@@ -22,8 +22,9 @@ from classtally._logs.times import span_seconds
 from classtally._logs.updating import Updated, locked
 from classtally._reports.outline import MAX_ROWS, outline
 from classtally._reports.summary import summarize
+from classtally._reports.summary_types import ResultSummary
 from classtally._reports.text import lay_out
-from classtally._result import Result, result_of
+from classtally._result import Result, result_of, tables_of
 from classtally._state.state import State
 from classtally._streams.window import Window
 from classtally._support.errors import ClasstallyWarning, FileError, InputError, quote
@@ -91,12 +92,14 @@ def run(arguments: Namespace, options: LogOptions) -> Counted:
                 if shown is None or shown[:2] != (updated.state, recent and recent.step()):
                     result = recent.result(updated) if recent else result_of(updated.state)
                     summary = summarize(
-                        result._tables, [options.label(text, "--exclude") for text in arguments.exclude], most=MAX_ROWS
+                        tables_of(result),
+                        [options.label(text, "--exclude") for text in arguments.exclude],
+                        most=MAX_ROWS,
                     )
                     shown = (
                         updated.state,
                         recent and recent.step(),
-                        summary | {"last": arguments.last, "total_n": updated.state.rows},
+                        {**summary, "last": arguments.last, "total_n": updated.state.rows},
                     )
                 is_last |= not show(shown[2])
                 due = time.monotonic() + pause
@@ -146,7 +149,7 @@ def _display() -> Iterator[Callable[[dict[str, Any]], bool]]:
 
     def show(summary: dict[str, Any]) -> bool:
         scope = f"The last {summary['last']}, of {summary['total_n']:,} rows in all" if summary["last"] else "All rows"
-        text = lay_out([f"{time.strftime('%H:%M:%S')}  {scope}. Ctrl-C stops.", *outline(summary)])
+        text = lay_out([f"{time.strftime('%H:%M:%S')}  {scope}. Ctrl-C stops.", *outline(cast(ResultSummary, summary))])
         live.update(require("rich.text", "logs").Text(text, no_wrap=True, overflow="crop"), refresh=True)
         return True
 

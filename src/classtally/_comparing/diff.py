@@ -1,13 +1,13 @@
 """Two sets of rows: how the metrics changed, whether that is noise, and what did it."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from classtally._accumulator import Accumulator
 from classtally._comparing.effects import effects_of
-from classtally._comparing.pair import DIFFERENCES, Change, Pair
+from classtally._comparing.pair import Change, Pair
 from classtally._metrics import differences
 from classtally._metrics.choice import Options
 from classtally._metrics.intervals import has_interval
@@ -16,7 +16,10 @@ from classtally._metrics.slicing import time_column
 from classtally._metrics.tables import ResultTables
 from classtally._reports.changes import diff_outline
 from classtally._reports.scores import numbers
+from classtally._reports.selection import change_metrics
+from classtally._reports.subject import TwoResults, subject_of
 from classtally._reports.summary import pair_labels, summarize
+from classtally._reports.summary_types import DiffSummary
 from classtally._reports.text import lay_out
 from classtally._reports.warnings import few_rows_warnings
 from classtally._state.naming import with_booleans
@@ -24,7 +27,6 @@ from classtally._state.snapshot import snapshot_of
 from classtally._state.state import State
 from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some, warn
 
-_SCORES = ("macro_roc_auc", "macro_average_precision", "log_loss")
 _MAX_CONFUSIONS = 10
 
 
@@ -74,7 +76,7 @@ class Diff(Pair):
         return {
             "task": "diff",
             "interval_level": 0.95,
-            "differences": self._differences((*DIFFERENCES, *_SCORES), options),
+            "differences": self._differences(change_metrics(), options),
             "rate": sum(group["rate"] for group in groups) if groups else None,
             "mix": sum(group["mix"] for group in groups) if groups else None,
             "classes": self._class_entries(),
@@ -92,7 +94,7 @@ class Diff(Pair):
     def _difference(self, name: str, level: float, options: Options) -> differences.Difference:
         return differences.unpaired(self._a, self._b, name, level, options)
 
-    def _differences(self, names: tuple[str, ...], options: Options) -> dict[str, Any]:
+    def _differences(self, names: Sequence[str], options: Options) -> dict[str, Any]:
         found = super()._differences(names, options)
         for name, entry in found.items():  # bounds that rule out nothing, as for the MCC of one class, only puzzle
             metric = parse(name).metric
@@ -154,10 +156,18 @@ class Diff(Pair):
             yield ClasstallyWarning("nothing in common", "The two sides have no label in common. Check their spelling.")
 
     def __str__(self) -> str:
-        return lay_out(diff_outline(self.to_dict()))
+        return lay_out(diff_outline(cast(DiffSummary, self.to_dict())))
 
     def __repr__(self) -> str:
         return f"<Diff: {self._a.n:,} rows before, {self._b.n:,} after>"
+
+
+@subject_of.register(Diff)
+def _subject(result: Diff) -> TwoResults:
+    def summary(exclude: Any, most: int | None) -> DiffSummary:
+        return cast(DiffSummary, result.to_dict(exclude=exclude))  # with every slice, since their effects add up
+
+    return TwoResults((result._a, result._b), result._columns, summary, differences.unpaired)
 
 
 def _mistakes(tables: ResultTables) -> dict[tuple[Any, Any], float]:

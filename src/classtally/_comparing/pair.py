@@ -1,6 +1,7 @@
 """What a comparison and a diff share: two results, and the changes from the first to the second."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from classtally._metrics.choice import Options
@@ -16,8 +17,6 @@ from classtally._result import Result, wrap
 from classtally._state.settings import whole_number
 from classtally._support.errors import warn
 from classtally._support.labels import Label
-
-DIFFERENCES = ("accuracy", "macro_f1", "macro_precision", "macro_recall", "micro_f1", "weighted_f1", "mcc")
 
 
 class Change(NamedTuple):
@@ -106,7 +105,7 @@ class Pair:
             for label, a, b, change in self._changes()
         ]
 
-    def _differences(self, names: tuple[str, ...], options: Options) -> dict[str, Any]:
+    def _differences(self, names: Sequence[str], options: Options) -> dict[str, Any]:
         """Intervals and p-values are None where the states can't give them."""
         sides, found = (self._a, self._b), {}
         for name in names:

@@ -1,14 +1,14 @@
 """What a comparison says: each model's result, and the differences between them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from classtally._comparing.pair import DIFFERENCES, Pair
+from classtally._comparing.pair import Pair
 from classtally._metrics import differences
 from classtally._metrics.choice import Options
 from classtally._metrics.distributions import mcnemar_p_value
@@ -20,8 +20,11 @@ from classtally._metrics.tables import ResultTables, cells_of
 from classtally._reports.changes import comparison_outline
 from classtally._reports.outline import MAX_ROWS
 from classtally._reports.scores import number
-from classtally._reports.slices import shown, slicings
+from classtally._reports.selection import change_metrics
+from classtally._reports.slices import SLICE_METRICS, shown, slicings
+from classtally._reports.subject import TwoResults, subject_of
 from classtally._reports.summary import summarize
+from classtally._reports.summary_types import ComparisonSummary
 from classtally._reports.text import lay_out
 from classtally._reports.warnings import few_rows_warnings
 from classtally._result import Groups
@@ -33,8 +36,6 @@ from classtally._state.tally import Tally
 from classtally._state.task import WEIGHTLESS
 from classtally._support.errors import InputError
 from classtally._tasks import task_for
-
-_SLICE_DIFFERENCES = ("accuracy", "macro_f1")
 
 
 class McNemar(NamedTuple):
@@ -97,7 +98,7 @@ class ComparisonResult(Pair):
             "n": self.n,
             "task": "comparison",
             "interval_level": 0.95,
-            **self._tests(DIFFERENCES, options),
+            **self._tests(change_metrics(), options),
             "classes": self._class_entries(),
             "groups_by": [{"column": each.names[0], "count": len(each), "groups": entries} for each, entries, _ in own],
             "group_count": len(finest),
@@ -121,12 +122,12 @@ class ComparisonResult(Pair):
             {
                 "key": dict(zip(slicing.names, slicing.keys[place], strict=True)),
                 "n": part.n,
-                **self._part(part.groups)._tests(_SLICE_DIFFERENCES, options),
+                **self._part(part.groups)._tests(SLICE_METRICS, options),
             }
             for place, part in zip(places, parts, strict=True)
         ], parts
 
-    def _tests(self, names: tuple[str, ...], options: Options) -> dict[str, Any]:
+    def _tests(self, names: Sequence[str], options: Options) -> dict[str, Any]:
         test = [np.nan] * 3 if self._a.weighted or self._a.has_clusters or self._joint is None else self.mcnemar()
         return {
             "differences": self._differences(names, options),
@@ -134,10 +135,24 @@ class ComparisonResult(Pair):
         }
 
     def __str__(self) -> str:
-        return lay_out(comparison_outline(self._summary(None, MAX_ROWS), ("A", "B")))
+        return lay_out(comparison_outline(cast(ComparisonSummary, self._summary(None, MAX_ROWS)), ("A", "B")))
 
     def __repr__(self) -> str:
         return f"<ComparisonResult: {self.n:,} rows>"
+
+
+@subject_of.register(ComparisonResult)
+def _subject(result: ComparisonResult) -> TwoResults:
+    def summary(exclude: Any, most: int | None) -> ComparisonSummary:
+        return cast(ComparisonSummary, result._summary(exclude, most))
+
+    def difference(
+        a: ResultTables, _: ResultTables, name: str, level: float, options: Options
+    ) -> differences.Difference:
+        part = result if a is result._a else result._part(a.groups)
+        return part._difference(name, level, options)
+
+    return TwoResults((result._a, result._b), result._a.snapshot.group_names, summary, difference)
 
 
 def comparison_result_of(state: State) -> ComparisonResult:

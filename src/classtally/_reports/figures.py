@@ -15,10 +15,11 @@ from classtally._metrics.names import one_metric, options_used
 from classtally._metrics.registry import METRICS, parse
 from classtally._metrics.slicing import Slicing, as_time, time_column
 from classtally._metrics.tables import ResultTables
-from classtally._reports.outline import key_part, plural
 from classtally._reports.scores import number
-from classtally._reports.summary import require_pairs
+from classtally._reports.selection import class_metrics
+from classtally._reports.summary import LEVEL, require_pairs
 from classtally._reports.warnings import label_warnings, option_warnings
+from classtally._reports.wording import key_part, plural
 from classtally._state.sparse import Array
 from classtally._state.task import FN, FP
 from classtally._support.errors import InputError, quote, quote_some, warn
@@ -26,12 +27,17 @@ from classtally._support.labels import Label, as_labels
 
 Figure = dict[str, Any]
 
-LEVEL = 0.95
 # As many as stay readable, unless the user names the classes.
 MAX_MATRIX_CLASSES = 20
 MAX_PLOT_ROWS = 25
 MAX_CURVES = 10
 _CURVE_PIXELS = 400
+# Of the figure, and of its two axes.
+_CURVE_TITLES = {
+    "roc": ("ROC", "False positive rate", "True positive rate"),
+    "pr": ("Precision and recall", "Recall", "Precision"),
+    "reliability": ("Reliability", "Mean probability", "Observed frequency"),
+}
 _ARGUMENTS = {
     "confusion": ("labels", "normalize"),
     "classes": ("labels",),
@@ -45,20 +51,15 @@ _ARGUMENTS = {
 
 def plot_data(tables: ResultTables, kind: Any, labels: Any, metric: Any, normalize: Any) -> Figure:
     """The figure for `Result.plot`. Every refusal happens here, before anything is drawn."""
-    if not isinstance(kind, str) or kind not in _ARGUMENTS:
-        raise InputError(f"kind is {quote(kind)}. Pass one of {', '.join(map(repr, _ARGUMENTS))}.")
-    for argument, value in (("metric", metric), ("normalize", normalize)):
-        if value is not None and argument not in _ARGUMENTS[kind]:
-            kinds = " or ".join(repr(other) for other, taken in _ARGUMENTS.items() if argument in taken)
-            raise InputError(f"A {kind!r} plot takes no {argument}. Leave it out, or plot {kinds}.")
+    _check_arguments(kind, metric, normalize)
     if not tables.n:
         raise InputError("There are no rows to plot. Update the accumulator first.")
     chosen = None if labels is None else named_labels(tables, labels, "labels")
     if chosen == []:
         raise InputError("labels is empty. Name at least one class, or leave it out.")
     if kind in ("slices", "time"):
-        name = "macro_f1" if metric is None else metric
-        return (_slice_figure if kind == "slices" else _time_figure)(tables, *_metric_options(tables, name, chosen))
+        name, options = _metric_options(tables, "macro_f1" if metric is None else metric, chosen)
+        return _slice_figure(tables, name, options) if kind == "slices" else _time_figure(tables, name, options)
     places = None if chosen is None else _places(tables, chosen)
     if kind == "confusion":
         return _confusion(tables, places, normalize)
@@ -70,6 +71,15 @@ def plot_data(tables: ResultTables, kind: Any, labels: Any, metric: Any, normali
     return figure
 
 
+def _check_arguments(kind: Any, metric: Any, normalize: Any) -> None:
+    if not isinstance(kind, str) or kind not in _ARGUMENTS:
+        raise InputError(f"kind is {quote(kind)}. Pass one of {', '.join(map(repr, _ARGUMENTS))}.")
+    for argument, value in (("metric", metric), ("normalize", normalize)):
+        if value is not None and argument not in _ARGUMENTS[kind]:
+            kinds = " or ".join(repr(other) for other, taken in _ARGUMENTS.items() if argument in taken)
+            raise InputError(f"A {kind!r} plot takes no {argument}. Leave it out, or plot {kinds}.")
+
+
 def page_data(tables: ResultTables, exclude: Any = None) -> dict[str, Any]:
     """What the HTML page draws beyond the summary. A figure that the state can't give is left out."""
     if not tables.n or tables.is_separate:
@@ -78,7 +88,8 @@ def page_data(tables: ResultTables, exclude: Any = None) -> dict[str, Any]:
     page: dict[str, Any] = {}
     if tables.settings.confusion:
         page["confusion"] = _confusion(tables, None, "true")
-    if (time := _time_column(tables)) is not None:
+    time = _time_column(tables)
+    if time is not None:
         page["time"] = [_time_figure(tables, name, options) for name in ("macro_f1", "accuracy")]
         others = [name for name in tables.snapshot.group_names if name != time]
         page["slices_in_time"] = [_slices_in_time(tables, name, time, options) for name in others]
@@ -118,12 +129,14 @@ def _name(tables: ResultTables, label: Label) -> str:
 
 
 def _names(tables: ResultTables, places: list[int]) -> list[str]:
-    return [_name(tables, tables.labels[place]) for place in places]
+    return [_name(tables, tables.labels[index]) for index in places]
 
 
 def _estimate(tables: ResultTables, name: str, options: Options) -> dict[str, float | None]:
     """A metric's value, with its interval if the state can give one."""
-    value, low, high = evaluate(tables, name, options), math.nan, math.nan
+    value = evaluate(tables, name, options)
+    low = math.nan
+    high = math.nan
     if intervals.has_interval(tables, name, options):
         value, low, high = intervals.interval(tables, name, LEVEL, options)
     if math.isnan(value):
@@ -140,7 +153,8 @@ def _confusion(tables: ResultTables, places: list[int] | None, normalize: Any) -
         )
     require_pairs(tables)
     (true, pred), amounts = tables.cells("pairs")
-    size, note = len(tables.classes), ""
+    size = len(tables.classes)
+    note = ""
     if places is None and size > MAX_MATRIX_CLASSES:
         places = _most_confused(true, pred, amounts, size)
         note = f"The {len(places)} most confused of {size:,} classes"
@@ -150,12 +164,13 @@ def _confusion(tables: ResultTables, places: list[int] | None, normalize: Any) -
     position[places] = np.arange(shown)
     table = np.zeros((shown + 1, shown + 1), amounts.dtype)
     np.add.at(table, (position[true], position[pred]), amounts)
-    width = shown + bool(table[:shown, shown].any())
+    width = shown + 1 if table[:shown, shown].any() else shown
     totals: dict[Any, Array] = {
         "true": table.sum(axis=1, keepdims=True)[:shown],
         "predicted": table.sum(axis=0)[:width],
     }
-    counts, names = table[:shown, :width], _names(tables, places)
+    counts = table[:shown, :width]
+    names = _names(tables, places)
     total = totals.get(normalize, np.asarray(table.sum()))
     return {
         "rows": names,
@@ -172,7 +187,7 @@ def _most_confused(true: Array, pred: Array, amounts: Array, size: int) -> list[
     """Both classes of each of the largest mistakes, side by side; then, if there is room, the largest classes."""
     chosen: dict[int, None] = {}
     for cell in np.lexsort((-amounts, true == pred)):
-        wider = chosen | dict.fromkeys(int(place) for place in (true[cell], pred[cell]) if place < size)
+        wider = chosen | dict.fromkeys(int(index) for index in (true[cell], pred[cell]) if index < size)
         if len(wider) > MAX_MATRIX_CLASSES:
             break
         chosen = wider
@@ -184,13 +199,14 @@ def _classes(tables: ResultTables, places: list[int] | None) -> Figure:
     if places is None:
         seen = averaged(tables, Options())
         if len(seen) > MAX_PLOT_ROWS:
-            f1, mistakes = per_class(tables, METRICS["f1"], None, Options()), tables.classes[:, [FP, FN]].sum(axis=1)
+            f1 = per_class(tables, METRICS["f1"], None, Options())
+            mistakes = tables.classes[:, [FP, FN]].sum(axis=1)
             note = f"The {MAX_PLOT_ROWS} worst of {len(seen):,} classes, by F1"
             seen = seen[np.lexsort((-mistakes[seen], f1[seen]))[:MAX_PLOT_ROWS]]
         places = seen.tolist()
     series = {
-        name: [_estimate(tables, name, Options(label=tables.labels[place])) for place in places]
-        for name in ("precision", "recall", "f1")
+        name: [_estimate(tables, name, Options(label=tables.labels[index])) for index in places]
+        for name in class_metrics(tables)
     }
     return {"rows": _names(tables, places), "axis": "class", "series": series, "level": LEVEL, "note": note}
 
@@ -201,9 +217,10 @@ def _time_column(tables: ResultTables) -> str | None:
 
 def _slices_in_time(tables: ResultTables, column: str, time: str, options: Options) -> Figure:
     """Macro F1 as a line for each of the largest slices of a column."""
-    own, crossed = Slicing(tables, [column]), Slicing(tables, [column, time])
+    own = Slicing(tables, [column])
+    crossed = Slicing(tables, [column, time])
     largest = np.sort(np.argsort(-own.each(lambda stack: stack.n), kind="stable")[:MAX_CURVES])
-    lines: dict[Any, list[Any]] = {own.keys[place][0]: [] for place in largest.tolist()}
+    lines: dict[Any, list[Any]] = {own.keys[index][0]: [] for index in largest.tolist()}
     values = crossed.each(lambda stack: evaluate(stack, "macro_f1", options)).tolist()
     for (key, period), value in zip(crossed.keys, values, strict=True):
         if key in lines and period is not None and not math.isnan(value):
@@ -229,15 +246,18 @@ def _metric_title(tables: ResultTables, name: str, options: Options) -> str:
 
 
 def _slice_figure(tables: ResultTables, name: str, options: Options) -> Figure:
-    names = tables.snapshot.group_names  # time is summed over, unless the slices differ in nothing else
-    slices = Slicing(tables, [column for column in names if len(names) < 2 or column != _time_column(tables)])
+    columns = list(tables.snapshot.group_names)
+    if len(columns) > 1:  # time is summed over, unless the slices differ in nothing else
+        time = _time_column(tables)
+        columns = [column for column in columns if column != time]
+    slices = Slicing(tables, columns)
     if not slices:
         raise InputError("There are no slices to plot. Pass groups= when updating, and plot the whole result.")
     sign = 1 if parse(name).metric.higher_is_better else -1
     order = np.argsort(sign * slices.each(lambda stack: evaluate(stack, name, options)), kind="stable")
     worst = [
-        (dict(zip(slices.names, slices.keys[place], strict=True)), slices.part(place))
-        for place in order[:MAX_PLOT_ROWS].tolist()
+        (dict(zip(slices.names, slices.keys[index], strict=True)), slices.part(index))
+        for index in order[:MAX_PLOT_ROWS].tolist()
     ]
     return {
         "rows": [", ".join(map(key_part, key.values())) for key, _ in worst],
@@ -253,15 +273,17 @@ def _slice_figure(tables: ResultTables, name: str, options: Options) -> Figure:
 
 def _time_figure(tables: ResultTables, name: str, options: Options) -> Figure:
     """`runs` are stretches of periods. A line breaks between them, where there are no rows or no value."""
-    if (column := _time_column(tables)) is None:
+    column = _time_column(tables)
+    if column is None:
         raise InputError(
             "There are no times to plot. Pass groups= with a column of ISO 8601 strings, such as "
             "'2026-01-01T13:00:00Z' (or --time), and plot the whole result."
         )
     periods = defaultdict(list)
-    for place, key in enumerate(tables.snapshot.groups):
-        if key and (time := as_time(key[tables.snapshot.group_names.index(column)])) is not None:
-            periods[time].append(place)
+    for index, key in enumerate(tables.snapshot.groups):
+        time = as_time(key[tables.snapshot.group_names.index(column)]) if key else None
+        if time is not None:
+            periods[time].append(index)
     times = sorted(periods)
     steps = [0.0, *np.diff([time.timestamp() for time in times]).tolist()]
     longest_step = 1.5 * statistics.median_low(steps[1:] or steps)  # months differ in length
@@ -288,26 +310,27 @@ def _time_figure(tables: ResultTables, name: str, options: Options) -> Figure:
 
 def _curves(tables: ResultTables, kind: str, places: list[int] | None, options: Options) -> Figure:
     area, short = ("roc_auc", "AUC") if kind == "roc" else ("average_precision", "AP")
-    areas, note = curves.averaged(tables, METRICS[area].formula, None, Options()), ""
+    areas = curves.averaged(tables, METRICS[area].formula, None, Options())
+    note = ""
     if places is None:
-        places = [place for place in averaged(tables, options).tolist() if not math.isnan(areas[place])]
+        places = [index for index in averaged(tables, options).tolist() if not math.isnan(areas[index])]
         if tables.has_one_label and len(tables.labels) == 2:
             places = places[-1:]
         elif len(places) > MAX_CURVES:
             note = f"The {MAX_CURVES} worst of {len(places):,} classes, by {short}"
             places = sorted(places, key=areas.__getitem__)[:MAX_CURVES]
     lines = []
-    for place, name in zip(places, _names(tables, places), strict=True):
-        curve = curves.curve(tables, kind, tables.labels[place], 10)
-        x, y = curve.x, curve.y
+    for index, name in zip(places, _names(tables, places), strict=True):
+        curve = curves.curve(tables, kind, tables.labels[index], 10)
+        x = curve.x
+        y = curve.y
         if kind == "pr":
             # Steps, as in average precision: a straight line between two points would overstate the area.
             reached = int((curve.tp + curve.fp > 0).sum())
-            x, y = np.repeat(x, 2)[1 : 2 * reached + 1], np.repeat(y, 2)[: 2 * reached]
-        lines.append({"name": name, "score": number(float(areas[place])), **_thinned(x, y)})
-    titles = ("ROC", "False positive rate", "True positive rate")
-    titles = titles if kind == "roc" else ("Precision and recall", "Recall", "Precision")
-    return _curve_figure(kind, titles, short, lines, note)
+            x = np.repeat(x, 2)[1 : 2 * reached + 1]
+            y = np.repeat(y, 2)[: 2 * reached]
+        lines.append({"name": name, "score": number(float(areas[index])), **_thinned(x, y)})
+    return _curve_figure(kind, short, lines, note)
 
 
 def _thinned(x: Array, y: Array) -> dict[str, list[float]]:
@@ -321,7 +344,7 @@ def _thinned(x: Array, y: Array) -> dict[str, list[float]]:
 def _reliability(tables: ResultTables, places: list[int] | None) -> Figure:
     subjects: list[tuple[Label | None, str]]
     if places is not None:
-        subjects = [(tables.labels[place], _name(tables, tables.labels[place])) for place in places]
+        subjects = [(tables.labels[index], _name(tables, tables.labels[index])) for index in places]
     elif not tables.has_one_label:
         subjects = [(None, "all labels")]
     elif curves.score_columns(tables) > 2:
@@ -330,11 +353,12 @@ def _reliability(tables: ResultTables, places: list[int] | None) -> Figure:
         subjects = [(tables.labels[-1], _name(tables, tables.labels[-1]))]
     lines = []
     for label, name in subjects:
-        curve, error = curves.curve(tables, "reliability", label, 10), curves.calibration_error(tables, label, 10)
+        curve = curves.curve(tables, "reliability", label, 10)
+        error = curves.calibration_error(tables, label, 10)
         lines.append({"name": name, "score": number(error), "x": curve.x.tolist(), "y": curve.y.tolist()})
-    return _curve_figure("reliability", ("Reliability", "Mean probability", "Observed frequency"), "error", lines, "")
+    return _curve_figure("reliability", "error", lines, "")
 
 
-def _curve_figure(kind: str, titles: tuple[str, str, str], score: str, lines: list[Figure], note: str) -> Figure:
-    title, x, y = titles
+def _curve_figure(kind: str, score: str, lines: list[Figure], note: str) -> Figure:
+    title, x, y = _CURVE_TITLES[kind]
     return {"kind": kind, "title": title, "x": x, "y": y, "score": score, "lines": lines, "note": note}

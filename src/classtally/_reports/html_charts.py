@@ -7,10 +7,17 @@ import datetime
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from classtally._reports.html_tables import paragraph, text
-from classtally._reports.outline import amount, plural, ratio
+from classtally._reports.summary_types import (
+    Bounds,
+)
+from classtally._reports.wording import (
+    amount,
+    plural,
+    ratio,
+)
 
 Figure = dict[str, Any]
 Point = tuple[float, float]  # shares of the width and of the height, from the lower left
@@ -21,25 +28,34 @@ _MAX_MARKED_POINTS = 60
 _UNIT_TICKS = [(step / 4, f"{step / 4:g}") for step in range(5)]
 
 
-def interval_mark(value: float | None, bounds: Figure | None, reach: float | None = None) -> str:
+class Bar(NamedTuple):
+    """What a slice contributed to a change."""
+
+    name: str
+    rate: float
+    mix: float
+
+
+def interval_mark(value: float | None, bounds: Bounds | None, reach: float | None = None) -> str:
     """A dot and its interval, on a scale from 0 to 1, or from `-reach` to `reach` with a line at zero."""
     if value is None:
         return ""
 
-    def place(number: float) -> float:
+    def percent(number: float) -> float:
         return 100 * (number if reach is None else 0.5 + number / (2 * reach))
 
     whisker = ""
-    if bounds and bounds["low"] is not None:
-        low, high = place(bounds["low"]), place(bounds["high"])
+    if bounds and bounds["low"] is not None and bounds["high"] is not None:
+        low = percent(bounds["low"])
+        high = percent(bounds["high"])
         whisker = f'<i style="left:{low:.1f}%;width:{high - low:.1f}%"></i>'
     kind = "track" if reach is None else "track signed"
-    return f'<span class="{kind}">{whisker}<b style="left:{place(value):.1f}%"></b></span>'
+    return f'<span class="{kind}">{whisker}<b style="left:{percent(value):.1f}%"></b></span>'
 
 
 def confusion_matrix(figure: Figure) -> str:
     columns = figure["columns"]
-    layout = "few" if len(columns) <= 4 else "upright" if max(map(len, columns)) > 3 else "plain"
+    layout = _matrix_layout(columns)
     header = "".join(f'<th scope="col"><span title="{text(name)}">{text(name)}</span></th>' for name in columns)
     rows = []
     for row, name in enumerate(figure["rows"]):
@@ -59,6 +75,13 @@ def confusion_matrix(figure: Figure) -> str:
     )
 
 
+def _matrix_layout(columns: Sequence[str]) -> str:
+    """A class in report.css. Many long names are turned upright."""
+    if len(columns) <= 4:
+        return "few"
+    return "upright" if max(map(len, columns)) > 3 else "plain"
+
+
 def _matrix_cell(count: float, share: float, is_right: bool, meaning: str) -> str:
     if not count:
         return '<td class="zero">0</td>'
@@ -69,9 +92,11 @@ def _matrix_cell(count: float, share: float, is_right: bool, meaning: str) -> st
 
 def curve_chart(figure: Figure) -> str:
     paths = [] if figure["kind"] == "pr" else [_path([(0, 0), (1, 1)], "guide")]
-    dots, legend = [], []
-    for place, line in enumerate(figure["lines"]):
-        colour, points = f"c{place % _COLOURS}", list(zip(line["x"], line["y"], strict=True))
+    dots = []
+    legend = []
+    for number, line in enumerate(figure["lines"]):
+        colour = f"c{number % _COLOURS}"
+        points = list(zip(line["x"], line["y"], strict=True))
         paths.append(_path(points, f"line {colour}", line["name"]))
         if figure["kind"] == "reliability":
             dots += [_dot((x, y), colour, f"probability {ratio(x)}, frequency {ratio(y)}") for x, y in points]
@@ -81,80 +106,110 @@ def curve_chart(figure: Figure) -> str:
     return f'<figure>{plot}<ul class="legend">{"".join(legend)}</ul>{paragraph(figure["note"])}</figure>'
 
 
+class _TimeAxes(NamedTuple):
+    first: datetime.datetime
+    last: datetime.datetime
+    levels: list[float]
+    spelling: str  # for strftime
+
+    def across(self, time: datetime.datetime) -> float:
+        return (time - self.first) / (self.last - self.first) if self.last > self.first else 0.5
+
+    def up(self, value: float) -> float:
+        return (value - self.levels[0]) / (self.levels[-1] - self.levels[0])
+
+    def point(self, time: datetime.datetime, value: float) -> Point:
+        return self.across(time), self.up(value)
+
+    def ticks(self, times: Iterable[datetime.datetime]) -> tuple[Ticks, Ticks]:
+        x_ticks = [(self.across(time), time.strftime(self.spelling)) for time in sorted(set(times))]
+        return x_ticks, [(self.up(level), f"{level:g}") for level in self.levels]
+
+
+def _time_axes(times: Sequence[datetime.datetime], values: Sequence[float]) -> _TimeAxes:
+    return _TimeAxes(min(times), max(times), _round_levels(values), _time_spelling(times))
+
+
 def time_chart(figure: Figure, title: str, with_intervals: bool) -> str:
-    points = list(itertools.chain(*figure["runs"]))
-    if not points:
+    periods = list(itertools.chain(*figure["runs"]))
+    if not periods:
         return ""
     fields = ("value", "low", "high") if with_intervals else ("value",)
-    values = [figure["overall"], *(point[field] for point in points for field in fields)]
-    levels = _round_levels([value for value in values if value is not None])
-    first, last = points[0]["time"], points[-1]["time"]
+    values = [figure["overall"], *(period[field] for period in periods for field in fields)]
+    times = [period["time"] for period in periods]
+    axes = _time_axes(times, [value for value in values if value is not None])
 
-    def across(time: datetime.datetime) -> float:
-        return (time - first) / (last - first) if last > first else 0.5
-
-    def up(value: float) -> float:
-        return (value - levels[0]) / (levels[-1] - levels[0])
-
-    def trace(run: Sequence[Figure], field: str) -> list[Point]:
-        return [(across(point["time"]), up(point[field])) for point in run]
-
-    spelling = _time_spelling([point["time"] for point in points])
-    paths = [] if figure["overall"] is None else [_path([(x, up(figure["overall"])) for x in (0, 1)], "guide")]
-    dots = []
+    paths = []
+    dots: list[str] = []
+    if figure["overall"] is not None:
+        paths.append(_path([(x, axes.up(figure["overall"])) for x in (0, 1)], "guide"))
     for run in figure["runs"]:
-        if with_intervals and (bounded := [point for point in run if point["low"] is not None]):
-            band = [*trace(bounded, "low"), *reversed(trace(bounded, "high"))]
-            paths.append(_path(band, "band c0" if len(bounded) > 1 else "whisker c0"))
-        paths.append(_path(trace(run, "value"), "line c0"))
-        if len(points) <= _MAX_MARKED_POINTS or len(run) == 1:
-            for point, place in zip(run, trace(run, "value"), strict=True):
-                when = point["time"].strftime(spelling)
-                dots.append(_dot(place, "c0", f"{when}: {ratio(point['value'])} on {plural(point['n'], 'row')}"))
-    middle = min((point["time"] for point in points), key=lambda time: abs(across(time) - 0.5))
-    times = sorted({first, last} | ({middle} if abs(across(middle) - 0.5) < 0.1 else set()))
-    x_ticks = [(across(time), time.strftime(spelling)) for time in times]
-    y_ticks = [(up(level), f"{level:g}") for level in levels]
-    return (
-        f'<figure class="time">{_plot(title, figure["axis"] + " (UTC)", title, x_ticks, y_ticks, paths, dots)}</figure>'
-    )
+        if with_intervals:
+            paths.append(_band(axes, run))
+        paths.append(_path(_trace(axes, run, "value"), "line c0"))
+        if len(periods) <= _MAX_MARKED_POINTS or len(run) == 1:
+            dots += (_period_dot(axes, period) for period in run)
+
+    marked = [axes.first, axes.last]
+    middle = min(times, key=lambda time: abs(axes.across(time) - 0.5))
+    if abs(axes.across(middle) - 0.5) < 0.1:
+        marked.append(middle)
+    x_ticks, y_ticks = axes.ticks(marked)
+    plot = _plot(title, figure["axis"] + " (UTC)", title, x_ticks, y_ticks, paths, dots)
+    return f'<figure class="time">{plot}</figure>'
+
+
+def _trace(axes: _TimeAxes, periods: Sequence[Figure], field: str) -> list[Point]:
+    return [axes.point(period["time"], period[field]) for period in periods]
+
+
+def _band(axes: _TimeAxes, run: Sequence[Figure]) -> str:
+    bounded = [period for period in run if period["low"] is not None]
+    if not bounded:
+        return ""
+    edge = [*_trace(axes, bounded, "low"), *reversed(_trace(axes, bounded, "high"))]
+    return _path(edge, "band c0" if len(bounded) > 1 else "whisker c0")
+
+
+def _period_dot(axes: _TimeAxes, period: Figure) -> str:
+    meaning = f"{period['time'].strftime(axes.spelling)}: {ratio(period['value'])} on {plural(period['n'], 'row')}"
+    return _dot(axes.point(period["time"], period["value"]), "c0", meaning)
 
 
 def slices_in_time_chart(figure: Figure) -> str:
     points = [point for line in figure["lines"] for point in line["points"]]
     if not points:
         return ""
-    times, levels = sorted({time for time, _ in points}), _round_levels([value for _, value in points])
-    spelling, paths, dots, legend = _time_spelling(times), [], [], []
-
-    def place(time: datetime.datetime, value: float) -> Point:
-        across = (time - times[0]) / (times[-1] - times[0]) if len(times) > 1 else 0.5
-        return across, (value - levels[0]) / (levels[-1] - levels[0])
-
+    axes = _time_axes([time for time, _ in points], [value for _, value in points])
+    paths = []
+    dots = []
+    legend = []
     for number, line in enumerate(figure["lines"]):
-        colour, name = f"c{number % _COLOURS}", line["name"]
-        paths.append(_path([place(*point) for point in line["points"]], f"line {colour}", name))
-        for time, value in line["points"] if len(points) <= _MAX_MARKED_POINTS or len(line["points"]) == 1 else ():
-            dots.append(_dot(place(time, value), colour, f"{name}, {time.strftime(spelling)}: {ratio(value)}"))
+        colour = f"c{number % _COLOURS}"
+        name = line["name"]
+        paths.append(_path([axes.point(time, value) for time, value in line["points"]], f"line {colour}", name))
+        if len(points) <= _MAX_MARKED_POINTS or len(line["points"]) == 1:
+            for time, value in line["points"]:
+                meaning = f"{name}, {time.strftime(axes.spelling)}: {ratio(value)}"
+                dots.append(_dot(axes.point(time, value), colour, meaning))
         legend.append(f'<li><i class="{colour}"></i><span>{text(name)}</span></li>')
-    x_ticks = [(place(time, 0)[0], time.strftime(spelling)) for time in sorted({times[0], times[-1]})]
-    y_ticks = [(place(times[0], level)[1], f"{level:g}") for level in levels]
-    plot = _plot(
-        f"Macro F1 by {figure['column']}", figure["axis"] + " (UTC)", "Macro F1", x_ticks, y_ticks, paths, dots
-    )
+    x_ticks, y_ticks = axes.ticks([axes.first, axes.last])
+    title = f"Macro F1 by {figure['column']}"
+    plot = _plot(title, figure["axis"] + " (UTC)", "Macro F1", x_ticks, y_ticks, paths, dots)
     return (
         f'<figure class="time">{plot}<ul class="legend row">{"".join(legend)}</ul>{paragraph(figure["note"])}</figure>'
     )
 
 
-def contribution_charts(charts: Mapping[str, Sequence[tuple[str, float, float]]]) -> list[str]:
+def contribution_charts(charts: Mapping[str, Sequence[Bar]]) -> list[str]:
     """For each title, a bar of each name's rate and one of its mix. They share a scale, so that they compare."""
-    values = [0.0, *(value for bars in charts.values() for _, *parts in bars for value in parts)]
-    low, reach = min(values), max(values) - min(values) or 1
+    values = [0.0, *(value for bars in charts.values() for bar in bars for value in (bar.rate, bar.mix))]
+    low = min(values)
+    reach = max(values) - min(values) or 1
     return [_contribution_chart(title, bars, low, reach) for title, bars in charts.items()]
 
 
-def _contribution_chart(title: str, bars: Sequence[tuple[str, float, float]], low: float, reach: float) -> str:
+def _contribution_chart(title: str, bars: Sequence[Bar], low: float, reach: float) -> str:
     def bar(value: float, colour: str, part: str) -> str:
         style = f"margin-left:{(min(value, 0) - low) / reach:.1%};width:{abs(value) / reach:.1%}"
         return f'<i class="{colour}" style="{style}" title="{part} {ratio(value, sign="+")}"></i>'
@@ -179,17 +234,19 @@ def _time_spelling(times: Sequence[datetime.datetime]) -> str:
 
 def _round_levels(shares: Sequence[float]) -> list[float]:
     """Up to seven round values that span `shares`, which lie between 0 and 1."""
-    low, high = min(shares), max(shares)
+    low = min(shares)
+    high = max(shares)
     step = next(step for step in (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5) if high - low <= 5 * step)
-    first, last = math.floor(round(low / step, 6)), math.ceil(round(high / step, 6))
+    first = math.floor(round(low / step, 6))
+    last = math.ceil(round(high / step, 6))
     if first == last:
         first, last = (first - 1, last) if first else (0, 1)
     return [round(multiple * step, 3) for multiple in range(first, last + 1)]
 
 
 def _path(points: Iterable[Point], classes: str, name: str = "") -> str:
-    places = (f"{round(1000 * x, 1):g},{round(1000 * (1 - y), 1):g}" for x, y in points)
-    spelled = " ".join(place for place, _ in itertools.groupby(places))
+    positions = (f"{round(1000 * x, 1):g},{round(1000 * (1 - y), 1):g}" for x, y in points)
+    spelled = " ".join(position for position, _ in itertools.groupby(positions))
     return f'<polyline class="{classes}" points="{spelled}">{f"<title>{text(name)}</title>" if name else ""}</polyline>'
 
 

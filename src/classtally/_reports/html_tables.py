@@ -3,7 +3,13 @@
 import html
 from collections.abc import Sequence
 
-from classtally._reports.outline import Summary, TextTable, outline
+from classtally._reports.outline import outline
+from classtally._reports.sections import (
+    TextTable,
+)
+from classtally._reports.summary_types import (
+    Summary,
+)
 from classtally._support.text import visible
 
 # Beyond this, a table scrolls in its box and gets a filter.
@@ -32,19 +38,23 @@ def sortable_table(table: TextTable, marks: Sequence[str] = (), marks_title: str
         f'<th scope="col" class="{kind}"><button type="button">{text(name)}</button></th>'
         for name, kind in zip(table.header, kinds, strict=True)
     )
-    header += f'<th scope="col" class="mark">{text(marks_title)}</th>' if marks else ""
-    rows = [
-        "".join(f'<th scope="row"><span>{text(cell)}</span></th>' for cell in row[: table.text_columns])
-        + "".join(f"<td>{figure_with_interval(cell)}</td>" for cell in row[table.text_columns :])
-        + (f'<td class="mark">{marks[place]}</td>' if marks else "")
-        for place, row in enumerate(table.rows)
-    ]
-    body, is_long = "\n".join(f"<tr>{row}</tr>" for row in rows), len(rows) > _LONG_TABLE
+    rows = [_cells(row, table.text_columns) for row in table.rows]
+    if marks:
+        header += f'<th scope="col" class="mark">{text(marks_title)}</th>'
+        rows = [f'{row}<td class="mark">{mark}</td>' for row, mark in zip(rows, marks, strict=True)]
+    body = "\n".join(f"<tr>{row}</tr>" for row in rows)
+    is_long = len(rows) > _LONG_TABLE
     search = '<input type="search" placeholder="Filter by name" aria-label="Filter by name" hidden>' if is_long else ""
     return (
         f'<div class="table">{search}<div class="scroll{" long" if is_long else ""}" tabindex="0">'
         f'<table class="sortable"><thead><tr>{header}</tr></thead>\n<tbody>{body}</tbody></table></div></div>'
     )
+
+
+def _cells(row: Sequence[str], text_columns: int) -> str:
+    words = [f'<th scope="row"><span>{text(cell)}</span></th>' for cell in row[:text_columns]]
+    figures = [f"<td>{figure_with_interval(cell)}</td>" for cell in row[text_columns:]]
+    return "".join(words + figures)
 
 
 def render_notebook_html(summary: Summary) -> str:

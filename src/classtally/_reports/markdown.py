@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from classtally._reports.outline import Section, TextTable
+from classtally._reports.sections import Section, TextTable
 from classtally._support.text import visible
 
 # Markup, HTML, maths, mentions and what starts a bare link. An underscore inside a word does nothing.
@@ -19,14 +19,11 @@ def _escaped(text: str) -> str:
 
 
 def _table(table: TextTable) -> str:
+    def line(cells: Sequence[str]) -> str:
+        words = [_escaped(cell) for cell in cells[: table.text_columns]]
+        figures = [cell.replace("<", "&lt;") for cell in cells[table.text_columns :]]
+        return f"| {' | '.join(words + figures)} |"
+
     rule = [":--" if column < table.text_columns else "--:" for column in range(len(table.header))]
-    header, *rows = (
-        [
-            _escaped(cell) if column < table.text_columns else cell.replace("<", "&lt;")
-            for column, cell in enumerate(row)
-        ]
-        for row in (table.header, *table.rows)
-        if row
-    )
-    lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
+    lines = [line(table.header), line(rule), *(line(row) for row in table.rows if row)]
     return "\n".join([f"**{table.title}**\n", *lines] if table.title else lines)

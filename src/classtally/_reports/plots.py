@@ -2,12 +2,13 @@
 
 import datetime
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from classtally._reports.outline import plural, ratio
+from classtally._reports.wording import plural, ratio
 from classtally._support.errors import InputError, quote
 from classtally._support.extras import require
 from classtally._support.text import visible
@@ -39,7 +40,8 @@ def _note(ax: Any, figure: Figure) -> None:
 
 def _short(name: str) -> str:
     """Long labels tend to differ at either end, so the middle goes."""
-    name, half = visible(name), _MAX_NAME // 2
+    name = visible(name)
+    half = _MAX_NAME // 2
     return name if len(name) <= _MAX_NAME else f"{name[:half]}…{name[1 - half :]}"
 
 
@@ -91,7 +93,9 @@ def _cell_text(value: float, is_share: bool) -> str:
 
 
 def _confusion(ax: Any, figure: Figure) -> None:
-    rows, columns, normalize = figure["rows"], figure["columns"], figure["normalize"]
+    rows = figure["rows"]
+    columns = figure["columns"]
+    normalize = figure["normalize"]
     values = np.array(figure["shares" if normalize else "counts"], np.float64)
     top = 1.0 if normalize in ("true", "predicted") else values.max() or 1.0
     # Mistakes are few beside the diagonal, and a linear scale would leave them white.
@@ -118,7 +122,8 @@ def _confusion(ax: Any, figure: Figure) -> None:
 
 
 def _confusion_size(figure: Figure) -> tuple[float, float]:
-    side, names = min(14, max(3.2, 0.4 * len(figure["columns"]))), _longest(figure["columns"])
+    side = min(14, max(3.2, 0.4 * len(figure["columns"])))
+    names = _longest(figure["columns"])
     return side + names + 1.6, side + 0.7 * names + 0.9
 
 
@@ -128,13 +133,17 @@ def _field(points: Sequence[Figure], name: str) -> Any:
 
 def _dots(ax: Any, figure: Figure) -> None:
     """A row for each class or slice, holding a dot and its interval for each series."""
-    names, series = [_short(name) for name in figure["rows"]], figure["series"]
+    names = [_short(name) for name in figure["rows"]]
+    series = figure["series"]
     if "sizes" in figure:
         names = [f"{name} ({plural(size, 'row')})" for name, size in zip(names, figure["sizes"], strict=True)]
-    entries, has_intervals = [], False
-    for place, ((name, points), marker) in enumerate(zip(series.items(), "osD", strict=False)):
-        heights = np.arange(len(points)) + 0.25 * (place - (len(series) - 1) / 2)
-        (dots,) = ax.plot(_field(points, "value"), heights, marker, markersize=4.5)
+    entries = []
+    has_intervals = False
+    markers = itertools.cycle("osD^v")
+    gap = 0.75 / max(3, len(series))
+    for number, (name, points) in enumerate(series.items()):
+        heights = np.arange(len(points)) + gap * (number - (len(series) - 1) / 2)
+        (dots,) = ax.plot(_field(points, "value"), heights, next(markers), markersize=4.5)
         entries.append((dots, visible(name)))
         if any(point["low"] is not None for point in points):
             ax.hlines(heights, _field(points, "low"), _field(points, "high"), color=dots.get_color(), linewidth=1.2)
@@ -158,25 +167,32 @@ def _value_title(name: str, figure: Figure, has_intervals: bool) -> str:
 
 
 def _dots_size(figure: Figure) -> tuple[float, float]:
-    width = 5.6 + _longest(figure["rows"]) + ("sizes" in figure)
+    width = 5.6 + _longest(figure["rows"])
+    if "sizes" in figure:
+        width += 1
     return width, 1.4 + max(3, len(figure["rows"])) * (0.2 + 0.06 * len(figure["series"]))
 
 
 def _time(ax: Any, figure: Figure) -> None:
-    runs, colour, has_intervals = figure["runs"], None, False
+    runs = figure["runs"]
+    colour = None
+    has_intervals = False
     few = sum(map(len, runs)) <= _MAX_MARKED_POINTS
     for run in runs:
-        times, marker = [point["time"] for point in run], "o" if few or len(run) == 1 else ""
+        times = [point["time"] for point in run]
+        marker = "o" if few or len(run) == 1 else ""
         (line,) = ax.plot(times, _field(run, "value"), marker=marker, markersize=4, color=colour)
         colour = line.get_color()
         if any(point["low"] is not None for point in run):
-            bounds, has_intervals = (_field(run, "low"), _field(run, "high")), True
+            bounds = (_field(run, "low"), _field(run, "high"))
+            has_intervals = True
             if len(run) == 1:
                 ax.vlines(times, *bounds, color=colour, alpha=0.4)
             else:
                 ax.fill_between(times, *bounds, color=colour, alpha=0.2, linewidth=0)
     if sum(map(len, runs)) == 1:  # matplotlib would pad a lone time with years
-        day, time = datetime.timedelta(days=1), runs[0][0]["time"]
+        day = datetime.timedelta(days=1)
+        time = runs[0][0]["time"]
         ax.set_xlim(time - day, time + day)
     dates = require("matplotlib.dates", "plot")
     locator = dates.AutoDateLocator(tz=datetime.UTC, minticks=3, maxticks=8)
@@ -190,7 +206,8 @@ def _time(ax: Any, figure: Figure) -> None:
 
 
 def _curves(ax: Any, figure: Figure) -> None:
-    kind, entries = figure["kind"], []
+    kind = figure["kind"]
+    entries = []
     for line in figure["lines"]:
         (drawn,) = ax.plot(line["x"], line["y"], marker="o" if kind == "reliability" else "", markersize=4)
         entries.append((drawn, f"{_short(line['name'])} ({figure['score']} {ratio(line['score'])})"))

@@ -1,36 +1,25 @@
 """Metrics as plain data, for one result or for a stack of slices."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from classtally._metrics import intervals
-from classtally._metrics.choice import Options, count_averaged
+from classtally._metrics.choice import Options
 from classtally._metrics.class_intervals import of_each_class
-from classtally._metrics.evaluate import evaluate, is_available, per_class
-from classtally._metrics.kinds import Area, Loss, Overall, PerClass
-from classtally._metrics.registry import METRICS, names_of, parse
+from classtally._metrics.evaluate import evaluate, per_class
+from classtally._metrics.registry import METRICS, parse
 from classtally._metrics.tables import ResultTables
+from classtally._reports.selection import class_metrics, summary_metrics
+from classtally._reports.summary_types import (
+    Bounds,
+    ClassEntry,
+)
 from classtally._state.task import FN, FP, TP
 
-MEANS = ("macro", "micro", "weighted")
-CLASS_METRICS = ("precision", "recall", "f1")
-
-
-def metric_names(tables: ResultTables) -> list[str]:
-    """The metrics in a summary. They depend on the settings, and never on the data."""
-    names = [] if tables.is_separate else names_of(Overall)
-    bases = [base for base in names_of(PerClass) if tables.has_tn or not METRICS[base].needs_tn]
-    names += [f"{average}_{base}" for average in MEANS for base in bases]
-    names += [f"samples_{base}" for base in bases if not METRICS[base].needs_tn]
-    names += [f"top{k}_accuracy" for k in tables.settings.top_k]
-    names += [
-        *(f"{average}_{base}" for average in MEANS for base in names_of(Area)),
-        *(n for n in names_of(Loss) if n != "perplexity"),
-    ]
-    names += ["perplexity"] * tables.settings.loss
-    return [name for name in names if is_available(tables, parse(name).for_task(tables.settings.task.name))]
+COUNT_COLUMNS = ("tp", "fp", "fn", "tn", "support")
 
 
 def number(value: float) -> float | None:
@@ -39,58 +28,55 @@ def number(value: float) -> float | None:
 
 
 def numbers(values: Any) -> list[Any]:
-    """`number` for each."""
+    """A list, with None for NaN."""
     array = np.atleast_1d(values)
-    return np.where(np.isnan(array), None, array).tolist() if np.isnan(array).any() else array.tolist()  # type: ignore[call-overload]
+    is_undefined = np.isnan(array)
+    if is_undefined.any():
+        array = array.astype(object)
+        array[is_undefined] = None
+    return array.tolist()
 
 
-def scores_of(tables: ResultTables, options: Options) -> list[dict[str, Any]]:
-    """One entry, or one for each slice of a stack."""
-    names, averaged = metric_names(tables), numbers(count_averaged(tables, options))
-    # Each row's own counts can't be split by label afterwards.
-    columns = [
-        [None] * len(averaged)
-        if options.exclude and parse(name).average == "samples"
-        else numbers(evaluate(tables, name, options))
-        for name in names
-    ]
-    return [
-        {"classes_averaged": count, "metrics": dict(zip(names, values, strict=True))}
-        for count, *values in zip(averaged, *columns, strict=True)
-    ]
+def metric_values(tables: ResultTables, options: Options) -> list[dict[str, float | None]]:
+    """The summary's metrics by name: one dict, or one for each slice of a stack."""
+    names = summary_metrics(tables)
+    columns = []
+    for name in names:
+        if options.exclude and parse(name).average == "samples":  # a row's own counts can't be split by label
+            columns.append([None] * np.size(tables.n))
+        else:
+            columns.append(numbers(evaluate(tables, name, options)))
+    return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
 
 
-def class_entries(tables: ResultTables, cells: tuple[Any, ...]) -> list[dict[str, Any]]:
+def class_columns(tables: ResultTables) -> list[str]:
+    """The keys of a class's entry, without those of its interval."""
+    return ["label", *COUNT_COLUMNS, *class_metrics(tables)]
+
+
+def class_entries(tables: ResultTables, cells: tuple[Any, ...]) -> list[ClassEntry]:
+    """`cells` indexes the classes, and in a stack the slices before them."""
     table = tables.classes[cells]
-    columns = {
-        "tp": table[:, TP],
-        "fp": table[:, FP],
-        "fn": table[:, FN],
-        "tn": tables.tn[cells],
-        "support": table[:, TP] + table[:, FN],
-        **{name: per_class(tables, METRICS[name], None, Options())[cells] for name in CLASS_METRICS},
-    }
-    labels, keys = map(tables.labels.__getitem__, cells[-1].tolist()), ("label", *columns)
-    return [dict(zip(keys, row, strict=True)) for row in zip(labels, *map(numbers, columns.values()), strict=True)]
+    counts = [table[:, TP], table[:, FP], table[:, FN], tables.tn[cells], table[:, TP] + table[:, FN]]
+    ratios = [per_class(tables, METRICS[name], None, Options())[cells] for name in class_metrics(tables)]
+    labels = map(tables.labels.__getitem__, cells[-1].tolist())
+    keys = class_columns(tables)
+    return [dict(zip(keys, row, strict=True)) for row in zip(labels, *map(numbers, counts + ratios), strict=True)]
 
 
-def class_rows(tables: ResultTables, level: float | None = None) -> list[dict[str, Any]]:
+def class_rows(tables: ResultTables, level: float | None = None) -> list[ClassEntry]:
+    """Every class of a result. With `level`, each has the interval of its F1."""
     rows = class_entries(tables, (np.arange(tables.class_count),))
-    if level is None:
-        return rows
-    bounds = of_each_class(tables, METRICS["f1"], level)
-    for row, low, high in zip(rows, *map(numbers, bounds), strict=True):
-        row |= {"f1_low": low, "f1_high": high}
+    if level is not None:
+        lows, highs = of_each_class(tables, METRICS["f1"], level)
+        for row, low, high in zip(rows, numbers(lows), numbers(highs), strict=True):
+            row |= {"f1_low": low, "f1_high": high}
     return rows
 
 
-def intervals_of(tables: ResultTables, options: Options, level: float | None, names: tuple[str, ...]) -> dict[str, Any]:
-    if level is None or tables.is_separate:
-        return {}
-    if tables.has_clusters:
-        names = tuple(filter(metric_names(tables).__contains__, names))
-    found = {
-        name: intervals.interval(tables, name, level, options)
-        for name in (names if tables.has_one_label or tables.has_clusters else names[:1])
-    }
-    return {name: {"low": number(low), "high": number(high)} for name, (_, low, high) in found.items()}
+def intervals_of(tables: ResultTables, options: Options, level: float, names: Sequence[str]) -> dict[str, Bounds]:
+    bounds: dict[str, Bounds] = {}
+    for name in names:
+        found = intervals.interval(tables, name, level, options)
+        bounds[name] = {"low": number(found.low), "high": number(found.high)}
+    return bounds

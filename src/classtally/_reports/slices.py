@@ -1,59 +1,76 @@
 """The slices in a summary."""
 
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
-from classtally._metrics.choice import Options
+from classtally._metrics.choice import Options, count_averaged
 from classtally._metrics.evaluate import evaluate
 from classtally._metrics.formulas import is_seen
 from classtally._metrics.slicing import Slicing, time_column
+from classtally._metrics.stacks import Stack
 from classtally._metrics.tables import ResultTables
-from classtally._reports.scores import class_entries, intervals_of, scores_of
+from classtally._reports.scores import class_entries, intervals_of, metric_values
+from classtally._reports.selection import interval_metrics
+from classtally._reports.summary_types import (
+    Key,
+    ResultSlice,
+)
 from classtally._state.sparse import Array
 
-_INTERVALS = ("accuracy", "macro_f1")
+SLICE_METRICS = ("accuracy", "macro_f1")  # those that have an interval or a test in each slice
 
 
 def slicings(tables: ResultTables) -> list[Slicing]:
     """Each column's own slices if there are several, and last their cross product."""
     names = tables.snapshot.group_names if tables.groups is None else ()
-    return [*(Slicing(tables, [name]) for name in names if len(names) > 1), Slicing(tables)]
+    by_column = [Slicing(tables, [name]) for name in names] if len(names) > 1 else []
+    return [*by_column, Slicing(tables)]
 
 
-def shown(slicing: Slicing, values: Any, most: int | None) -> Array:
-    """The places of the slices that a report has room for: the latest times, or else the lowest `values()`."""
-    places = np.arange(len(slicing))
+def shown(slicing: Slicing, values: Callable[[], Array], most: int | None) -> Array:
+    """The indices of the slices that a report has room for: the latest times, or else the lowest `values()`."""
+    indices = np.arange(len(slicing))
     if most is None or len(slicing) <= most:
-        return places
+        return indices
     if len(slicing.names) == 1 and time_column(slicing.names, slicing.keys):
-        return places[-most:]
+        return indices[-most:]
     return np.sort(np.argsort(values(), kind="stable")[:most])
 
 
 def slice_entries(
     slicing: Slicing, options: Options, level: float | None, most: int | None
-) -> tuple[list[dict[str, Any]], list[ResultTables]]:
-    """With `level`, also the slices themselves."""
+) -> tuple[list[ResultSlice], list[ResultTables]]:
+    """With `level`, the entries have intervals, and each slice's tables come along."""
     chosen = shown(slicing, lambda: slicing.each(lambda stack: evaluate(stack, "macro_f1", options)), most)
-    keys, entries = map(slicing.keys.__getitem__, chosen.tolist()), []
+    keys = (dict(zip(slicing.names, slicing.keys[index], strict=True)) for index in chosen.tolist())
+    entries: list[ResultSlice] = []
     for stack in slicing.stacks(chosen):
-        seen = is_seen(stack.counts(False)) > 0
-        rows = iter(class_entries(stack, np.nonzero(seen)))
-        entries += [
-            {
-                "key": dict(zip(slicing.names, next(keys), strict=True)),
-                "n": n,
-                **scores,
-                "intervals": {},
-                "classes": list(islice(rows, classes)),
-            }
-            for n, scores, classes in zip(
-                stack.n.tolist(), scores_of(stack, options), seen.sum(1).tolist(), strict=True
-            )
-        ]
-    parts = [] if level is None else list(map(slicing.part, chosen.tolist()))
-    for entry, part in zip(entries, parts, strict=False):
-        entry["intervals"] = intervals_of(part, options, level, _INTERVALS)
+        entries += _stack_entries(stack, list(islice(keys, stack.size)), options)
+    if level is None or not entries:
+        return entries, []
+    parts = [slicing.part(index) for index in chosen.tolist()]
+    available = interval_metrics(parts[0])
+    names = [name for name in SLICE_METRICS if name in available]
+    for entry, part in zip(entries, parts, strict=True):
+        entry["intervals"] = intervals_of(part, options, level, names)
     return entries, parts
+
+
+def _stack_entries(stack: Stack, keys: Sequence[Key], options: Options) -> Iterator[ResultSlice]:
+    seen = is_seen(stack.counts(False)) > 0
+    classes = iter(class_entries(stack, np.nonzero(seen)))  # of one slice after another
+    class_counts = seen.sum(axis=1).tolist()
+    rows = stack.n.tolist()
+    averaged = count_averaged(stack, options).tolist()
+    metrics = metric_values(stack, options)
+    for index, key in enumerate(keys):
+        yield {
+            "key": key,
+            "n": rows[index],
+            "classes_averaged": averaged[index],
+            "metrics": metrics[index],
+            "intervals": {},
+            "classes": list(islice(classes, class_counts[index])),
+        }

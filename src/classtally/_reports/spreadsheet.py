@@ -1,115 +1,165 @@
-"""Reports as one CSV table, with every class and slice at full precision."""
+"""Reports as one CSV table, with every class and slice at full precision.
+
+A row's `scope` is "gate", "all", "by COLUMN" or "slice". Its `kind` is "gate", "class" or an average; in a comparison
+or a diff, "gate", "metric", "test" or "class".
+"""
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from classtally._reports.outline import Summary
+from classtally._reports import selection
+from classtally._reports.scores import COUNT_COLUMNS
+from classtally._reports.summary_types import (
+    ClassChange,
+    ComparisonSummary,
+    DiffSlice,
+    DiffSummary,
+    GateOutcome,
+    Key,
+    Scores,
+    Slices,
+    SliceT,
+    Summary,
+    Tests,
+)
 from classtally._support.text import visible
 
-_RATIOS = ("precision", "recall", "f1")
+Row = Mapping[str, Any]  # by column; those that it lacks are empty
+
 _DROPPED = ("ignored", "skipped", "zero_weight", "filtered", "unlabelled", "unanswered")
-_COLUMNS = (
-    "label",
-    "tp",
-    "fp",
-    "fn",
-    "tn",
-    "support",
-    *_RATIOS,
-    "f1_low",
-    "f1_high",
-    "accuracy",
-    "rows",
-    "classes_averaged",
-    *_DROPPED,
-)
-_COMPARISON_COLUMNS = ("name", "a", "b", "estimate", "low", "high", "p_value", "rows", *_DROPPED)
-_DIFF_COLUMNS = ("name", "a", "b", "estimate", "low", "high", "p_value", "rate", "mix", "rows_a", "rows_b")
+_DIFFERENCE = ("name", "a", "b", "estimate", "low", "high", "p_value")
+
+
+class _Block(NamedTuple):
+    """Rows that are about the same part of the data."""
+
+    scope: str
+    key: Key | None
+    rows: Iterable[Row]
 
 
 def render_csv(summary: Summary) -> str:
-    """`scope` is "gate", "all", "by COLUMN" or "slice".
-
-    `kind` is "class" or an average; in a comparison, "metric" or "class".
-    """
-    kinds = {"comparison": (_COMPARISON_COLUMNS, _comparison_rows), "diff": (_DIFF_COLUMNS, _diff_rows)}
-    columns: tuple[str, ...]
-    columns, rows_of = kinds.get(summary["task"], (_COLUMNS, _rows))
-    columns += ("gate", "value", "holds") * bool(summary["gates"])
-    keys = list(next((group["key"] for group in summary["groups"] if group["key"]), ()))
-    table: list[Sequence[Any]] = [["scope", *keys, "kind", *columns]]
-    for gate in summary["gates"]:
-        named = gate | {"gate": gate["gate"] + gate.get("scope", "")}
-        table.append(["gate", *map((gate.get("slice") or {}).get, keys), "gate", *map(named.get, columns)])
-    own = [(f"by {each['column']}", group) for each in summary["groups_by"] for group in each["groups"]]
-    for scope, part in [("all", summary), *own, *(("slice", group) for group in summary["groups"])]:
-        key = [*map((part.get("key") or {}).get, keys)]
-        table += ([scope, *key, row["kind"], *map(row.get, columns)] for row in rows_of(part))
+    columns, blocks = _columns_and_blocks(summary)
+    if summary["gates"]:
+        columns += ["gate", "value", "holds"]
+    keys = next((list(block.key) for block in blocks if block.scope == "slice" and block.key), [])
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in table)
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_inert, ["scope", *keys, "kind", *columns]))
+    for block in [*map(_gate_block, summary["gates"]), *blocks]:
+        key = [(block.key or {}).get(column) for column in keys]
+        for row in block.rows:
+            writer.writerow(map(_inert, [block.scope, *key, row["kind"], *map(row.get, columns)]))
     return text.getvalue().removesuffix("\n")
 
 
-def _rows(part: Summary) -> Iterator[dict[str, Any]]:
-    for row in part["classes"]:
-        yield {"kind": "class", **row}
-    metrics = part["metrics"]
-    for average in ("macro", "micro", "weighted", "samples"):
-        if f"{average}_f1" in metrics:
-            yield {
-                "kind": average,
-                **{name: metrics[f"{average}_{name}"] for name in _RATIOS},
-                **{f"f1_{side}": bound for side, bound in part["intervals"].get(f"{average}_f1", {}).items()},
-                "accuracy": metrics.get("accuracy"),
-                "rows": part["n"],
-                "classes_averaged": part["classes_averaged"],
-                **part.get("dropped", {}),
-            }
+def _columns_and_blocks(summary: Summary) -> tuple[list[str], list[_Block]]:
+    if summary["task"] == "comparison":
+        columns = [*_DIFFERENCE, "rows", *_DROPPED]
+        whole = _comparison_rows(summary)
+        slices = [_Block(scope, group["key"], _test_rows(group, {})) for scope, group in _scoped(summary)]
+    elif summary["task"] == "diff":
+        columns = [*_DIFFERENCE, "rate", "mix", "rows_a", "rows_b"]
+        whole = _diff_rows(summary)
+        slices = [_Block(scope, group["key"], [_effect_row(group)]) for scope, group in _scoped(summary)]
+    else:
+        metrics = selection.shown_class_metrics(summary)
+        columns = [
+            "label",
+            *COUNT_COLUMNS,
+            *metrics,
+            "f1_low",
+            "f1_high",
+            "accuracy",
+            "rows",
+            "classes_averaged",
+            *_DROPPED,
+        ]
+        whole = _score_rows(summary, metrics, summary["dropped"])
+        slices = [_Block(scope, group["key"], _score_rows(group, metrics, {})) for scope, group in _scoped(summary)]
+    return columns, [_Block("all", None, whole), *slices]
 
 
-def _comparison_rows(part: Summary) -> Iterator[dict[str, Any]]:
-    for name, difference in part["differences"].items():
-        yield {"kind": "metric", "name": name, **difference, "rows": part["n"], **part.get("a", {}).get("dropped", {})}
-    test = part["mcnemar"]
+def _scoped(summary: Slices[SliceT]) -> Iterator[tuple[str, SliceT]]:
+    for column in summary["groups_by"]:
+        for group in column["groups"]:
+            yield f"by {column['column']}", group
+    for group in summary["groups"]:
+        yield "slice", group
+
+
+def _gate_block(gate: GateOutcome) -> _Block:
+    row = {"kind": "gate", "gate": gate["gate"] + gate.get("scope", ""), "value": gate["value"], "holds": gate["holds"]}
+    return _Block("gate", gate.get("slice"), [row])
+
+
+def _score_rows(scores: Scores, metrics: Sequence[str], dropped: Mapping[str, int]) -> Iterator[Row]:
+    for entry in scores["classes"]:
+        yield {"kind": "class", **entry}
+    for average in selection.shown_averages(scores):
+        bounds = scores["intervals"].get(f"{average}_f1")
+        yield {
+            "kind": average,
+            **{name: scores["metrics"].get(f"{average}_{name}") for name in metrics},
+            "f1_low": bounds["low"] if bounds else None,
+            "f1_high": bounds["high"] if bounds else None,
+            "accuracy": scores["metrics"].get("accuracy"),
+            "rows": scores["n"],
+            "classes_averaged": scores["classes_averaged"],
+            **dropped,
+        }
+
+
+def _test_rows(tests: Tests, dropped: Mapping[str, int]) -> Iterator[Row]:
+    for name, difference in tests["differences"].items():
+        yield {"kind": "metric", "name": name, **difference, "rows": tests["n"], **dropped}
+    test = tests["mcnemar"]
     yield {"kind": "test", "name": "mcnemar", "a": test["only_a"], "b": test["only_b"], "p_value": test["p_value"]}
-    for row in part.get("classes", ()):
-        yield {
-            "kind": "class",
-            "name": row["label"],
-            "a": row["f1_a"],
-            "b": row["f1_b"],
-            "estimate": row["change"],
-            "rows": row["support"],
-        }
 
 
-def _diff_rows(part: Summary) -> Iterator[dict[str, Any]]:
-    if "key" in part:
-        a, b, rows = part["accuracy_a"], part["accuracy_b"], {"rows_a": part["n_a"], "rows_b": part["n_b"]}
-        yield {
-            **part,
-            **rows,
-            "kind": "metric",
-            "name": "accuracy",
-            "a": a,
-            "b": b,
-            "estimate": None if part["presence"] else b - a,
-        }
-        return
-    for name, difference in part["differences"].items():
-        split = {field: part[field] for field in ("rate", "mix") if name == "accuracy"}
-        yield {
-            "kind": "metric",
-            "name": name,
-            **difference,
-            **split,
-            "rows_a": part["a"]["n"],
-            "rows_b": part["b"]["n"],
-        }
-    for row in part["classes"]:
-        yield {"kind": "class", "name": row["label"], "a": row["f1_a"], "b": row["f1_b"], "estimate": row["change"]}
+def _comparison_rows(summary: ComparisonSummary) -> Iterator[Row]:
+    yield from _test_rows(summary, summary["a"]["dropped"])
+    yield from map(_class_change_row, summary["classes"])
+
+
+def _diff_rows(summary: DiffSummary) -> Iterator[Row]:
+    sizes = {"rows_a": summary["a"]["n"], "rows_b": summary["b"]["n"]}
+    for name, difference in summary["differences"].items():
+        row = {"kind": "metric", "name": name, **difference, **sizes}
+        if name == "accuracy":
+            row |= {"rate": summary["rate"], "mix": summary["mix"]}
+        yield row
+    yield from map(_class_change_row, summary["classes"])
+
+
+def _class_change_row(change: ClassChange) -> Row:
+    return {
+        "kind": "class",
+        "name": change["label"],
+        "a": change["f1_a"],
+        "b": change["f1_b"],
+        "estimate": change["change"],
+        "rows": change["support"],
+    }
+
+
+def _effect_row(group: DiffSlice) -> Row:
+    before = group["accuracy_a"]
+    after = group["accuracy_b"]
+    return {
+        "kind": "metric",
+        "name": "accuracy",
+        "a": before,
+        "b": after,
+        "estimate": None if before is None or after is None else after - before,
+        "p_value": group["p_value"],
+        "rate": group["rate"],
+        "mix": group["mix"],
+        "rows_a": group["n_a"],
+        "rows_b": group["n_b"],
+    }
 
 
 def _inert(value: Any) -> Any:

@@ -1,22 +1,33 @@
 """A result as plain data: what `to_dict` returns, and what every report is made from."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from classtally._metrics.choice import Options, named_labels
+from classtally._metrics.choice import Options, count_averaged, named_labels
 from classtally._metrics.formulas import support
+from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables
-from classtally._reports.scores import CLASS_METRICS, MEANS, class_rows, intervals_of, scores_of
+from classtally._reports.scores import class_rows, intervals_of, metric_values
+from classtally._reports.selection import interval_metrics
 from classtally._reports.slices import slice_entries, slicings
+from classtally._reports.summary_types import (
+    Bounds,
+    ByColumn,
+    ResultSlice,
+    ResultSummary,
+    Slices,
+    Source,
+    TaskName,
+)
 from classtally._reports.warnings import data_warnings, few_rows_warnings
 from classtally._state.axis import as_list
 from classtally._state.settings import NO_ANSWER
 from classtally._state.task import IGNORED, IGNORED_TOKENS, SKIPPED, WEIGHTLESS
 from classtally._support.errors import InputError
 
-_INTERVALS = ("accuracy", "balanced_accuracy", "mcc", "kappa", *(f"{a}_{m}" for a in MEANS for m in CLASS_METRICS))
-_CLUSTERED_INTERVALS = ("macro_roc_auc", "macro_average_precision", "log_loss", "brier")
+LEVEL = 0.95  # of the intervals in reports
+_MAX_CONFUSIONS = 10
 _LEFT_OUT = ("filtered", "unlabelled", "unanswered")
 
 
@@ -27,61 +38,83 @@ def summarize(
     *,
     slices: bool = True,
     most: int | None = None,
-) -> dict[str, Any]:
+) -> ResultSummary:
     """With `level`, intervals are included. With `most`, no table of slices has more than that."""
     excluded = [] if exclude is None else named_labels(tables, exclude, "exclude")
-    options, names = Options(exclude=excluded or None), tables.settings.names or {}
-    overall = intervals_of(tables, options, level, _INTERVALS + _CLUSTERED_INTERVALS * tables.has_clusters)
-    tabled = [(each, *slice_entries(each, options, level, most)) for each in (slicings(tables) if slices else ())]
-    finest, groups, parts = tabled.pop() if tabled else ((), [], [])
-    few_rows = few_rows_warnings(tables, "macro_f1", options, parts) if level else ()
-    dropped = _dropped(tables)
+    options = Options(exclude=excluded or None)
+    intervals: dict[str, Bounds] = {}
+    if level is not None and not tables.is_separate:
+        intervals = intervals_of(tables, options, level, interval_metrics(tables))
+    sliced, parts = _slices(slicings(tables) if slices else [], options, level, most)
+    warnings = list(data_warnings(tables, excluded))
+    if level:
+        warnings += few_rows_warnings(tables, "macro_f1", options, parts)
+    names = tables.settings.names or {}
+    confusions = top_confusions(tables, _MAX_CONFUSIONS) if tables.settings.confusion else []
     return {
         "n": tables.n,
-        "task": tables.settings.task.name,
+        "task": cast(TaskName, tables.settings.task.name),
         "total_weight": tables.weight if tables.weighted else None,
-        "dropped": dropped,
+        "dropped": dropped_rows(tables),
         "excluded": excluded,
         "majority_baseline": _majority_baseline(tables),
         "interval_level": level,
-        **scores_of(tables, options)[0],
-        "intervals": overall,
+        "classes_averaged": int(count_averaged(tables, options)),
+        "metrics": metric_values(tables, options)[0],
+        "intervals": intervals,
         "classes": class_rows(tables, level),
         "names": [{"label": label, "name": name} for label, name in names.items()],
-        "top_confusions": [
-            {"true": true, "predicted": pred, "count": count}
-            for true, pred, count in (top_confusions(tables, 10) if tables.settings.confusion else [])
-        ],
-        "groups_by": [{"column": each.names[0], "count": len(each), "groups": own} for each, own, _ in tabled],
-        "group_count": len(finest),
-        "groups": groups,
-        "source": _source(tables, dropped["unanswered"]),
+        "top_confusions": [{"true": true, "predicted": pred, "count": count} for true, pred, count in confusions],
+        **sliced,
+        "source": source_of(tables),
         "gates": [],
-        "warnings": list(map(str, [*data_warnings(tables, excluded), *few_rows])),
+        "warnings": list(map(str, warnings)),
     }
 
 
-def _dropped(tables: ResultTables) -> dict[str, int]:
+def _slices(
+    slicings: list[Slicing], options: Options, level: float | None, most: int | None
+) -> tuple[Slices[ResultSlice], list[ResultTables]]:
+    """The last slicing is the finest. With `level`, the tables of its slices come along."""
+    if not slicings:
+        return {"groups_by": [], "group_count": 0, "groups": []}, []
+    *coarse, finest = slicings
+    by_column: list[ByColumn[ResultSlice]] = []
+    for slicing in coarse:
+        groups, _ = slice_entries(slicing, options, level, most)
+        by_column.append({"column": slicing.names[0], "count": len(slicing), "groups": groups})
+    groups, parts = slice_entries(finest, options, level, most)
+    return {"groups_by": by_column, "group_count": len(finest), "groups": groups}, parts
+
+
+def dropped_rows(tables: ResultTables) -> dict[str, int]:
     """Rows that are left out have no key, so no slice has any."""
-    totals, left_out = tables.totals.tolist(), tables.snapshot.origin.left_out if tables.groups is None else {}
+    totals = tables.totals.tolist()
+    left_out = tables.snapshot.origin.left_out if tables.groups is None else {}
     ignored = tables.dense("tokens").item(IGNORED_TOKENS) if tables.settings.spans else totals[IGNORED]
     dropped = {"ignored": ignored, "skipped": totals[SKIPPED], "zero_weight": totals[WEIGHTLESS]}
     return dropped | {why: left_out.get(why, 0) for why in _LEFT_OUT}
 
 
-def _source(tables: ResultTables, unanswered: int) -> dict[str, Any]:
+def source_of(tables: ResultTables) -> Source:
     origin = tables.snapshot.origin
-    options, answered = dict(origin.options or {}), None
-    asked = tables.n + unanswered * (options.get("unanswered") == "skip")
-    if options.keys() & {"on", "unanswered"} and asked and tables.groups is None and not tables.settings.spans:
-        answered = 1 - unanswered / asked
     return {
         "columns": dict(origin.columns),
-        "options": options,
+        "options": dict(origin.options or {}),
         "clustered": tables.has_clusters,
-        "answered": answered,
+        "answered": _answered_share(tables),
         "files_filtered": origin.left_out.get("files", 0),
     }
+
+
+def _answered_share(tables: ResultTables) -> float | None:
+    """None unless the rows were read in a way that can leave one unanswered."""
+    options = tables.snapshot.origin.options or {}
+    if not options.keys() & {"on", "unanswered"} or tables.groups is not None or tables.settings.spans:
+        return None
+    unanswered = dropped_rows(tables)["unanswered"]
+    asked = tables.n + unanswered if options.get("unanswered") == "skip" else tables.n
+    return 1 - unanswered / asked if asked else None
 
 
 def pair_labels(tables: ResultTables) -> list[Any]:

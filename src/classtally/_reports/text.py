@@ -3,7 +3,14 @@
 import unicodedata
 from collections.abc import Sequence
 
-from classtally._reports.outline import Section, Summary, TextTable, outline
+from classtally._reports.outline import outline
+from classtally._reports.sections import (
+    Section,
+    TextTable,
+)
+from classtally._reports.summary_types import (
+    Summary,
+)
 from classtally._support.text import visible
 
 _MAX_CELL = 48

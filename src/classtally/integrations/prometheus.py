@@ -9,7 +9,7 @@ import numpy as np
 
 import classtally as ct
 from classtally._metrics.names import EVERY_CLASS, Request, read_name
-from classtally._reports.summary import _dropped
+from classtally._reports.summary import dropped_rows
 from classtally._state.settings import whole_number
 from classtally._support.errors import InputError
 from classtally._support.extras import require
@@ -127,7 +127,7 @@ def _counters(result: ct.Result, texts: dict[Label, str]) -> Iterator[Any]:
         yield family
     yield _core.CounterMetricFamily("classtally_rows", "Rows counted.", result.n)
     family = _core.CounterMetricFamily("classtally_rows_left_out", "Rows not counted, by reason.", labels=["reason"])
-    for reason, rows in _dropped(result._tables).items():
+    for reason, rows in dropped_rows(result._tables).items():
         family.add_metric([reason], rows)
     yield family
 

@@ -1,0 +1,119 @@
+"""Slicing a saved state anew, by --by, --every and --where."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+
+from classtally._logs.filters import Filter, read_filters
+from classtally._logs.options import LogOptions
+from classtally._logs.times import Clock, bucket_keys, span_seconds, span_text
+from classtally._metrics.slicing import as_time, time_column
+from classtally._state.origin import MIXED
+from classtally._state.regrouping import regrouped
+from classtally._state.state import State
+from classtally._state.tally import CLUSTER, MODEL
+from classtally._support.errors import InputError, quote
+from classtally._support.labels import Invalid
+
+
+def regroup(holder: Any, options: LogOptions) -> Any:
+    """An object like `holder`, sliced as the options say. Without --by, every column stays."""
+    if not (options.by or options.every or options.where):
+        return holder
+    if not hasattr(holder, "regroup"):
+        raise InputError(f"A {type(holder).__name__} can't be cut again. Leave out --by, --every and --where.")
+    return holder._holding(_regrouped_state(holder._state, options))
+
+
+def _regrouped_state(state: State, options: LogOptions) -> State:
+    columns = {name.casefold(): name for name in state.group_names if name not in (CLUSTER, MODEL)}
+    by = [columns.get(name.casefold(), name) for name in options.by] or list(columns.values())
+    time = time_column(state.group_names, state.groups.keys)
+
+    tests = {}
+    for condition in read_filters(options.where, options.spelling, Clock(1, None, None)):
+        column = condition.column.casefold()
+        tests[columns.get(column, condition.column)] = _key_test(condition, state)
+        if time is not None and condition.has_times and column == time.casefold():
+            _require_whole_slices(condition, state, time)
+
+    new_keys = {}
+    every = None
+    if options.every and state.rows:
+        if time is None:
+            raise InputError("--every needs a state that is sliced in time. Score with --time and --every.")
+        seconds = span_seconds(options.every, "--every")
+        new_keys[time] = _roll_up(state, seconds)
+        every = span_text(seconds)
+        by = list(dict.fromkeys([*by, time]))
+
+    cut = regrouped(state, by, tests, new_keys)
+    if every or time not in by:
+        _record_every(cut, every)
+    return cut
+
+
+def _recorded_every(state: State) -> str | None:
+    """The length of its slices in time, if that is known and they all have the same."""
+    every = (state.origin.options or {}).get("every")
+    return None if every in (None, MIXED) else str(every)
+
+
+def _record_every(state: State, every: str | None) -> None:
+    if state.origin.options is None:
+        return
+    options = {name: value for name, value in state.origin.options.items() if name != "every"}
+    if every:
+        options["every"] = every
+    state.origin = replace(state.origin, options=options)
+
+
+def _key_test(condition: Filter, state: State) -> Callable[[Any], bool]:
+    is_boolean = condition.column in state.origin.booleans
+
+    def passes(key: Any) -> bool:
+        answer = condition.passes(bool(key) if is_boolean and key in (0, 1) else key)
+        if isinstance(answer, Invalid):
+            raise answer.error(f"A key of {quote(condition.column)}")
+        return bool(answer)
+
+    return passes
+
+
+def _require_whole_slices(condition: Filter, state: State, time: str) -> None:
+    """Each bound must treat the first and the last moment of a slice alike."""
+    every = _recorded_every(state)
+    if every is None:
+        return
+    column = state.group_names.index(time)
+    length = timedelta(seconds=span_seconds(every, "--every"), microseconds=-1)
+    bounds = [condition._replace(wanted=[], unwanted=[], bounds=[bound]) for bound in condition.bounds]
+    for start in sorted(filter(None, {as_time(key[column]) for key in state.groups.keys[1:]})):
+        if any(bound.passes(start.isoformat()) != bound.passes((start + length).isoformat()) for bound in bounds):
+            raise InputError(
+                f"--where cuts inside a slice: the {every} from {start:%Y-%m-%dT%H:%M:%S}. Compare with the start "
+                "of a slice, by >= or <."
+            )
+
+
+def _roll_up(state: State, seconds: int) -> Callable[[Any], Any]:
+    """A function from a time's key to that of the longer slice which holds it."""
+    every = _recorded_every(state)
+    if every is not None and seconds % span_seconds(every, "--every"):
+        raise InputError(
+            f"The slices of {every} don't add up to --every {span_text(seconds)}. Pass a multiple of {every}."
+        )
+    clock = Clock(seconds, None, None)
+
+    def longer_key(key: Any) -> Any:
+        time = as_time(key)
+        if time is None:
+            return None
+        keys = bucket_keys(np.array([int(time.timestamp())]), clock).values
+        assert keys is not None
+        return keys[0]
+
+    return longer_key

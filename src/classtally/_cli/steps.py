@@ -1,0 +1,146 @@
+"""The steps of every command: parse, check, run, report and deliver."""
+
+import importlib
+import os
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from classtally._cli import output
+from classtally._cli.arguments import make_parser
+from classtally._cli.counted import Counted, options_of
+from classtally._cli.terminal import say
+from classtally._logs.options import LogOptions
+from classtally._reports.gates.parsing import Gate, parse_gate, require_one_result
+from classtally._reports.report import ReportOptions, Reports, make_reports
+from classtally._reports.wording import gate_scope
+from classtally._support.errors import ClasstallyWarning, InputError
+from classtally._support.labels import Invalid, Label
+
+GATE_FAILED = 1
+_MAX_FAILURES = 20
+
+
+class _Job(NamedTuple):
+    """A command line that has been read."""
+
+    arguments: Namespace
+    options: LogOptions
+    require: list[Gate]
+    require_each: list[Gate]
+    destinations: list[output.Destination]
+
+
+def run_command(argv: Sequence[str]) -> int:
+    """The exit status, unless an error is raised."""
+    job = _parse(argv)
+    _check(job)
+    counted = _run(job)
+    reports = _report(job, counted)
+    _deliver(job, reports)
+    if counted.failure is not None:
+        raise counted.failure
+    return 0 if all(gate["holds"] for gate in reports.gates) else GATE_FAILED
+
+
+def _parse(argv: Sequence[str]) -> _Job:
+    arguments = _parse_arguments(argv)
+    options = options_of(arguments)
+    require = [_parse_gate(text, arguments.command) for text in arguments.require]
+    require_each = [_parse_gate(text, arguments.command) for text in arguments.require_each]
+    output.refuse_unwritable(arguments)
+    return _Job(arguments, options, require, require_each, output.destinations(arguments))
+
+
+def _parse_arguments(argv: Sequence[str]) -> Namespace:
+    parser = make_parser()
+    arguments, rest = parser.parse_known_args(argv)
+    for word in rest:
+        if word.startswith("-") and word != "-":
+            parser.error(f"unknown option {word}")
+    arguments.paths += rest  # files may stand between the options too
+    spans = getattr(arguments, "spans", False)
+    if isinstance(spans, str) and os.path.exists(spans):  # a file, and no scheme
+        arguments.paths = [spans, *arguments.paths]
+        arguments.spans = True
+    return arguments
+
+
+def _parse_gate(text: str, command: str) -> Gate:
+    gate = parse_gate(text)
+    if command in ("score", "watch"):
+        require_one_result(gate)
+    return gate
+
+
+def _check(job: _Job) -> None:
+    """Refuse flags that don't go together, before any file is read."""
+    command = job.arguments.command
+    options = job.options
+    if command in ("score", "watch", "diff") and len(options.models) > 1:
+        raise InputError(f"{command} takes one column of predictions. For two models, use classtally compare.")
+    if command in ("merge", "diff"):
+        return  # saved states may have slices and clusters that no flag names
+    if job.require_each and not (options.by or options.time):
+        raise InputError("--require-each needs slices. Pass --by or --time.")
+    needs_intervals = job.arguments.intervals or any(gate.needs_interval for gate in job.require + job.require_each)
+    if needs_intervals and not options.cluster:
+        if options.weight:
+            raise InputError(
+                "Weights give intervals only with --cluster. If they count identical rows, pass them as --count."
+            )
+        if options.spans:
+            raise InputError("Entities give intervals only with --cluster. For CoNLL, pass --cluster sentence.")
+
+
+def _run(job: _Job) -> Counted:
+    """Only the command's own module is imported. What it warns of goes into the report."""
+    name = "score" if job.arguments.command == "compare" else job.arguments.command
+    with warnings.catch_warnings(record=True, action="always", category=ClasstallyWarning) as caught:
+        counted: Counted = importlib.import_module(f"{__package__}.{name}").run(job.arguments, job.options)
+    messages = [str(entry.message) for entry in caught if entry.category is ClasstallyWarning]
+    return counted._replace(warnings=[*counted.warnings, *messages])
+
+
+def _report(job: _Job, counted: Counted) -> Reports:
+    options = ReportOptions(
+        exclude=job.arguments.exclude,
+        intervals=job.arguments.intervals,
+        min_rows=job.arguments.min_rows,
+        require=job.require,
+        require_each=job.require_each,
+        title=job.arguments.title,
+        default_title=counted.title,
+        warnings=counted.warnings,
+        read_label=partial(_read_label, job.options),
+    )
+    return make_reports(counted.result, [destination.format for destination in job.destinations], options)
+
+
+def _read_label(options: LogOptions, text: str) -> Label:
+    """As it would be read in a log."""
+    label = options.spelling.label(text)
+    if isinstance(label, Invalid):
+        raise label.error("A label in the options")
+    return label
+
+
+def _deliver(job: _Job, reports: Reports) -> None:
+    if not _has_reported_already(job.arguments):
+        for report, destination in zip(reports.texts, job.destinations, strict=True):
+            output.write_report(report, destination)
+    for warning in reports.warnings:
+        say(f"warning: {warning}")
+    failed = [gate for gate in reports.gates if not gate["holds"]]
+    for gate in failed[:_MAX_FAILURES]:
+        say(f"{gate['gate']} fails{gate_scope(gate)}: {gate['reason']}.")
+    if len(failed) > _MAX_FAILURES:
+        say(f"and {len(failed) - _MAX_FAILURES:,} more gates fail.")
+
+
+def _has_reported_already(arguments: Namespace) -> bool:
+    """Into a pipe, the last line that a watch wrote is its report."""
+    return arguments.command == "watch" and not (arguments.output or arguments.format or sys.stdout.isatty())

@@ -1,0 +1,57 @@
+"""Reading a gate, which needs no result, so that a mistake is refused before any counting."""
+
+import operator
+import re
+from typing import NamedTuple
+
+from classtally._metrics.names import Request, read_name
+from classtally._support.errors import InputError, quote
+
+ROW_SHARES = ("skipped", "unanswered", "unlabelled")  # of the rows that were read
+_OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt, "==": operator.eq}
+_GATE = re.compile(
+    r"\s*(?:(?P<side>[ab])\.)?(?P<name>\w.*?)"
+    r"\s*(?P<operator>[<>]=?|==)"
+    r"\s*(?P<bound>[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*"
+)
+
+
+class Gate(NamedTuple):
+    text: str
+    side: str | None  # "a" or "b", in a comparison or a diff; without it, the gate is on the difference
+    request: Request
+    operator: str
+    bound: float
+
+    @property
+    def needs_interval(self) -> bool:
+        return self.request.statistic in ("low", "high", "p_value")
+
+    def holds(self, value: float) -> bool:
+        """Never for NaN."""
+        return bool(_OPERATORS[self.operator](value, self.bound))
+
+
+def parse_gate(text: str) -> Gate:
+    match = _GATE.fullmatch(text)
+    if match is None or (match["side"] and match["name"].endswith(".p_value")):
+        raise InputError(
+            f"The gate {quote(text)} can't be read. Write it in quotes, so that the shell leaves > alone: "
+            "'macro_f1>=0.8', 'macro_f1.low>=0.8', 'recall[cat]>0.9' or 'n>=1000'."
+        )
+    name = re.sub(r"^n\[", "support[", match["name"])
+    bound = float(match["bound"])
+    if name in ROW_SHARES and bound >= 1:
+        raise InputError(
+            f"The gate {quote(text)} is on a share of the rows. Pass a bound below 1, as in '{name}<=0.01'."
+        )
+    request = Request(name) if name in ("n", *ROW_SHARES) else read_name(name, ("p_value",))
+    return Gate(text.strip(), match["side"], request, match["operator"], bound)
+
+
+def require_one_result(gate: Gate) -> None:
+    """Refuse a gate that needs two."""
+    if gate.side or gate.request.statistic == "p_value":
+        raise InputError(
+            f"The gate {quote(gate.text)} is for classtally compare and diff. Use a metric, or its .low or .high."
+        )

@@ -1,0 +1,172 @@
+"""The shape of a summary: what `to_dict` returns, JSON holds, and every report is made from.
+
+A number that is undefined or infinite is None.
+"""
+
+from typing import Any, Generic, Literal, NotRequired, TypedDict, TypeVar
+
+from classtally._support.labels import Label
+
+TaskName = Literal["single-label", "multilabel", "spans", "separate"]
+Key = dict[str, Any]  # a slice's value in each column
+# "label", the counts, a key for each per-class metric whose row asks for it, and with intervals "f1_low" and "f1_high".
+ClassEntry = dict[str, Any]
+SliceT = TypeVar("SliceT")
+
+
+class Bounds(TypedDict):
+    low: float | None
+    high: float | None
+
+
+class GateOutcome(TypedDict):
+    gate: str
+    value: float | None
+    holds: bool
+    reason: str
+    slice: NotRequired[Key]  # the one in which it fails
+    scope: NotRequired[str]  # " in every slice"
+
+
+class Source(TypedDict):
+    """How the rows were read."""
+
+    columns: dict[str, str | list[str]]  # by role
+    options: dict[str, Any]
+    clustered: bool
+    answered: float | None
+    files_filtered: int
+
+
+class ByColumn(TypedDict, Generic[SliceT]):
+    column: str
+    count: int
+    groups: list[SliceT]
+
+
+class Slices(TypedDict, Generic[SliceT]):
+    """The counts are of all slices, of which the lists may hold only some."""
+
+    groups_by: list[ByColumn[SliceT]]  # if there are several columns
+    group_count: int
+    groups: list[SliceT]  # by all columns at once
+
+
+class _Remarks(TypedDict):
+    source: Source
+    gates: list[GateOutcome]  # the failed ones first
+    warnings: list[str]
+
+
+class Scores(TypedDict):
+    """What a result and each of its slices have alike."""
+
+    n: int
+    classes_averaged: int
+    metrics: dict[str, float | None]
+    intervals: dict[str, Bounds]
+    classes: list[ClassEntry]
+
+
+class ResultSlice(Scores):
+    key: Key
+
+
+class DisplayName(TypedDict):
+    label: Label
+    name: str
+
+
+class ConfusionEntry(TypedDict):
+    true: Label
+    predicted: Label | None
+    count: float
+
+
+class ResultSummary(Scores, Slices[ResultSlice], _Remarks):
+    task: TaskName
+    total_weight: float | None
+    dropped: dict[str, int]  # by reason
+    excluded: list[Label]
+    majority_baseline: float | None
+    interval_level: float | None
+    names: list[DisplayName]
+    top_confusions: list[ConfusionEntry]
+
+
+class DifferenceEntry(Bounds):
+    a: float | None
+    b: float | None
+    estimate: float | None
+    p_value: float | None
+
+
+class ClassChange(TypedDict):
+    label: Label
+    support: float
+    f1_a: float | None
+    f1_b: float | None
+    change: float | None
+
+
+class McNemarEntry(TypedDict):
+    only_a: int
+    only_b: int
+    p_value: float | None  # where this is None, the counts may be too
+
+
+class Tests(TypedDict):
+    """What a comparison and each of its slices have alike."""
+
+    n: int
+    differences: dict[str, DifferenceEntry]
+    mcnemar: McNemarEntry
+
+
+class ComparisonSlice(Tests):
+    key: Key
+
+
+class _Pair(_Remarks):
+    interval_level: float
+    classes: list[ClassChange]  # the worst change first
+    a: ResultSummary
+    b: ResultSummary
+
+
+class ComparisonSummary(Tests, Slices[ComparisonSlice], _Pair):
+    task: Literal["comparison"]
+
+
+class DiffSlice(TypedDict):
+    key: Key | None  # None for the rows without one
+    n_a: int
+    n_b: int
+    accuracy_a: float | None
+    accuracy_b: float | None
+    rate: float
+    mix: float
+    effect: float
+    p_value: float | None
+    significant: bool | None
+    presence: Literal["appeared", "vanished"] | None
+
+
+class ConfusionChange(TypedDict):
+    true: Label
+    predicted: Label | None
+    a: float
+    b: float
+    change: float
+
+
+class DiffSummary(Slices[DiffSlice], _Pair):
+    task: Literal["diff"]
+    differences: dict[str, DifferenceEntry]
+    rate: float | None
+    mix: float | None
+    confusions: list[ConfusionChange]
+
+
+PairSummary = ComparisonSummary | DiffSummary
+Summary = ResultSummary | ComparisonSummary | DiffSummary

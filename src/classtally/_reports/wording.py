@@ -1,0 +1,171 @@
+"""How reports spell numbers, labels and slices, and the sentences that every kind of report has."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from classtally._metrics.registry import parse
+from classtally._reports.summary_types import (
+    Bounds,
+    GateOutcome,
+    Key,
+    ResultSummary,
+    Source,
+)
+
+_MAX_KEYS = 4
+_REASONS = {"skipped": "skipped as bad", "zero_weight": "of weight zero"}
+_ROLES = {
+    "true": "truth in",
+    "pred": "predictions in",
+    "score": "scores in",
+    "weight": "weights in",
+    "count": "counts in",
+    "cluster": "clusters in",
+}
+
+
+def ratio(value: float | None, bounds: Bounds | None = None, sign: str = "") -> str:
+    """Four decimals, and the interval in brackets."""
+    text = "n/a" if value is None else f"{value:{sign}z.4f}"
+    if bounds is None:
+        return text
+    return f"{text} [{ratio(bounds['low'], sign=sign)}, {ratio(bounds['high'], sign=sign)}]"
+
+
+def known(bounds: Bounds | None) -> Bounds | None:
+    """None for an interval without ends."""
+    return None if bounds is None or bounds["low"] is None else bounds
+
+
+def amount(value: float | None) -> str:
+    """A count, or a sum of weights."""
+    if value is None:
+        return "n/a"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if value == 0 or 0.1 <= value < 1e15:
+        return f"{value:,.2f}"
+    return f"{value:.3g}"
+
+
+def p_text(p_value: float | None) -> str:
+    if p_value is None:
+        return "n/a"
+    return "<0.0001" if p_value < 1e-4 else f"{p_value:.4f}"
+
+
+def plural(count: int, noun: str) -> str:
+    if count != 1:
+        noun += "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}"
+
+
+def capitalized(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the F of "macro F1"."""
+    return text[0].upper() + text[1:]
+
+
+def key_part(value: Any) -> str:
+    if value is None:
+        return "(missing)"
+    return '""' if value == "" else str(value)
+
+
+def key_text(key: Key) -> str:
+    return ", ".join(map(key_part, key.values()))
+
+
+def namer(summary: ResultSummary) -> Callable[[Any], str]:
+    """How a label is shown."""
+    names = {entry["label"]: entry["name"] for entry in summary["names"]}
+    return lambda label: names.get(label) or key_part(label)
+
+
+def class_namer(summary: ResultSummary) -> Callable[[Any], str]:
+    """How a label is shown in a table of all classes."""
+    name = namer(summary)
+    excluded = set(summary["excluded"])
+    return lambda label: f"{name(label)} (excluded)" if label in excluded else name(label)
+
+
+def title_of(summary: ResultSummary, metric: str) -> str:
+    return parse(metric).for_task(summary["task"]).title
+
+
+def headline(summary: ResultSummary) -> str:
+    """How many rows and classes the figures stand on, and every row that they leave out."""
+    unit = "token" if summary["task"] == "spans" else "row"
+    parts = []
+    if summary["task"] != "separate":
+        parts.append(plural(summary["n"], unit))
+        if summary["total_weight"] is not None:
+            parts.append(f"total weight {amount(summary['total_weight'])}")
+    parts.append(f"{plural(summary['classes_averaged'], 'class')} averaged")
+    if summary["excluded"]:
+        parts.append(f"excluding {', '.join(map(namer(summary), summary['excluded']))}")
+    counted = ", ".join(parts)
+    left_out = ", ".join(_left_out(summary, unit))
+    return f"{counted}; not counted: {left_out}" if left_out else counted
+
+
+def _left_out(summary: ResultSummary, unit: str) -> Iterator[str]:
+    for reason, count in summary["dropped"].items():
+        is_counted = reason == "unanswered" and counts_unanswered(summary["source"])
+        if count and not is_counted:
+            yield f"{plural(count, unit if reason == 'ignored' else 'row')} {_REASONS.get(reason, reason)}"
+    if files := summary["source"]["files_filtered"]:
+        yield f"{plural(files, 'file')} filtered unread"
+
+
+def counts_unanswered(source: Source) -> bool:
+    """Whether a row without a prediction was counted, as a miss."""
+    return source["options"].get("unanswered") == "miss"
+
+
+def source_lines(summary: ResultSummary, with_models: bool = True) -> list[str]:
+    """What the rows were read from."""
+    source = summary["source"]
+    lines = []
+    if reading := "; ".join(_reading(source, with_models)):
+        lines.append(f"Read with {reading}")
+    if source["answered"] is not None:
+        line = f"Answered: {source['answered']:.2%}"
+        unanswered = summary["dropped"]["unanswered"]
+        if unanswered and counts_unanswered(source):
+            line += f"; {plural(unanswered, 'unanswered row')} counted as misses"
+        lines.append(line)
+    return lines
+
+
+def _reading(source: Source, with_models: bool) -> Iterator[str]:
+    for role, words in _ROLES.items():
+        column = source["columns"].get(role)
+        if column and (with_models or role != "pred"):
+            yield f"{words} {_all_of(column)}"
+    if where := source["options"].get("where"):
+        yield f"where {_all_of(where)}"
+    kept = source["options"].get("slices")
+    if isinstance(kept, dict):
+        for column, keys in kept.items():
+            more = ", ..." if len(keys) > _MAX_KEYS else ""
+            yield f"only {column} {', '.join(map(key_part, keys[:_MAX_KEYS]))}{more}"
+
+
+def _all_of(texts: str | list[str]) -> str:
+    return texts if isinstance(texts, str) else " and ".join(texts)
+
+
+def interval_note(source: Source, level: float, kind: str = "") -> str:
+    assumed = "allowing for clusters" if source["clustered"] else "assuming independent rows"
+    return f"Brackets are {kind}{level:.0%} intervals, {assumed}."
+
+
+def gate_name(gate: GateOutcome) -> str:
+    return gate["gate"] + gate_scope(gate)
+
+
+def gate_scope(gate: GateOutcome) -> str:
+    """Where a gate was checked, as words to follow it; "" for all rows."""
+    if key := gate.get("slice"):
+        return f" in the slice {key_text(key)}"
+    return gate.get("scope", "")
