@@ -16,8 +16,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 
 import classtally as ct
-from classtally._reports.figures import page_data
-from classtally._reports.html import render_html
+from classtally._reports.formats import FORMATS
+from classtally._reports.report import ReportOptions, make_reports
 
 PICTURE = Path(__file__).parent.parent / "docs" / "report.png"
 NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
@@ -32,7 +32,7 @@ def report() -> str:
     accumulator = ct.Accumulator(dict(enumerate(NAMES)), confusion=True)
     result = accumulator.update_proba(y_test, model.predict_proba(x_test)).result()
     title = "Logistic regression on handwritten digits"
-    return render_html(result.to_dict(intervals=True), page_data(result._tables), title=title)
+    return make_reports(result, [FORMATS["html"]], ReportOptions(title=title)).texts[0]
 
 
 def main() -> None:

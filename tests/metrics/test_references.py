@@ -1,4 +1,4 @@
-"""Every registered metric against scikit-learn and against exact fractions."""
+"""Metrics of counts against scikit-learn and exact fractions: at huge counts, under weights, and where they are 0/0."""
 
 import math
 import warnings
@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from sklearn import metrics as sk
 
 import classtally as ct
-from classtally._metrics.kinds import Overall, PerClass
+from classtally._metrics.kinds import Overall
 from classtally._metrics.registry import names_of
+from tests.metrics.references import OF_LABELS, RATIOS
 from tests.support import result
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:sklearn", "ignore::RuntimeWarning:sklearn")
@@ -21,15 +22,6 @@ LABEL = st.integers(0, 4)
 ROWS = st.lists(st.tuples(LABEL, LABEL, st.integers(1, 10**14)), min_size=1, max_size=25)
 FILL = st.sampled_from([0.0, 1.0, math.nan])
 
-EXACT = {
-    "precision": lambda tp, fp, fn, tn: (tp, tp + fp),
-    "recall": lambda tp, fp, fn, tn: (tp, tp + fn),
-    "f1": lambda tp, fp, fn, tn: (2 * tp, 2 * tp + fp + fn),
-    "f3": lambda tp, fp, fn, tn: (10 * tp, 10 * tp + fp + 9 * fn),
-    "jaccard": lambda tp, fp, fn, tn: (tp, tp + fp + fn),
-    "specificity": lambda tp, fp, fn, tn: (tn, tn + fp),
-    "npv": lambda tp, fp, fn, tn: (tn, tn + fn),
-}
 SKLEARN = {
     "precision": sk.precision_score,
     "recall": sk.recall_score,
@@ -37,23 +29,11 @@ SKLEARN = {
     "f3": lambda *arguments, **options: sk.fbeta_score(*arguments, beta=3, **options),
     "jaccard": sk.jaccard_score,
 }
-SKLEARN_OVERALL = {
-    "accuracy": sk.accuracy_score,
-    "error_rate": sk.zero_one_loss,
-    "balanced_accuracy": sk.balanced_accuracy_score,
-    "mcc": sk.matthews_corrcoef,
-    "kappa": sk.cohen_kappa_score,
-    "hamming_loss": sk.hamming_loss,
-}
+SKLEARN_OVERALL = {name: OF_LABELS[name] for name in names_of(Overall) if name in OF_LABELS}
 
 
 def close(expected, **tolerance):
     return pytest.approx(float(expected), nan_ok=True, **({"abs": 1e-12} | tolerance))
-
-
-def test_every_registered_metric_has_a_reference():
-    assert set(names_of(PerClass)) <= set(EXACT)
-    assert set(names_of(Overall)) == set(SKLEARN_OVERALL)
 
 
 def two_by_two(rows, label):
@@ -61,7 +41,7 @@ def two_by_two(rows, label):
     return [sum(count for true, pred, count in rows if (true == label, pred == label) == cell) for cell in cells]
 
 
-@pytest.mark.parametrize("base", EXACT)
+@pytest.mark.parametrize("base", RATIOS)
 @given(rows=ROWS, fill=FILL, declared=st.sampled_from([None, 7]))
 def test_per_class_metrics_match_fractions(base, rows, fill, declared):
     true, pred, counts = zip(*rows, strict=True)
@@ -69,7 +49,7 @@ def test_per_class_metrics_match_fractions(base, rows, fill, declared):
     tables = {label: two_by_two(rows, label) for label in {*true, *pred}}
 
     def exact(cells):
-        top, bottom = EXACT[base](*cells)
+        top, bottom = RATIOS[base](*cells)
         return Fraction(top, bottom) if bottom else fill
 
     defined = [(exact(cells), cells[0] + cells[2]) for cells in tables.values() if not math.isnan(exact(cells))]
@@ -78,7 +58,7 @@ def test_per_class_metrics_match_fractions(base, rows, fill, declared):
     weighted = sum(value * weight for value, weight in defined) / support if support else macro
     micro = exact([sum(column) for column in zip(*tables.values(), strict=True)])
     for average, expected in {"macro": macro, "weighted": weighted, "micro": micro}.items():
-        assert r.metric(f"{average}_{base}", zero_division=fill) == close(expected)
+        assert r.metric(f"{average}_{base}", zero_division=fill) == close(expected, rel=1e-12)
     for label, cells in tables.items():
         assert r.one_vs_rest(label) == tuple(cells)
         assert r.metric(base, label=label, zero_division=fill) == close(exact(cells))

@@ -1,83 +1,63 @@
-"""Gates in the reports that aren't pages, and labels that must stay text in them."""
-
-import csv
-from xml.etree import ElementTree
+"""A gate passes only on evidence."""
 
 import pytest
 
-import classtally as ct
-from classtally._reports.junit import render_junit
-from classtally._reports.spreadsheet import render_csv
-from classtally._reports.text import render_text
-from tests.reports.test_html import diff_of, gates
-from tests.support import result
+from tests.cli.running import call, report
 
-
-def summary(name, listed=None):
-    r = result([name, "b"], [name, name], groups={name: [name, "b"]})
-    return r.to_dict() | {"gates": gates(name) if listed is None else listed}
-
-
-def junit(found, title="Nightly"):
-    return ElementTree.fromstring(render_junit(found, render_text(found), title))
-
-
-def test_junit_has_a_case_for_each_gate():
-    suites = junit(summary("a"))
-    (suite,) = suites
-    assert suite.attrib == suites.attrib | {"name": "Nightly"}
-    assert (suite.get("tests"), suite.get("failures")) == ("2", "1")
-    failed, held = suite.iter("testcase")
-    assert (failed.get("name"), failed.find("failure").get("message")) == ("f1[a]>0.9 in the slice a", "a is 0.5")
-    assert (held.get("name"), len(held)) == ("n>=10 in every slice", 0)
-    assert suite.findtext("system-out") == render_text(summary("a"))
-
-
-def test_junit_without_gates_has_no_cases():
-    suites = junit(summary("a", []))
-    assert (suites.get("tests"), suites.findall(".//testcase")) == ("0", [])
+FRAUD = "true,pred,shop / fraud,fraud,x / ok,ok,x / ok,ok,y / ok,ok,y"
+MISSED = FRAUD + " / fraud,ok,z"
 
 
 @pytest.mark.parametrize(
-    ("name", "shown"),
-    [('"/><testcase name="x"/>]]>&amp;猫', None), ("a\x01\x1b\n", r"a\x01\x1b\n"), ("a\uffff", r"a\uffff")],
+    ("log", "line", "status", "message"),
+    [
+        (FRAUD, "--require n[fraud]>=3", 1, "the value is 1"),
+        (FRAUD, "--require support[fraud]>=3", 1, "the value is 1"),
+        (FRAUD, "--require n[ok]>=3", 0, ""),
+        (MISSED, "--require f1[*]>0.7", 1, "f1[fraud]>0.7 fails"),
+        (MISSED, "--require f1[*]>0.7 --exclude fraud", 0, ""),
+        (
+            FRAUD,
+            "--by shop --require-each recall[fraud]>=0.9",
+            0,
+            "passes over slices that have no rows to judge it by: 'y'",
+        ),
+        (FRAUD, "--by shop --where shop=y --require-each recall[fraud]>=0.9", 1, "no slice has rows"),
+        (MISSED, "--by shop --require-each precision[fraud]>=0.9", 1, "in the slice z"),
+        (MISSED, "--by shop --require-each accuracy>=0.9", 1, "in the slice z"),
+        (MISSED, "--by shop --require-each accuracy>=0.9 --min-rows 2", 0, "1 of 3 slices"),
+        (MISSED, "--by shop --require-each accuracy>=0.9 --min-rows 3", 1, "no slice has rows"),
+        (MISSED, "--by shop --require accuracy.group_min>0", 1, "the value is 0"),
+        (FRAUD + " / ok", "--skip-bad --require skipped<0.2", 1, "the value is 0.2"),
+        (FRAUD + " / ok,,x", "--unanswered miss --require unanswered<0.2", 1, "the value is 0.2"),
+        (FRAUD + " / ok,,x", "--unanswered skip --require unanswered<0.2", 1, "the value is 0.2"),
+        (FRAUD + " / ,ok,x", "--skip-unlabelled --require unlabelled<0.2", 1, "the value is 0.2"),
+        (FRAUD, "--require skipped<5", 2, "share"),
+        ("true,pred / a,x / b,x / c,c", "--ignore a --ignore b --require accuracy==1", 0, ""),
+    ],
 )
-def test_labels_stay_text_in_junit(name, shown):
-    suites, shown = junit(summary(name), name), shown or name
-    assert suites[0].get("name") == shown
-    names = [case.get("name") for case in suites.iter("testcase")]
-    assert names == [f"f1[{shown}]>0.9 in the slice {shown}", "n>=10 in every slice"]
+def test_gates_of_score(files, log, line, status, message):
+    files({"log.csv": log})
+    assert message in call("score", "log.csv", *line.split(), status=status)[1]
 
 
-def test_text_opens_with_a_failed_gate_and_ends_with_those_that_hold():
-    assert render_text(summary("a")).startswith("Gates: 1 of 2 fail")
-    assert render_text(summary("a", gates("a")[1:])).splitlines()[-3] == "Gates: all hold"
+def test_two_rows_prove_nothing(files):
+    files({"log.csv": "true,a,b / x,y,x / y,x,y"})
+    found = report("compare", "log.csv", "--pred", "a", "--pred", "b", "--require", "accuracy.p_value<0.05", status=1)
+    assert found["gates"][0]["value"] == 0.5
 
 
-def test_csv_opens_with_the_gates():
-    rows = list(csv.DictReader(render_csv(summary("a")).splitlines()))
-    assert [[row[column] for column in ("scope", "a", "gate", "value", "holds")] for row in rows[:2]] == [
-        ["gate", "a", "f1[a]>0.9", "0.5", "False"],
-        ["gate", "", "n>=10 in every slice", "900", "True"],
-    ]
+def test_rows_in_clusters_prove_less(files):
+    rows = [f"x,{'xyyyxxxxxx'[item]},{'yxxxxxxxxx'[item]},{item}" for item in range(10) for _ in range(20)]
+    files({"log.csv": " / ".join(["true,a,b,item", *rows])})
+    line = ["compare", "log.csv", "--pred", "a", "--pred", "b", "--require", "accuracy.p_value<0.2"]
+    call(*line)
+    assert "clusters" in call(*line, "--cluster", "item", status=1)[1]
 
 
-def test_csv_of_a_diff_has_each_slices_effect():
-    found = diff_of(["x", "y", "z"])
-    rows = [row for row in csv.DictReader(render_csv(found.to_dict()).splitlines()) if row["scope"] == "slice"]
-    assert [(row["x"], float(row["mix"]), float(row["rate"])) for row in rows] == found.explain()
-
-
-@pytest.mark.parametrize("kind", ["report", "comparison", "diff"])
-def test_no_cell_of_a_csv_is_a_formula(kind):
-    names = ["=1+1", "@SUM(A1)", '+a,"b"\n=c']
-    found = {
-        "report": lambda: result(names, names, groups={names[0]: names, "b": names}),
-        "comparison": lambda: ct.Comparison().update(names, names, names[::-1], groups={names[0]: names}).result(),
-        "diff": lambda: diff_of(names),
-    }[kind]()
-    rows = list(csv.reader(render_csv(found.to_dict() | {"gates": gates(names[0])}).splitlines()))
-    cells = {cell for row in rows for cell in row}
-    assert len(set(map(len, rows))) == 1
-    assert {"'=1+1", "'@SUM(A1)", '\'+a,"b"\\n=c'} <= cells
-    assert not any(cell.startswith(("=", "@", "+")) for cell in cells)
+def test_two_models_joined_to_the_truth(files):
+    files({"t.csv": "id,label / 1,x / 2,y", "a.csv": "id,pred / 2,x / 1,x", "b.csv": "id,pred / 2,y / 1,x"})
+    files({"ab.csv": "id,a,b / 2,x,y / 1,x,x"})
+    for models in ("--pred-file a.csv --pred-file b.csv", "ab.csv --pred a --pred b"):
+        found = report("compare", "--true-file", "t.csv", "--on", "id", *models.split())
+        assert found["differences"]["accuracy"]["estimate"] == 0.5

@@ -14,7 +14,7 @@ class Reported(enum.Flag):
 
     NOWHERE = 0
     IN_DATA = enum.auto()  # `to_dict` and JSON; each of the others needs this one
-    IN_TABLES = enum.auto()  # the reports that people read, and CSV
+    IN_TABLES = enum.auto()  # the reports that people read; for a per-class ratio, CSV too
     WITH_INTERVAL = enum.auto()  # where a report has intervals
     IN_CHANGES = enum.auto()  # comparisons and diffs
     EVERYWHERE = IN_DATA | IN_TABLES | WITH_INTERVAL | IN_CHANGES
