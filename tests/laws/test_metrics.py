@@ -299,9 +299,16 @@ def test_every_argument_changes_the_outcome_or_is_refused_or_warned_of(base, arg
     names = spellings(base)
     if argument == "zero_division":  # pooled counts and classes that have rows may never make a ratio 0/0
         names = [name for name in names if not name.startswith(("micro", "weighted", "macro"))]
-    if (base, argument) == ("roc_auc", "pos_label"):  # two classes have the same ROC AUC
-        names.remove("binary_roc_auc")
+    if argument == "pos_label":  # two classes may have the same value, as in ROC AUC; the next law covers it
+        names = [name for name in names if not name.startswith("binary")]
     assert [name for name in names if not any(is_heard(r, name, argument) for r in varied_results())] == []
+
+
+@pytest.mark.parametrize("base", [base for base in BASES if parse(base).takes_average])
+def test_binary_is_the_value_of_pos_label(base):
+    r = BINARY.result()
+    for label in r.labels:
+        assert r.metric(f"binary_{base}", pos_label=label) == same(r.metric(base, label=label))
 
 
 @pytest.mark.parametrize("base", METRICS)

@@ -10,7 +10,8 @@ from typing import NoReturn
 from classtally._cli.terminal import say
 from classtally._support.errors import ClasstallyError
 
-BAD_INPUT, INTERRUPTED = 2, 130
+BAD_INPUT = 2
+INTERRUPTED = 130
 
 
 def run() -> NoReturn:

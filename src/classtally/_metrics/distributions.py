@@ -68,7 +68,8 @@ def holm(p_values: Any) -> Any:
     """Corrected for their number, so that any is below a level by chance no more often than that level says."""
     order = np.argsort(p_values)
     corrected = np.empty(len(p_values))
-    corrected[order] = np.minimum(1, np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)))
+    remaining = np.arange(len(order), 0, -1)
+    corrected[order] = np.minimum(1, np.maximum.accumulate(p_values[order] * remaining))
     return corrected
 
 

@@ -20,8 +20,11 @@ class Reported(enum.Flag):
     EVERYWHERE = IN_DATA | IN_TABLES | WITH_INTERVAL | IN_CHANGES
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+# Not frozen, and with no methods generated but __init__, since each would add to the start of every command.
+@dataclass(eq=False, repr=False)
 class Metric:
+    """The fields that every kind has."""
+
     title: str  # as it stands inside a sentence
     formula: Any
     tables: tuple[str, ...] = ("classes",)
@@ -47,7 +50,7 @@ class Metric:
         return self.lowest + self.width * share
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class PerClass(Metric):
     """A ratio of one class's counts. It takes an average."""
 
@@ -58,7 +61,7 @@ class FScore(PerClass):
     """Its micro average is the accuracy, where each mistake is one false positive and one false negative."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Area(Metric):
     """A number from one class's score histograms. It takes an average."""
 
@@ -66,7 +69,7 @@ class Area(Metric):
     tables: tuple[str, ...] = ("bins",)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Overall(Metric):
     """A statistic of all classes' counts."""
 
@@ -74,7 +77,7 @@ class Overall(Metric):
     is_class_mean: bool = False  # so `labels` and `exclude` apply
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Share(Metric):
     """A share of whole rows, which have a table of their own."""
 
@@ -82,7 +85,7 @@ class Share(Metric):
     is_proportion: bool = True
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Whole(Metric):
     """A number from other tables than the classes' counts. Its formula takes a label too, or None."""
 
@@ -90,7 +93,7 @@ class Whole(Metric):
     takes_label: bool = False
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Loss(Whole):
     """A cost of the probabilities."""
 

@@ -135,13 +135,12 @@ def _names(tables: ResultTables, places: list[int]) -> list[str]:
 def _estimate(tables: ResultTables, name: str, options: Options) -> dict[str, float | None]:
     """A metric's value, with its interval if the state can give one."""
     value = evaluate(tables, name, options)
-    low = math.nan
-    high = math.nan
-    if intervals.has_interval(tables, name, options):
-        value, low, high = intervals.interval(tables, name, LEVEL, options)
-    if math.isnan(value):
-        low = high = math.nan
-    return {"value": number(value), "low": number(low), "high": number(high)}
+    if not intervals.has_interval(tables, name, options):
+        return {"value": number(value), "low": None, "high": None}
+    found = intervals.interval(tables, name, LEVEL, options)
+    if math.isnan(found.estimate):
+        return {"value": None, "low": None, "high": None}
+    return {"value": number(found.estimate), "low": number(found.low), "high": number(found.high)}
 
 
 def _confusion(tables: ResultTables, places: list[int] | None, normalize: Any) -> Figure:
@@ -152,7 +151,8 @@ def _confusion(tables: ResultTables, places: list[int] | None, normalize: Any) -
             "each column, 'all', or None for counts."
         )
     require_pairs(tables)
-    (true, pred), amounts = tables.cells("pairs")
+    coords, amounts = tables.cells("pairs")
+    true, pred = coords
     size = len(tables.classes)
     note = ""
     if places is None and size > MAX_MATRIX_CLASSES:

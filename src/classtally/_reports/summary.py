@@ -53,7 +53,7 @@ def summarize(
     confusions = top_confusions(tables, _MAX_CONFUSIONS) if tables.settings.confusion else []
     return {
         "n": tables.n,
-        "task": cast(TaskName, tables.settings.task.name),
+        "task": cast("TaskName", tables.settings.task.name),
         "total_weight": tables.weight if tables.weighted else None,
         "dropped": dropped_rows(tables),
         "excluded": excluded,
@@ -131,7 +131,8 @@ def require_pairs(tables: ResultTables) -> None:
 
 def top_confusions(tables: ResultTables, limit: int) -> list[tuple[Any, Any, Any]]:
     require_pairs(tables)
-    (true, pred), amounts = tables.cells("pairs")
+    coords, amounts = tables.cells("pairs")
+    true, pred = coords
     wrong = np.flatnonzero(true != pred)
     worst = wrong[np.argsort(-amounts[wrong], kind="stable")[:limit]]
     labels = pair_labels(tables)

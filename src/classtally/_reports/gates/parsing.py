@@ -9,7 +9,7 @@ from classtally._support.errors import InputError, quote
 
 ROW_SHARES = ("skipped", "unanswered", "unlabelled")  # of the rows that were read
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt, "==": operator.eq}
-_GATE = re.compile(
+_GATE = (
     r"\s*(?:(?P<side>[ab])\.)?(?P<name>\w.*?)"
     r"\s*(?P<operator>[<>]=?|==)"
     r"\s*(?P<bound>[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*"
@@ -33,7 +33,7 @@ class Gate(NamedTuple):
 
 
 def parse_gate(text: str) -> Gate:
-    match = _GATE.fullmatch(text)
+    match = re.fullmatch(_GATE, text)
     if match is None or (match["side"] and match["name"].endswith(".p_value")):
         raise InputError(
             f"The gate {quote(text)} can't be read. Write it in quotes, so that the shell leaves > alone: "
