@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from classtally._support import old_names as _old_names
+
 if TYPE_CHECKING:
     from classtally._analysis.diff import Diff, Effect, diff
     from classtally._api.accumulator import Accumulator, score
@@ -14,8 +16,7 @@ if TYPE_CHECKING:
     from classtally._api.window import Window
     from classtally._logs.score import score_files
     from classtally._metrics.curves import Curve
-    from classtally._metrics.differences import Difference
-    from classtally._metrics.intervals import Interval
+    from classtally._metrics.intervals import Difference, Interval
     from classtally._support.errors import ClasstallyError, ClasstallyWarning
 
 __version__ = "0.2.0"
@@ -57,7 +58,7 @@ _HOMES = {
     "Curve": "_metrics.curves",
     "Decayed": "_api.decayed",
     "Diff": "_analysis.diff",
-    "Difference": "_metrics.differences",
+    "Difference": "_metrics.intervals",
     "Effect": "_analysis.diff",
     "Interval": "_metrics.intervals",
     "McNemar": "_api.comparison_result",
@@ -70,6 +71,8 @@ _HOMES = {
     "score": "_api.accumulator",
     "score_files": "_logs.score",
 }
+
+_old_names.install()
 
 if not TYPE_CHECKING:
 

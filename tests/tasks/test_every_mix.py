@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import classtally as ct
-from classtally._tasks import counting
 from tests.tasks.reference import Reference, tables_of
 
 KINDS = [

@@ -1,33 +1,40 @@
 """Two sets of rows: how the metrics changed, whether that is noise, and what did it."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from classtally._api.accumulator import Accumulator
 from classtally._analysis.effects import effects_of
-from classtally._api.pair import DIFFERENCES, Change, Pair
+from classtally._api.accumulator import Accumulator
+from classtally._api.one_state import state_of
+from classtally._api.pair import Change, Pair
+from classtally._api.pickling import from_old_tables
+from classtally._api.result import tables_of
 from classtally._metrics import differences
 from classtally._metrics.choice import Options
-from classtally._metrics.intervals import has_interval
+from classtally._metrics.intervals import Difference, has_interval
 from classtally._metrics.registry import parse
 from classtally._metrics.slicing import time_column
 from classtally._metrics.tables import ResultTables
 from classtally._reports.changes import diff_outline
 from classtally._reports.scores import numbers
+from classtally._reports.selection import change_metrics
+from classtally._reports.subject import TwoResults, subject_of
 from classtally._reports.summary import pair_labels, summarize
+from classtally._reports.summary_types import DiffSummary
 from classtally._reports.text import lay_out
 from classtally._reports.warnings import few_rows_warnings
 from classtally._state.naming import with_booleans
 from classtally._state.snapshot import snapshot_of
 from classtally._state.state import State
 from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some, warn
+from classtally._support.public import public
 
-_SCORES = ("macro_roc_auc", "macro_average_precision", "log_loss")
 _MAX_CONFUSIONS = 10
 
 
+@public
 class Effect(NamedTuple):
     """What a slice adds to the change in accuracy: by its share of the rows, and by its own accuracy."""
 
@@ -36,6 +43,7 @@ class Effect(NamedTuple):
     rate: float
 
 
+@public
 class Diff(Pair):
     """Get one from `classtally.diff`. `a` is before, and `b` after."""
 
@@ -48,6 +56,16 @@ class Diff(Pair):
             times = [{key[side.group_names.index(time)] for key in side.groups[1:]} for side in (first, second)]
             if not times[0] & times[1]:  # with it, no slice would be on both sides
                 self._columns.remove(time)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"before": self.a, "after": self.b}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "before" in state:
+            sides = tables_of(state["before"]), tables_of(state["after"])
+        else:  # the attributes of an earlier release's
+            sides = from_old_tables(state["_a"]), from_old_tables(state["_b"])
+        Diff.__init__(self, *sides)
 
     def explain(self) -> list[Effect]:
         """Each slice's part in the change in accuracy, the largest first, with fields `key`, `mix` and `rate`.
@@ -68,13 +86,13 @@ class Diff(Pair):
         own = {name: self._slices([name]) for name in self._columns if len(self._columns) > 1}
         tested = (side for side in (self._a, self._b) if has_interval(side, "macro_f1", options))
         warnings = [
-            *self._doubts(),
+            *self._warnings(),
             *(each for side in tested for each in few_rows_warnings(side, "macro_f1", options)),
         ]
         return {
             "task": "diff",
             "interval_level": 0.95,
-            "differences": self._differences((*DIFFERENCES, *_SCORES), options),
+            "differences": self._differences(change_metrics(), options),
             "rate": sum(group["rate"] for group in groups) if groups else None,
             "mix": sum(group["mix"] for group in groups) if groups else None,
             "classes": self._class_entries(),
@@ -89,10 +107,10 @@ class Diff(Pair):
             "warnings": list(dict.fromkeys([*map(str, warnings), *a["warnings"], *b["warnings"]])),
         }
 
-    def _difference(self, name: str, level: float, options: Options) -> differences.Difference:
+    def _difference(self, name: str, level: float, options: Options) -> Difference:
         return differences.unpaired(self._a, self._b, name, level, options)
 
-    def _differences(self, names: tuple[str, ...], options: Options) -> dict[str, Any]:
+    def _differences(self, names: Sequence[str], options: Options) -> dict[str, Any]:
         found = super()._differences(names, options)
         for name, entry in found.items():  # bounds that rule out nothing, as for the MCC of one class, only puzzle
             metric = parse(name).metric
@@ -129,7 +147,7 @@ class Diff(Pair):
             if (first := a.get((true, pred), 0.0)) != (second := b.get((true, pred), 0.0))
         ]
 
-    def _doubts(self) -> Iterator[ClasstallyWarning]:
+    def _warnings(self) -> Iterator[ClasstallyWarning]:
         first, second = self._a.snapshot, self._b.snapshot
         cuts: list[Any] = [(side.origin.options or {}).get("slices") for side in (first, second)]
         are_apart = all(isinstance(cut, dict) for cut in cuts) and any(
@@ -154,10 +172,18 @@ class Diff(Pair):
             yield ClasstallyWarning("nothing in common", "The two sides have no label in common. Check their spelling.")
 
     def __str__(self) -> str:
-        return lay_out(diff_outline(self.to_dict()))
+        return lay_out(diff_outline(cast(DiffSummary, self.to_dict())))
 
     def __repr__(self) -> str:
         return f"<Diff: {self._a.n:,} rows before, {self._b.n:,} after>"
+
+
+@subject_of.register(Diff)
+def _subject(result: Diff) -> TwoResults:
+    def summary(exclude: Any, most: int | None) -> DiffSummary:
+        return cast(DiffSummary, result.to_dict(exclude=exclude))  # with every slice, since their effects add up
+
+    return TwoResults((result._a, result._b), result._columns, summary, differences.unpaired)
 
 
 def _mistakes(tables: ResultTables) -> dict[tuple[Any, Any], float]:
@@ -166,6 +192,7 @@ def _mistakes(tables: ResultTables) -> dict[tuple[Any, Any], float]:
     return {(labels[own], labels[other]): share for own, other, share in cells if own != other}
 
 
+@public
 def diff(before: Accumulator, after: Accumulator) -> Diff:
     """How the metrics changed between two accumulators of different rows. For the same rows, use `Comparison`.
 
@@ -183,13 +210,13 @@ def diff(before: Accumulator, after: Accumulator) -> Diff:
     for name, side in (("before", before), ("after", after)):
         if not isinstance(side, Accumulator):
             raise InputError(f"{name} is of type {type(side).__name__}. Pass an Accumulator.")
-    states = before._settled(), after._settled()
+    states = state_of(before), state_of(after)
     if states[0].settings.task is not states[1].settings.task:
         tasks = [state.settings.task.name for state in states]
         raise InputError(f"One side is {tasks[0]} and the other {tasks[1]}. Count both in the same way.")
     booleans = states[0].origin.booleans | states[1].origin.booleans
     found = Diff(*(_tables(state, booleans) for state in states))
-    for warning in found._doubts():
+    for warning in found._warnings():
         warn(warning)
     return found
 

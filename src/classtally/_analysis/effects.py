@@ -55,7 +55,7 @@ def effects_of(sides: Sequence[ResultTables], names: Sequence[str]) -> Effects:
     p_values, is_tested = np.full(len(keys), np.nan), (rows > 0).all(axis=0)
     if sums.shape[-1] > 1:
         p_values[is_tested] = holm(_clustered(sums[:, 1, is_tested], sums[:, 2, is_tested]))
-    elif not any(side.weighted or side.has_clusters or side.settings.spans for side in sides):
+    elif not any(side.weighted or side.has_clusters or side.settings.task.has_sentences for side in sides):
         p_values[is_tested] = holm(_independent(weight[:, is_tested], right[:, is_tested]))
     return Effects(keys, rows.astype(np.int64), accuracy, rate, mix, p_values)
 

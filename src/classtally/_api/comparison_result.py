@@ -1,42 +1,46 @@
 """What a comparison says: each model's result, and the differences between them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from classtally._api.pair import DIFFERENCES, Pair
+from classtally._api import pickling
+from classtally._api.pair import Pair
+from classtally._api.result import Groups
 from classtally._metrics import differences
 from classtally._metrics.choice import Options
 from classtally._metrics.distributions import mcnemar_p_value
 from classtally._metrics.evaluate import evaluate
 from classtally._metrics.formulas import margins
-from classtally._metrics.intervals import has_interval
+from classtally._metrics.intervals import Difference, has_interval
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables, cells_of
 from classtally._reports.changes import comparison_outline
 from classtally._reports.outline import MAX_ROWS
 from classtally._reports.scores import number
-from classtally._reports.slices import shown, slicings
+from classtally._reports.selection import change_metrics
+from classtally._reports.slices import SLICE_METRICS, shown, slicings
+from classtally._reports.subject import TwoResults, subject_of
 from classtally._reports.summary import summarize
+from classtally._reports.summary_types import ComparisonSummary
 from classtally._reports.text import lay_out
 from classtally._reports.warnings import few_rows_warnings
-from classtally._api.result import Groups
 from classtally._state.regrouping import with_keys
 from classtally._state.snapshot import Snapshot, snapshot_of
 from classtally._state.sparse import Sparse, Table
 from classtally._state.state import State
-from classtally._state.tally import Tally
 from classtally._state.tables import WEIGHTLESS
+from classtally._state.tally import Tally
 from classtally._support.errors import InputError
+from classtally._support.public import public
 from classtally._tasks import task_for
 
-_SLICE_DIFFERENCES = ("accuracy", "macro_f1")
 
-
+@public
 class McNemar(NamedTuple):
     """The rows that only one model got right, and the exact p-value of their split."""
 
@@ -45,6 +49,7 @@ class McNemar(NamedTuple):
     p_value: float
 
 
+@public
 class ComparisonResult(Pair):
     """Get one from `Comparison.result`. Both models have the labels of either, and intervals are paired."""
 
@@ -68,8 +73,22 @@ class ComparisonResult(Pair):
     def _joint(self) -> Any:
         return None if self._a.settings.spans else cells_of(self._snapshot, "joint", self._groups)
 
-    def _difference(self, name: str, level: float, options: Options) -> differences.Difference:
+    def _difference(self, name: str, level: float, options: Options) -> Difference:
         return differences.paired(self._a, self._b, self._joint, name, level, options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._groups is None:
+            return {"saved": pickling.saved_bytes(self._snapshot)}
+        return {"whole": pickling.shared_whole(self._snapshot, lambda: self._part(None)), "groups": self._groups}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "saved" in state:
+            result = comparison_result_of(pickling.saved_state(state["saved"]))
+        elif "whole" in state:
+            result = ComparisonResult._part(state["whole"], state["groups"])
+        else:  # the attributes of an earlier release's
+            result = comparison_result_of(pickling.from_old_snapshot(state["_snapshot"]))._part(state["_groups"])
+        vars(self).update(vars(result))
 
     def mcnemar(self) -> McNemar:
         """McNemar's exact test of equal accuracy, with fields `only_a`, `only_b` and `p_value`."""
@@ -97,7 +116,7 @@ class ComparisonResult(Pair):
             "n": self.n,
             "task": "comparison",
             "interval_level": 0.95,
-            **self._tests(DIFFERENCES, options),
+            **self._tests(change_metrics(), options),
             "classes": self._class_entries(),
             "groups_by": [{"column": each.names[0], "count": len(each), "groups": entries} for each, entries, _ in own],
             "group_count": len(finest),
@@ -121,12 +140,12 @@ class ComparisonResult(Pair):
             {
                 "key": dict(zip(slicing.names, slicing.keys[place], strict=True)),
                 "n": part.n,
-                **self._part(part.groups)._tests(_SLICE_DIFFERENCES, options),
+                **self._part(part.groups)._tests(SLICE_METRICS, options),
             }
             for place, part in zip(places, parts, strict=True)
         ], parts
 
-    def _tests(self, names: tuple[str, ...], options: Options) -> dict[str, Any]:
+    def _tests(self, names: Sequence[str], options: Options) -> dict[str, Any]:
         test = [np.nan] * 3 if self._a.weighted or self._a.has_clusters or self._joint is None else self.mcnemar()
         return {
             "differences": self._differences(names, options),
@@ -134,10 +153,22 @@ class ComparisonResult(Pair):
         }
 
     def __str__(self) -> str:
-        return lay_out(comparison_outline(self._summary(None, MAX_ROWS), ("A", "B")))
+        return lay_out(comparison_outline(cast(ComparisonSummary, self._summary(None, MAX_ROWS)), ("A", "B")))
 
     def __repr__(self) -> str:
         return f"<ComparisonResult: {self.n:,} rows>"
+
+
+@subject_of.register(ComparisonResult)
+def _subject(result: ComparisonResult) -> TwoResults:
+    def summary(exclude: Any, most: int | None) -> ComparisonSummary:
+        return cast(ComparisonSummary, result._summary(exclude, most))
+
+    def difference(a: ResultTables, _: ResultTables, name: str, level: float, options: Options) -> Difference:
+        part = result if a is result._a else result._part(a.groups)
+        return part._difference(name, level, options)
+
+    return TwoResults((result._a, result._b), result._a.snapshot.group_names, summary, difference)
 
 
 def comparison_result_of(state: State) -> ComparisonResult:
@@ -163,7 +194,7 @@ def _labels(state: State, joint: Tally, model: int) -> State:
 
 
 def _entities(state: State, both: Tally, model: int) -> State:
-    counts = State(replace(state.settings, task=task_for("spans")))
+    counts = State(replace(state.settings, task=task_for(spans=True)))
     keys = [key[1:] if key[:1] in ((), (model,)) else None for key in both.groups]
     own = with_keys(both, keys, both.group_names[1:])
     np.asarray(own.tables["totals"])[0, WEIGHTLESS] //= 2  # these have no key, and were met once for each model

@@ -1,25 +1,25 @@
 """What a comparison and a diff share: two results, and the changes from the first to the second."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from classtally._api.result import Result, wrap
 from classtally._metrics.choice import Options
-from classtally._metrics.differences import Difference
 from classtally._metrics.evaluate import evaluate, is_available, per_class
-from classtally._metrics.intervals import has_interval
+from classtally._metrics.intervals import Difference, has_interval
 from classtally._metrics.names import one_metric, options_used
 from classtally._metrics.registry import METRICS, parse
 from classtally._metrics.tables import ResultTables
 from classtally._reports.scores import number
 from classtally._reports.warnings import few_rows_warnings, label_warnings, option_warnings
-from classtally._api.result import Result, wrap
 from classtally._state.settings import whole_number
 from classtally._support.errors import warn
 from classtally._support.labels import Label
+from classtally._support.public import public
 
-DIFFERENCES = ("accuracy", "macro_f1", "macro_precision", "macro_recall", "micro_f1", "weighted_f1", "mcc")
 
-
+@public
 class Change(NamedTuple):
     """A class's F1 on each side; `change` is `b - a`."""
 
@@ -106,7 +106,7 @@ class Pair:
             for label, a, b, change in self._changes()
         ]
 
-    def _differences(self, names: tuple[str, ...], options: Options) -> dict[str, Any]:
+    def _differences(self, names: Sequence[str], options: Options) -> dict[str, Any]:
         """Intervals and p-values are None where the states can't give them."""
         sides, found = (self._a, self._b), {}
         for name in names:

@@ -7,20 +7,23 @@ from typing import Any, Literal, NamedTuple, Protocol, TypedDict, Unpack, cast, 
 
 import numpy as np
 
+from classtally._api import pickling
 from classtally._metrics import curves, intervals
 from classtally._metrics.choice import Options, averaged, choose_one
 from classtally._metrics.curves import Curve
 from classtally._metrics.evaluate import best_threshold, check_average, evaluate, every_class, per_class
 from classtally._metrics.formulas import divide
 from classtally._metrics.intervals import Interval
+from classtally._metrics.kinds import Area, Metric
 from classtally._metrics.names import EVERY_CLASS, expanded, one_metric, options_used, read_name, values_of
-from classtally._metrics.registry import METRICS, Area, Metric, f_score, parse
+from classtally._metrics.registry import METRICS, f_score, parse
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables, SeparateTables
 from classtally._reports import summary
 from classtally._reports.outline import MAX_ROWS
-from classtally._reports.scores import class_rows
+from classtally._reports.scores import class_columns, class_rows
 from classtally._reports.slices import slice_entries
+from classtally._reports.subject import OneResult, subject_of
 from classtally._reports.text import render_text
 from classtally._reports.warnings import (
     coarse_bin_warnings,
@@ -37,6 +40,7 @@ from classtally._state.tables import FN, FP, TP
 from classtally._support.errors import ClasstallyWarning, InputError, UnknownKeyError, quote, quote_some, warn
 from classtally._support.extras import require
 from classtally._support.labels import Label
+from classtally._support.public import public
 
 Mean = Literal["macro", "micro", "weighted", "binary", "samples"]
 Average = Mean | None
@@ -50,6 +54,7 @@ class _ClassOptions(TypedDict, total=False):
     zero_division: float
 
 
+@public
 class TwoByTwo(NamedTuple):
     """Integers, or floats under weights."""
 
@@ -59,6 +64,7 @@ class TwoByTwo(NamedTuple):
     tn: float
 
 
+@public
 class Confusion(NamedTuple):
     true: Label
     predicted: Label
@@ -91,6 +97,7 @@ def _per_class_method(name: str, doc: str) -> _PerClassMethod:
     return cast(_PerClassMethod, method)
 
 
+@public
 class Result:
     """The metrics of the rows that an accumulator held at one moment. It never changes.
 
@@ -104,7 +111,7 @@ class Result:
     (('a', 'b'), [1, 1], 0.75)
     """
 
-    __slots__ = ("_tables",)
+    __slots__ = ("__weakref__", "_tables")
     _tables: ResultTables
 
     def __init__(self) -> None:
@@ -453,7 +460,7 @@ class Result:
 
     def to_dict(self, *, exclude: Any = None, intervals: bool = False) -> dict[str, Any]:
         """Everything in a report, as JSON values. The keys never depend on the data, and NaN is None."""
-        return summary.summarize(self._tables, exclude, 0.95 if intervals else None)
+        return dict(summary.summarize(self._tables, exclude, 0.95 if intervals else None))
 
     def to_pandas(self, *, slices: bool = False) -> Any:
         """A DataFrame with a row for each class, indexed by label.
@@ -461,7 +468,7 @@ class Result:
         With `slices`, it has a row for each slice and class seen in it, indexed by the group columns and the label.
         """
         pandas, tables = require("pandas", "pandas"), self._tables
-        columns = ["label", "tp", "fp", "fn", "tn", "support", "precision", "recall", "f1"]
+        columns = class_columns(tables)
         if not slices:
             return pandas.DataFrame(class_rows(tables), columns=columns).set_index("label")
         if not len(slicing := Slicing(tables)):
@@ -518,6 +525,26 @@ class Result:
     def __repr__(self) -> str:
         return f"<Result: {self.n:,} rows, {len(self._tables.classes):,} classes>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        tables = self._tables
+        if tables.is_separate:
+            return {"counts": pickling.separate_counts(tables)}
+        if tables.groups is None:
+            return {"saved": pickling.saved_bytes(tables.snapshot)}
+        whole = pickling.shared_whole(tables.snapshot, lambda: wrap(ResultTables(tables.snapshot)))
+        return {"whole": whole, "groups": tables.groups}
+
+    def __setstate__(self, state: Any) -> None:
+        if isinstance(state, tuple):  # the one slot of an earlier release's result
+            (old,) = state[1].values()
+            self._tables = pickling.from_old_tables(old)
+        elif "counts" in state:
+            self._tables = SeparateTables(**state["counts"])
+        elif "saved" in state:
+            self._tables = ResultTables(snapshot_of(pickling.saved_state(state["saved"])))
+        else:
+            self._tables = ResultTables(tables_of(state["whole"]).snapshot, state["groups"])
+
 
 class Groups(Mapping[Any, Any]):
     """Slices by key, each made when it is asked for."""
@@ -550,6 +577,15 @@ def wrap(tables: ResultTables) -> Result:
 
 def result_of(state: State) -> Result:
     return wrap(ResultTables(snapshot_of(state)))
+
+
+def tables_of(result: Result) -> ResultTables:
+    return result._tables
+
+
+@subject_of.register(Result)
+def _subject(result: Result) -> OneResult:
+    return OneResult(tables_of(result))
 
 
 def _warn(warnings: Iterable[ClasstallyWarning]) -> None:

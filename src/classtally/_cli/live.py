@@ -5,19 +5,21 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 from classtally._api.accumulator import Accumulator
+from classtally._api.base import holding
+from classtally._api.result import Result, result_of, tables_of
+from classtally._api.window import Window, add_counted
 from classtally._cli.terminal import say, write_all
 from classtally._logs.incremental.new_rows import Part
 from classtally._logs.incremental.updating import Updated
 from classtally._logs.times import span_seconds
 from classtally._reports.outline import MAX_ROWS, outline
 from classtally._reports.summary import summarize
+from classtally._reports.summary_types import ResultSummary
 from classtally._reports.text import lay_out
-from classtally._api.result import Result, result_of
 from classtally._state.state import State
-from classtally._api.window import Window
 from classtally._support.errors import ClasstallyWarning, FileError, InputError, quote
 from classtally._support.extras import require
 from classtally._support.files import naming_file
@@ -83,9 +85,9 @@ class LiveReport:
             return
         for rows, written in parts:
             if self._window is None:
-                template = Accumulator._holding(State(rows.settings))
+                template = holding(Accumulator, State(rows.settings))
                 self._window = Window(template, seconds=self.seconds, buckets=_BUCKETS)
-            self._window._add_counted(rows, min(written, time.time()))
+            add_counted(self._window, rows, min(written, time.time()))
 
     def total(self) -> Result:
         return result_of(self._updated.state)
@@ -101,7 +103,7 @@ class LiveReport:
         if self._screen is None:
             return _write_line(summary)
         scope = f"The last {self._last}, of {summary['total_n']:,} rows in all" if self._last else "All rows"
-        text = lay_out([f"{time.strftime('%H:%M:%S')}  {scope}. Ctrl-C stops.", *outline(summary)])
+        text = lay_out([f"{time.strftime('%H:%M:%S')}  {scope}. Ctrl-C stops.", *outline(cast(ResultSummary, summary))])
         self._screen.update(require("rich.text", "logs").Text(text, no_wrap=True, overflow="crop"), refresh=True)
         return True
 
@@ -110,7 +112,7 @@ class LiveReport:
         step = None if self.seconds is None else int(time.time() * _BUCKETS // self.seconds)
         if self._summarized != (state, step):
             result = self.total() if self.seconds is None else self.recent()
-            self._summary = summarize(result._tables, self._exclude, most=MAX_ROWS)
+            self._summary = dict(summarize(tables_of(result), self._exclude, most=MAX_ROWS))
             self._summarized = state, step
         warnings = [*self._notices.standing(), *self._summary["warnings"]]
         return self._summary | {"warnings": warnings, "last": self._last, "total_n": state.rows}

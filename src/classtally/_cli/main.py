@@ -1,4 +1,4 @@
-"""The command's course, and its exit status."""
+"""The command's entry point, and its exit status."""
 
 import contextlib
 import gc
@@ -10,7 +10,8 @@ from typing import NoReturn
 from classtally._cli.terminal import say
 from classtally._support.errors import ClasstallyError
 
-BAD_INPUT, INTERRUPTED = 2, 130
+BAD_INPUT = 2
+INTERRUPTED = 130
 
 
 def run() -> NoReturn:
@@ -29,7 +30,7 @@ def run() -> NoReturn:
 
 def main(argv: Sequence[str]) -> int:
     try:
-        from classtally._cli.course import run_command  # here, so that a Ctrl-C during imports is caught too
+        from classtally._cli.steps import run_command  # here, so that a Ctrl-C during imports is caught too
 
         return run_command(argv)
     except ClasstallyError as error:

@@ -9,6 +9,8 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 
 from classtally._api.accumulator import Accumulator
+from classtally._api.base import holding
+from classtally._api.result import result_of
 from classtally._cli.counted import Counted
 from classtally._cli.live import LiveReport, Notices, serve
 from classtally._cli.output import refuse_overwriting
@@ -18,7 +20,6 @@ from classtally._logs.incremental.updating import Updated
 from classtally._logs.options import LogOptions
 from classtally._logs.sources.find import LogFile
 from classtally._logs.times import span_seconds
-from classtally._api.result import result_of
 from classtally._support.errors import InputError
 
 _NAP = 0.1  # seconds, so that a signal or a full pipe is seen soon
@@ -57,7 +58,7 @@ def run(arguments: Namespace, options: LogOptions) -> Counted:
         except (Exception, KeyboardInterrupt) as error:  # what was counted so far is still reported
             failure = error
     if arguments.save:
-        Accumulator._holding(updated.state).save(arguments.save)
+        holding(Accumulator, updated.state).save(arguments.save)
     title = ", ".join(map(os.path.basename, arguments.paths))
     warnings = [*notices.standing(), *map(str, updated.still_waiting())]
     return Counted(result_of(updated.state), title, warnings, failure, printed=notices.standing())

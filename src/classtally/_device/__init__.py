@@ -9,4 +9,14 @@ from classtally._device.counting import can_count_cells, can_count_labels, count
 from classtally._device.deciding import decide_cells, decide_labels
 from classtally._device.transfer import fetch_batch, hold_batch, is_in
 
-__all__ = ["can_count_cells", "can_count_labels", "count_cells", "count_labels", "decide_cells", "decide_labels", "fetch_batch", "hold_batch", "is_in"]
+__all__ = [
+    "can_count_cells",
+    "can_count_labels",
+    "count_cells",
+    "count_labels",
+    "decide_cells",
+    "decide_labels",
+    "fetch_batch",
+    "hold_batch",
+    "is_in",
+]

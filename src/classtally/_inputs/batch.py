@@ -13,7 +13,7 @@ from classtally._inputs.arrays import (
     position_of,
     widened,
 )
-from classtally._inputs.coded import Coded, CheckedLabels, LazyColumn
+from classtally._inputs.coded import CheckedLabels, Coded, LazyColumn
 from classtally._inputs.columns import read_array
 from classtally._kernels.records import Decisions, RowOptions
 from classtally._state.origin import LABELS, UNKNOWN, Origin

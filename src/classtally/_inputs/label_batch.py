@@ -152,7 +152,9 @@ def _drop_channel(batch: LabelBatch, axis: int, arguments: RowArguments | None) 
     if arguments is None:
         return None
     values = (getattr(arguments, name) for name in ROW_ARGUMENTS)
-    return RowArguments(*(each.reshape(batch.shape) if getattr(each, "shape", ()) == shape else each for each in values))
+    return RowArguments(
+        *(each.reshape(batch.shape) if getattr(each, "shape", ()) == shape else each for each in values)
+    )
 
 
 def _refuse_width(settings: Settings, batch: LabelBatch, declared: int) -> None:

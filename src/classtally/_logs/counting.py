@@ -9,15 +9,16 @@ import numpy as np
 from classtally._inputs.arrays import Array
 from classtally._inputs.coded import Coded, factorize_objects
 from classtally._inputs.indicators import LabelSets
+from classtally._inputs.row_options import RowArguments
 from classtally._logs.columns import Wanted
 from classtally._logs.options import LogOptions
 from classtally._state.origin import UNKNOWN, Origin
 from classtally._state.state import State
-from classtally._state.tally import Tally
 from classtally._state.tables import SKIPPED
+from classtally._state.tally import Tally
 from classtally._support.errors import InputError, quote_some
-from classtally._tasks.counting import contents, count_into
 from classtally._tasks.paired import prepare_models
+from classtally._update.scratch import contents, count_into
 
 _SLICE_BYTES = 2**13  # what a slice takes by the time that it is reported
 
@@ -42,7 +43,7 @@ def count_columns(
     settings, by_role = options.settings, defaultdict[str, list[Any]](list)
     for each, data in zip(wanted, columns, strict=True):
         if each.role in ("true", "pred") and not settings.task.has_one_label:
-            truth = by_role["true"][0] if settings.spans and each.role == "pred" else None
+            truth = by_role["true"][0] if settings.task.has_sentences and each.role == "pred" else None
             data = _label_sets(data, kept, truth)
         elif isinstance(data, Coded):
             if each.role == "by" and len(data.codes if data.values is None else data.values) > _most_slices(options):
@@ -51,15 +52,15 @@ def count_columns(
         by_role["by" if each.role == "time" else each.role].append(data)
     weights, own_counts, clusters = (next(iter(by_role[role]), None) for role in ("weight", "count", "cluster"))
     groups = dict(zip(options.group_names, by_role["by"], strict=True)) or None
-    given = weights, own_counts if counts is None else counts, kept, groups, clusters
-    task: Any = settings.task
+    arguments = RowArguments(weights, own_counts if counts is None else counts, kept, groups, clusters)
+    task = settings.task
     true, *preds = by_role["true"] + by_role["pred"]
     if by_role["score"]:
-        batches = [task.prepare_scores(settings, true, by_role["score"][0], False, -1, given)]
+        batches = [task.prepare_scores(settings, true, by_role["score"][0], False, -1, arguments)]
     elif len(preds) == 2:
-        batches = prepare_models(settings, true, preds[0], preds[1], given)
+        batches = prepare_models(settings, true, preds[0], preds[1], arguments)
     else:
-        batches = [task.prepare_labels(settings, true, preds[0], -1, given)]
+        batches = [task.prepare_labels(settings, true, preds[0], -1, arguments)]
     for batch in batches:
         batch.allows_mixed = True
         step = max(1, 2**18 // batch.width) if by_role["score"] else batch.size

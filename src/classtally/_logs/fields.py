@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from classtally._inputs.arrays import Array
-from classtally._inputs.coded import Coded, CheckedLabels
+from classtally._inputs.coded import CheckedLabels, Coded
 from classtally._logs import numbers
 from classtally._logs.columns import USUAL_NAMES, Wanted, plain_name
 from classtally._logs.reading import Reading
@@ -106,7 +106,11 @@ class FieldReader:
         self._is_side = bool(options.on)
         self._tag = lru_cache(_REMEMBERED, typed=True)(self._judge_tag)
         judge: Callable[[Any], Any] = (
-            self._label if settings.task.has_one_label else self._tags if settings.spans else self._label_set
+            self._label
+            if settings.task.has_one_label
+            else self._tags
+            if settings.task.has_sentences
+            else self._label_set
         )
         if role == "score" and self._width:
             judge = partial(numbers.probabilities, width=self._width)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from classtally._inputs.arrow import nulls_of, numbers_of
-from classtally._inputs.coded import Coded, CheckedLabels
+from classtally._inputs.coded import CheckedLabels, Coded
 from classtally._kernels.threads import thread_limit
 from classtally._logs.columns import Wanted
 from classtally._logs.counting import count_columns, settled

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from classtally._api.accumulator import Accumulator
+from classtally._api.base import holding, settings_of
 from classtally._logs.columns import Role, Wanted
 from classtally._logs.filters import Filter, read_filters
 from classtally._logs.spelling import Spelling, is_blank
@@ -192,7 +193,7 @@ class LogOptions:
     def settings(self) -> Settings:
         ignore = [self.label(label, "--ignore") for label in listed(self.ignore)]
         if self.like is not None:
-            return self._settings_like(self.like._settings, ignore)
+            return self._settings_like(settings_of(self.like), ignore)
         shared: dict[str, Any] = {
             "ignore": ignore,
             "max_bytes": DEFAULT_MAX_BYTES if self.max_bytes is None else self.max_bytes,
@@ -210,8 +211,8 @@ class LogOptions:
         settings = self.settings
         if width <= 2 and self.like is None and {0, 1}.intersection(settings.ignore):
             raise InputError("With --score the two classes are 0 and 1, so --ignore can't name either.")
-        if self.like is not None and self.like._settings.labels is not None:
-            if len(self.like._settings.labels) != max(2, width):
+        if self.like is not None and settings_of(self.like).labels is not None:
+            if len(settings_of(self.like).labels) != max(2, width):
                 raise InputError(f"The log's scores are for {max(2, width)} classes. Check the labels of like.")
             return self
         if width <= 2:
@@ -224,7 +225,7 @@ class LogOptions:
         if self.like is None:  # histograms for each of a thousand classes would take a gigabyte
             top_k, has_bins = tuple(k for k in (2, 3, 5) if k < width), width <= _MAX_BINNED_CLASSES
             wider = replace(wider, top_k=top_k, bins=settings.bins if has_bins else None, loss=not has_bins)
-        return replace(self, like=Accumulator._holding(State(wider)), ignore=None)
+        return replace(self, like=holding(Accumulator, State(wider)), ignore=None)
 
     def _settings_like(self, like: Settings, ignore: list[Label]) -> Settings:
         is_set_here = self.positive is not None or self.threshold != 0.5 or self.spans not in (False, like.spans)

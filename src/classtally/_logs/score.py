@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple, ParamSpec
 
 from classtally._api.accumulator import Accumulator
+from classtally._api.base import holding, own_shard_of
 from classtally._logs.columns import Wanted
 from classtally._logs.counted import count_files
 from classtally._logs.incremental.rotation import lies_beside_its_log
@@ -67,11 +68,11 @@ def score_files(options: LogOptions) -> Accumulator:
     """
     if len(options.models) > 1:
         raise InputError("score_files takes one column of predictions. For two models, use classtally compare.")
-    shard = check_shard(options.shard) or getattr(options.like, "_shard", None)
+    shard = check_shard(options.shard) or (options.like and own_shard_of(options.like))
     scored = score_logs(options)
     for warning in scored.warnings:
         warn(warning)
-    return Accumulator._holding(scored.state, shard)
+    return holding(Accumulator, scored.state, shard)
 
 
 class Scored(NamedTuple):

@@ -68,7 +68,9 @@ def screen(records: Records, reading: Reading) -> Iterator[Screened]:
         if rows is not None:
             reasons[reason], dropped = rows if dropped is None else rows & ~dropped, _any([dropped, rows])
     kept = None if dropped is None else ~dropped
-    if reading.options.settings.spans and (uneven := _uneven_sentences(records, roles, fields, kept, missed)):
+    if reading.options.settings.task.has_sentences and (
+        uneven := _uneven_sentences(records, roles, fields, kept, missed)
+    ):
         rows, error = uneven
         if not reading.is_watching:
             raise error

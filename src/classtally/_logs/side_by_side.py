@@ -66,7 +66,7 @@ def side_by_side_tasks(files: Sequence[LogFile], reading: Reading) -> Generator[
             sizes = ", ".join(f"{file.name} has {size:,}" for file, size in zip(files, lengths, strict=True))
             what = (
                 "sentences. Give both the same"
-                if reading.options.settings.spans
+                if reading.options.settings.task.has_sentences
                 else f"labels. Give each a line for every row, {_JOIN}"
             )
             raise InputError(f"The files differ in length: {sizes} {what}.")
@@ -141,7 +141,7 @@ def _records(
         return " and ".join(dict.fromkeys(piece.place(first + row) for piece, first, _ in parts))
 
     records = Records(truth.source, header, len(labels[0].codes), columns, place)
-    if reading.options.settings.spans:
+    if reading.options.settings.task.has_sentences:
         _compare_tokens(parts, reading)
     elif reading.options.settings.task.has_one_label and all(piece.is_bare for piece, _, _ in parts):
         blank = np.array([_blank(own[0]) for _, _, own in parts])

@@ -1,5 +1,6 @@
 """A state frozen at one moment, with its axes in the order that is reported and saved."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ from classtally._state.axis import as_list
 from classtally._state.regrouping import with_keys
 from classtally._state.sparse import Array, Cells, Table, as_sparse
 from classtally._state.state import State
-from classtally._state.tally import CLUSTER, select
+from classtally._state.tally import CLUSTER, Tally, select
 
 
 class Snapshot:
@@ -18,12 +19,16 @@ class Snapshot:
     def __init__(self, state: State, *, copy: bool = True) -> None:
         """Without `copy`, it is valid only while the state doesn't change."""
         with state.lock:
-            self.settings, self.specs = state.settings, state.specs
-            self.group_names, self.weighted, self.columns = state.group_names, state.weighted, state.columns
+            self.settings = state.settings
+            self.specs = state.specs
+            self.group_names = state.group_names
+            self.weighted = state.weighted
+            self.columns = state.columns
+            self.origin = state.origin
+            self.shards = state.shards
             self.labels, self._label_slots = state.labels.order()
             self.groups, self._group_slots = state.groups.order()
             self._unsorted = state.contents(copy=copy)
-            self.origin, self.shards = state.origin, state.shards
         self.by_cluster: Snapshot | None = None  # the same rows, with the bucket of their cluster in each key
         self._sorted = self._unsorted if self._label_slots is self._group_slots is None else {}
         ignored = self.settings.ignored_classes
@@ -44,6 +49,11 @@ class Snapshot:
         owners, buckets = np.array(pairs).T
         return owners, buckets
 
+    def as_tally(self) -> Tally:
+        tables = {name: self._table(name) for name in self.specs}
+        tally = Tally(self.labels, tables, as_list(self.groups), self.group_names, self.weighted, self.columns)
+        return replace(tally, shards=self.shards, origin=self.origin)
+
     def dense(self, name: str) -> Array:
         table = self._sorted[name] if name in self._sorted else self._table(name)
         assert isinstance(table, np.ndarray)
@@ -56,7 +66,8 @@ class Snapshot:
 
     def _table(self, name: str) -> Table:
         if name not in self._sorted:
-            groups, labels = (self._group_slots, len(self.groups)), (self._label_slots, len(self.labels))
+            groups = self._group_slots, len(self.groups)
+            labels = self._label_slots, len(self.labels)
             self._sorted[name] = select(self._unsorted[name], self.specs[name], groups, labels)
         return self._sorted[name]
 

@@ -14,8 +14,8 @@ from classtally._state.origin import UNKNOWN
 from classtally._state.settings import Settings, too_large
 from classtally._state.shards import NO_SHARDS, ShardIds
 from classtally._state.sparse import Array, Sparse, Table, as_sparse, hashed_cells, new_hash_table
-from classtally._state.tally import UNGROUPED, Tally, pick
 from classtally._state.tables import ROWS, TableSpec
+from classtally._state.tally import UNGROUPED, Tally, pick
 from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some
 from classtally._support.labels import INT64_MAX, other_type, type_clash
 from classtally._support.locks import new_lock

@@ -89,7 +89,7 @@ def _bins_by_two(settings: "Settings") -> tuple[int, ...]:
 
 _SINGLE = ("single-label",)
 _SCORED = ("single-label", "multilabel")
-_EVERY = ("single-label", "multilabel", "spans", "comparison")
+_EVERY = ("single-label", "multilabel", "spans", "comparison", "separate")
 _DEVICE: tuple[QuickRoute, ...] = ("device",)
 _BOTH: tuple[QuickRoute, ...] = ("buffer", "device")
 
@@ -98,7 +98,7 @@ TABLES = (
     # Rows that are counted, ignored, skipped and weightless.
     TableRow("totals", _EVERY, tail=(4,), holds="rows", routes=_BOTH),
     # Each class's TP, FP and FN. With several labels a row, also its cells that were ignored or masked.
-    TableRow("classes", ("single-label", "spans"), label_axes=1, tail=(3,), routes=_BOTH),
+    TableRow("classes", ("single-label", "spans", "separate"), label_axes=1, tail=(3,), routes=_BOTH),
     TableRow("classes", ("multilabel",), label_axes=1, tail=(4,), routes=_DEVICE),
     # Truth × prediction.
     TableRow("pairs", _SINGLE, label_axes=2, sparse=True, kept_by=("confusion",), routes=_BOTH),

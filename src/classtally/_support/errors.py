@@ -3,15 +3,18 @@
 Code that must know what happened reads their fields. The sentence is made last.
 """
 
-import sys
+import inspect
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from classtally._support.public import public
+
 Position = tuple[int, ...]
 
 
+@public
 class ClasstallyError(Exception):
     """Base class of every error that classtally raises.
 
@@ -24,6 +27,21 @@ class ClasstallyError(Exception):
     ...     print(error)
     y_pred has shape (1,), but y_true has shape (2,). Pass one value for each row.
     """
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        kind = type(self)
+        if kind.__module__ != __name__:
+            return super().__reduce__()
+        return ClasstallyError._of_kind, (kind.__name__, *self._arguments()), vars(self)
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.args
+
+    @staticmethod
+    @public
+    def _of_kind(name: str, *arguments: Any) -> "ClasstallyError":
+        """Pickles name this, since the subclasses have no public names."""
+        return globals()[name](*arguments)
 
 
 class InputError(ClasstallyError, ValueError):
@@ -43,22 +61,25 @@ class BadValueError(InputError):
     is_member: bool = False  # the value is in a collection at that position
 
     def sentence(self, place: str) -> str:
-        subject = f"{'A label in ' * self.is_member}{place} is {quote(self.value)}"
-        return " ".join(f"{part}." for part in (", ".join(filter(None, [subject, self.reason])), self.remedy) if part)
+        subject = f"A label in {place}" if self.is_member else place
+        reason = f", {self.reason}" if self.reason else ""
+        remedy = f" {self.remedy}." if self.remedy else ""
+        return f"{subject} is {quote(self.value)}{reason}.{remedy}"
 
     def __str__(self) -> str:
         position = "" if self.position is None else list(self.position)
         return self.sentence(f"{self.argument}{position}")
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(vars(self)[name] for name in self.__dataclass_fields__)
+    def _arguments(self) -> tuple[Any, ...]:
+        return tuple(vars(self)[name] for name in self.__dataclass_fields__)
 
 
 class LabelTypeClashError(BadValueError):
     """An integer label and a string label with the same spelling."""
 
     def sentence(self, place: str) -> str:
-        return f"{place}{': ' * bool(place)}The label {quote(self.value)} {self.reason}. {self.remedy}."
+        sentence = f"The label {quote(self.value)} {self.reason}. {self.remedy}."
+        return f"{place}: {sentence}" if place else sentence
 
 
 class DamagedError(InputError):
@@ -84,12 +105,22 @@ class MissingExtraError(ClasstallyError, ImportError):
     """An optional dependency that isn't installed."""
 
 
+@public
 class ClasstallyWarning(UserWarning):
-    """A result that may not mean what the user takes it for. Two of one kind and text are equal."""
+    """A result that may not mean what you take it for. Two of one kind and text are equal.
+
+    Examples
+    --------
+    >>> import classtally as ct, warnings
+    >>> with warnings.catch_warnings(action="ignore", category=ct.ClasstallyWarning):
+    ...     ct.score([-100, 1], [1, 1]).n
+    2
+    """
 
     def __init__(self, kind: str, text: str) -> None:
         super().__init__(kind, text)
-        self.kind, self.text = kind, text
+        self.kind = kind
+        self.text = text
 
     def __str__(self) -> str:
         return self.text
@@ -103,9 +134,11 @@ class ClasstallyWarning(UserWarning):
 
 def warn(warning: ClasstallyWarning) -> None:
     """Warn at the user's own line."""
-    level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("classtally."):
-        level, frame = level + 1, frame.f_back
+    level = 1
+    frame = inspect.currentframe()
+    while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith("classtally."):
+        level += 1
+        frame = frame.f_back
     warnings.warn(warning, stacklevel=level)
 
 

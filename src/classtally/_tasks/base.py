@@ -1,4 +1,4 @@
-"""What a task is: a kind of data, with the steps that count it. The rest of the package asks it what it is like."""
+"""What a task is: a kind of data, with the steps that count it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -12,26 +12,17 @@ from classtally._kernels.records import Decisions
 from classtally._state.settings import Settings
 from classtally._state.state import State
 from classtally._state.tally import Tally
+from classtally._state.traits import TaskTraits
 
 OwnBatch = TypeVar("OwnBatch", bound=Batch)
 Decided = TypeVar("Decided")
 Move = Callable[[OwnBatch, Decisions | None], OwnBatch]  # takes a batch off its device, or copies it there
 
 
-class Task(ABC, Generic[OwnBatch, Decided]):
+class Task(TaskTraits, ABC, Generic[OwnBatch, Decided]):
     """`_update` calls the steps in their order here. Rows are counted a chunk at a time, which ends at `stop`."""
 
-    name: str  # by which the rows of tables and of metrics list it
-    saved_as: tuple[str, ...] = ()  # the flags that stand for it in saved settings
-    has_one_label = True  # a row has exactly one true class, so that every class sees the same rows
-    has_true_negatives = True
-    has_sentences = False  # a row is a sentence of tags, and what is scored are its entities
-    averages_unseen = False  # a macro average covers the classes that no row holds too
     decides_cells = False  # so that a chunk's temporaries grow with its classes
-
-    @abstractmethod
-    def checked(self, settings: Settings) -> Settings:
-        """Refuse settings that make no sense for it, and return them as it keeps them."""
 
     @staticmethod
     @abstractmethod

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from classtally._inputs.batch import Batch, coded_rows, read_groups
-from classtally._inputs.coded import Coded, CheckedLabels
+from classtally._inputs.coded import CheckedLabels, Coded
 from classtally._inputs.label_batch import LabelBatch
 from classtally._kernels.records import (
     BLOCK,

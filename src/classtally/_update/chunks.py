@@ -34,7 +34,9 @@ def chunks(settings: Settings, batch: Batch, start: int, stop: int) -> Iterator[
 
 def rows_per_thread(settings: Settings, batch: Batch) -> int:
     """The fewest that pay for one."""
-    needs_gil = any(isinstance(side, LabelSets) or getattr(side, "needs_gil", False) for side in (batch.true, batch.pred))
+    needs_gil = any(
+        isinstance(side, LabelSets) or getattr(side, "needs_gil", False) for side in (batch.true, batch.pred)
+    )
     if needs_gil or sums_losses_by_row(settings, batch.width):
         return batch.size
     most = 2 * CHUNK_ROWS if batch.is_plain else CHUNK_ROWS

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Self, TypedDict, TypeGuard
 
 import classtally as ct
+from classtally._api.base import settings_of
+from classtally._api.one_state import state_of
 from classtally._state.merge import check_shard
 from classtally._support.errors import BadValueError, InputError
 from classtally.integrations._table_columns import as_keys, as_score_rows, column_of
@@ -41,7 +43,7 @@ def template_of(like: object, models: int, has_scores: bool) -> Counted:
             f"like is of type {type(like).__name__}. Two predictions go with a Comparison, and one prediction "
             "or scores with an Accumulator."
         )
-    if like._settings.needs_scores and not has_scores:
+    if settings_of(like).needs_scores and not has_scores:
         raise InputError("like has top_k, bins or loss, which need scores. Pass score= in place of pred.")
     return like.empty()
 
@@ -57,7 +59,7 @@ def as_shard(total: Counted, shard: str | None) -> Counted:
     if shard is None:
         return total
     named = total.empty(shard=shard).merge(total)
-    named._state.has_unnamed_rows = False  # the partitions had no ids, but together they are this shard
+    state_of(named).has_unnamed_rows = False  # the partitions had no ids, but together they are this shard
     return named
 
 

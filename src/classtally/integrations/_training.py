@@ -6,6 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 import classtally as ct
+from classtally._api.accumulator import is_deferring
+from classtally._api.base import settings_of
+from classtally._api.result import tables_of
 from classtally._metrics.choice import Options
 from classtally._metrics.names import EVERY_CLASS, Request, options_used, read_name, values_of
 from classtally._metrics.registry import parse
@@ -37,9 +40,9 @@ class Scoring:
         self._template = check_accumulator(acc).empty()
         # An empty result already refuses an unknown name, and a metric that these settings don't count.
         self.read(self._template.result())
-        settings = self._template._settings
-        self.is_multilabel, self.is_spans = settings.task.name == "multilabel", bool(settings.spans)
-        self.defers = self._template._defers
+        settings = settings_of(self._template)
+        self.is_multilabel, self.is_spans = settings.task.name == "multilabel", bool(settings.task.has_sentences)
+        self.defers = is_deferring(self._template)
         self.ignores = bool(settings.ignore)
         declared = settings.tags or settings.labels
         self.columns = None if declared is None else len(declared)  # of scores, if the labels say
@@ -60,12 +63,12 @@ class Scoring:
         return {
             name: value
             for request in self.requests
-            for name, value in values_of(result._tables, request, options).items()
+            for name, value in values_of(tables_of(result), request, options).items()
         }
 
     def options_of(self, *requests: Request) -> dict[str, Any]:
         """The options that can change the value of any of these."""
-        task = self._template._settings.task.name
+        task = settings_of(self._template).task.name
         used = {option for request in requests for option in options_used(request, task, False)}
         return {option: value for option, value in self.options.items() if option in used}
 
@@ -73,7 +76,7 @@ class Scoring:
         """Equal for two scorings that give this name one value on the same rows."""
         # These settings only add tables, which the other metrics don't read.
         extra = {"confusion", "top_k", "loss", *["bins"] * ("bins" not in parse(request.name).metric.tables)}
-        settings = {name: value for name, value in self._template._settings.arguments().items() if name not in extra}
+        settings = {name: value for name, value in settings_of(self._template).arguments().items() if name not in extra}
         options = {name: as_json(value) for name, value in self.options_of(request).items()}
         return repr((settings, options))
 

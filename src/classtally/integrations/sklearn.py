@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 import classtally as ct
+from classtally._api.base import settings_of
 from classtally._metrics.names import Request, read_name
 from classtally._metrics.registry import parse
 from classtally._support.errors import InputError, quote_some
@@ -160,20 +161,20 @@ class Scorer:
 
 def _settings_for(requests: list[Request], acc: ct.Accumulator) -> dict[str, Any]:
     """The keywords of an accumulator like `acc` that also counts what these names need."""
-    settings = acc._settings.arguments()
+    settings = settings_of(acc).arguments()
     labels, names = settings["labels"], settings["names"]
     labels = range(labels) if isinstance(labels, int) else labels
     parsed = [parse(request.name) for request in requests]
     tables = {table for name in parsed for table in name.metric.tables}
     ks = {int(name.base.removeprefix("top").partition("_")[0]) for name in parsed if "ranks" in name.metric.tables}
-    has_bounds = acc._settings.task.has_one_label and any(each.statistic in ("low", "high") for each in requests)
+    has_bounds = settings_of(acc).task.has_one_label and any(each.statistic in ("low", "high") for each in requests)
     return {name: settings[name] for name in ("multilabel", "spans", "ignore", "threshold")} | {
         "labels": labels if names is None else dict(zip(labels, names, strict=True)),
         "confusion": "pairs" in tables or has_bounds,
         "top_k": sorted(ks),
         "bins": (settings["bins"] or True) if "bins" in tables else None,
         "loss": "losses" in tables,
-        "max_bytes": acc._settings.max_bytes,
+        "max_bytes": settings_of(acc).max_bytes,
     }
 
 

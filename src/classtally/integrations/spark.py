@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple, Unpack, overload
 
 import classtally as ct
+from classtally._api.base import settings_of
 from classtally._support.errors import InputError
 from classtally._support.extras import require
 from classtally.integrations._engines import (
@@ -243,7 +244,7 @@ def _as_row(outcome: Counted | _Refusal, batch: int) -> Any:
 
 def _merged(batches: Iterable[Any], template: Counted) -> Counted | _Refusal:
     total, refusals = template.empty(), []
-    load = partial(ct.from_bytes, max_bytes=template._settings.max_bytes)
+    load = partial(ct.from_bytes, max_bytes=settings_of(template).max_bytes)
     for row in (row for batch in batches for row in batch.to_pylist()):
         if row["refusal"] is not None:
             refusals.append(_Refusal(row["refusal"], row["partition"]))

@@ -6,7 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from classtally._api.accumulator import Accumulator
+from classtally._api.base import holding
 from classtally._api.comparison import Comparison
+from classtally._api.loading import load
+from classtally._api.one_state import state_of
 from classtally._logs.counted import origin_of
 from classtally._logs.incremental.findings import Findings
 from classtally._logs.incremental.kept import MOST_KEPT, KeptFiles
@@ -18,7 +21,6 @@ from classtally._logs.options import LogOptions, listed
 from classtally._logs.reading import Reading
 from classtally._logs.sources.find import STDIN, LogFile, Warn
 from classtally._logs.sources.open import Advance
-from classtally._api.loading import load
 from classtally._state.merge import check_shard
 from classtally._state.origin import MIXED
 from classtally._state.state import State
@@ -54,7 +56,8 @@ class Updated:
     def _checked(self, loaded: object) -> State:
         if not isinstance(loaded, Accumulator | Comparison) or type(loaded) is not self._kind:
             raise InputError(f"{self._path} holds a {type(loaded).__name__}. {_WAY_OUT}.")
-        state, options = loaded._state, self.options
+        state = state_of(loaded)
+        options = self.options
         if state.rows and not state.origin.inputs and listed(options.paths) != [STDIN]:  # a pipe's rows are all new
             raise InputError(
                 f"{self._path} doesn't say which rows it has counted. Update a new state, and merge the two."
@@ -79,10 +82,8 @@ class Updated:
         return state
 
     def _require_same(self, first: State, second: State) -> None:
-        try:
-            first.settings.require_same(second.settings, "update with")
-        except InputError as error:
-            raise InputError(f"{self._path}: {str(error).partition('. Make every')[0]}. {_WAY_OUT}.") from None
+        if difference := first.settings.difference(second.settings, "update with"):
+            raise InputError(f"{self._path}: {difference} {_WAY_OUT}.")
 
     def update(self, files: Sequence[LogFile], warn: Warn, advance: Advance = lambda _: None) -> list[Part]:
         """Count what is new in the files, and save. A watcher gets the new rows back."""
@@ -117,7 +118,7 @@ class Updated:
         columns = {role: name for role, name in total.origin.columns.items() if name != MIXED}
         total.origin = replace(total.origin, inputs=inputs, columns=columns)
         if self._path is not None:
-            self._kind._holding(total).save(self._path)
+            holding(self._kind, total).save(self._path)
         self.state = total
         self._is_saved = True
 

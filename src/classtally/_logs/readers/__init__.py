@@ -56,7 +56,7 @@ def _tasks(source: Opened, file: LogFile, reading: Reading) -> Iterator[Task]:
         return iter(())
     if is_json(chunker.stream.peek(2**16), file) or _is_json_after_text(chunker, file, reading):
         return jsonl_tasks(chunker, file, reading)
-    if reading.options.settings.spans and not has_header(chunker, file, reading):
+    if reading.options.settings.task.has_sentences and not has_header(chunker, file, reading):
         if chunker.cursor is not None:
             raise InputError(
                 f"{file.name} is CoNLL, whose last sentence may still go on. Score it whole, or log JSON Lines."
