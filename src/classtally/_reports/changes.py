@@ -3,13 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from classtally._reports.sections import (
-    MAX_ROWS,
-    Section,
-    TextTable,
-    in_reading_order,
-    slice_tables,
-)
+from classtally._reports.sections import MAX_ROWS, Section, TextTable, in_reading_order, slice_tables
 from classtally._reports.summary_types import (
     ClassChange,
     ComparisonSlice,

@@ -3,15 +3,19 @@
 A format's module is imported only when a report in that format is made.
 """
 
+from __future__ import annotations
+
 import json
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from classtally._reports.outline import outline
 from classtally._reports.sections import MAX_ROWS, Section
 from classtally._reports.subject import Subject
-from classtally._reports.summary_types import Summary
 from classtally._reports.text import lay_out
+
+if TYPE_CHECKING:
+    from classtally._reports.summary_types import Summary
 
 
 class Document(NamedTuple):

@@ -15,17 +15,8 @@ from classtally._reports.html_charts import (
 from classtally._reports.html_page import cards, cut_note, metric_title, page, section, side_by_side
 from classtally._reports.html_tables import paragraph, sortable_table, text
 from classtally._reports.result_outline import class_cells, confusion_rows, f1_bounds, is_seen, worst_first
-from classtally._reports.sections import (
-    MAX_ROWS,
-    TextTable,
-    in_reading_order,
-    slice_tables,
-)
-from classtally._reports.summary_types import (
-    ResultSlice,
-    ResultSummary,
-    Scores,
-)
+from classtally._reports.sections import MAX_ROWS, TextTable, in_reading_order, slice_tables
+from classtally._reports.summary_types import ResultSlice, ResultSummary, Scores
 from classtally._reports.wording import (
     amount,
     class_namer,

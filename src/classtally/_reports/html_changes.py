@@ -7,26 +7,10 @@ from classtally._reports.html import MAX_TABLE_ROWS
 from classtally._reports.html_charts import Bar, contribution_charts, interval_mark
 from classtally._reports.html_page import cards, cut_note, metric_title, page, section, side_by_side
 from classtally._reports.html_tables import paragraph, sortable_table, text
-from classtally._reports.sections import (
-    MAX_ROWS,
-    Section,
-    TextTable,
-    slice_tables,
-)
-from classtally._reports.summary_types import (
-    Bounds,
-    ComparisonSummary,
-    DiffSlice,
-    DiffSummary,
-    PairSummary,
-)
+from classtally._reports.sections import MAX_ROWS, Section, TextTable, slice_tables
+from classtally._reports.summary_types import Bounds, ComparisonSummary, DiffSlice, DiffSummary, PairSummary
 from classtally._reports.verdict import key_columns, verdict
-from classtally._reports.wording import (
-    class_namer,
-    key_text,
-    known,
-    ratio,
-)
+from classtally._reports.wording import class_namer, key_text, known, ratio
 
 _MAX_BARS = 12
 _MAX_EFFECTS = 1000

@@ -10,14 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from classtally._reports.html_tables import paragraph, text
-from classtally._reports.summary_types import (
-    Bounds,
-)
-from classtally._reports.wording import (
-    amount,
-    plural,
-    ratio,
-)
+from classtally._reports.summary_types import Bounds
+from classtally._reports.wording import amount, plural, ratio
 
 Figure = dict[str, Any]
 Point = tuple[float, float]  # shares of the width and of the height, from the lower left

@@ -6,17 +6,9 @@ from collections.abc import Sequence
 from importlib import resources
 
 from classtally._reports.html_tables import figure_with_interval, paragraph, text
-from classtally._reports.sections import (
-    gates_table,
-)
-from classtally._reports.summary_types import (
-    ResultSummary,
-    Summary,
-)
-from classtally._reports.wording import (
-    capitalized,
-    title_of,
-)
+from classtally._reports.sections import gates_table
+from classtally._reports.summary_types import ResultSummary, Summary
+from classtally._reports.wording import capitalized, title_of
 
 
 def page(title: str, summary: Summary, opening: str, parts: Sequence[str]) -> str:

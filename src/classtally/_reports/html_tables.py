@@ -4,12 +4,8 @@ import html
 from collections.abc import Sequence
 
 from classtally._reports.outline import outline
-from classtally._reports.sections import (
-    TextTable,
-)
-from classtally._reports.summary_types import (
-    Summary,
-)
+from classtally._reports.sections import TextTable
+from classtally._reports.summary_types import Summary
 from classtally._support.text import visible
 
 # Beyond this, a table scrolls in its box and gets a filter.

@@ -2,12 +2,8 @@
 
 from xml.etree import ElementTree
 
-from classtally._reports.summary_types import (
-    Summary,
-)
-from classtally._reports.wording import (
-    gate_name,
-)
+from classtally._reports.summary_types import Summary
+from classtally._reports.wording import gate_name
 from classtally._support.text import visible
 
 

@@ -1,7 +1,6 @@
 """Warnings that labels are misspelled, or come from the wrong column."""
 
 import re
-import shlex
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -58,6 +57,8 @@ def _nothing_in_common(tables: ResultTables, true: list[Label], predicted: list[
 def _missing_as_label(tables: ResultTables) -> Iterator[ClasstallyWarning]:
     texts = [label for label in tables.labels if isinstance(label, str) and label not in ("true", "false")]
     if 0 < len(texts) < len(tables.labels) and all(text.lower() in _MISSING for text in texts):
+        import shlex  # here, so that no run without this mistake waits for it
+
         yield ClasstallyWarning(
             "missing as label",
             f"{quote_some(texts)} is counted as a class beside numbers or booleans. If it marks a missing value, "

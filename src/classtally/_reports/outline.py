@@ -1,14 +1,14 @@
 """What a short report says, as lines and tables. Text and Markdown differ only in how they lay it out."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from classtally._reports.result_outline import result_outline
-from classtally._reports.sections import (
-    MAX_ROWS,
-    Section,
-    with_gates,
-)
-from classtally._reports.summary_types import (
-    Summary,
-)
+from classtally._reports.sections import MAX_ROWS, Section, with_gates
+
+if TYPE_CHECKING:
+    from classtally._reports.summary_types import Summary
 
 __all__ = ["MAX_ROWS", "outline"]
 

@@ -1,15 +1,19 @@
 """The one way from a result, a comparison or a diff to its reports and the outcome of its gates."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from classtally._metrics.tables import ResultTables
 from classtally._reports.formats import Document, ReportFormat, unused_title_note
 from classtally._reports.gates.parsing import Gate
 from classtally._reports.subject import Subject, TwoResults, find_label, subject_of
 from classtally._reports.summary import LEVEL, summarize
-from classtally._reports.summary_types import GateOutcome, Slices, Summary
 from classtally._support.labels import Label
+
+if TYPE_CHECKING:
+    from classtally._reports.summary_types import GateOutcome, Slices, Summary
 
 
 class ReportOptions(NamedTuple):

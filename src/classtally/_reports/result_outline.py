@@ -1,22 +1,12 @@
 """What the report of one result says."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from classtally._reports import selection
-from classtally._reports.sections import (
-    MAX_ROWS,
-    Section,
-    TextTable,
-    in_reading_order,
-    slice_tables,
-)
-from classtally._reports.summary_types import (
-    Bounds,
-    ClassEntry,
-    ResultSlice,
-    ResultSummary,
-    Scores,
-)
+from classtally._reports.sections import MAX_ROWS, Section, TextTable, in_reading_order, slice_tables
 from classtally._reports.wording import (
     amount,
     class_namer,
@@ -28,6 +18,9 @@ from classtally._reports.wording import (
     source_lines,
     title_of,
 )
+
+if TYPE_CHECKING:
+    from classtally._reports.summary_types import Bounds, ClassEntry, ResultSlice, ResultSummary, Scores
 
 CLASS_COUNTS = ("support", "tp", "fp", "fn")
 _WORST_CLASSES = 20

@@ -1,8 +1,10 @@
 """Metrics as plain data, for one result or for a stack of slices."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,11 +15,10 @@ from classtally._metrics.evaluate import evaluate, per_class
 from classtally._metrics.registry import METRICS, parse
 from classtally._metrics.tables import ResultTables
 from classtally._reports.selection import class_metrics, summary_metrics
-from classtally._reports.summary_types import (
-    Bounds,
-    ClassEntry,
-)
 from classtally._state.task import FN, FP, TP
+
+if TYPE_CHECKING:
+    from classtally._reports.summary_types import Bounds, ClassEntry
 
 COUNT_COLUMNS = ("tp", "fp", "fn", "tn", "support")
 

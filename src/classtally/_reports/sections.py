@@ -1,17 +1,19 @@
 """What an outline is made of, and the parts that every kind of report has."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from classtally._metrics.slicing import as_time, time_column
-from classtally._reports.summary_types import ComparisonSlice, GateOutcome, Key, ResultSlice, Slices, SliceT
-from classtally._reports.wording import (
-    gate_name,
-)
+from classtally._reports.wording import gate_name
 from classtally._support.labels import sort_key
 
+if TYPE_CHECKING:
+    from classtally._reports.summary_types import ComparisonSlice, GateOutcome, Key, ResultSlice, Slices, SliceT
+
 MAX_ROWS = 60
-KeyedT = TypeVar("KeyedT", ResultSlice, ComparisonSlice)
+KeyedT = TypeVar("KeyedT", "ResultSlice", "ComparisonSlice")
 
 
 class TextTable(NamedTuple):

@@ -1,12 +1,17 @@
 """Which metrics a report shows. It is read from the rows of the registry, so no format keeps a list of its own."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from classtally._metrics.evaluate import is_available
 from classtally._metrics.kinds import Area, Overall, PerClass, Reported, Share, Whole
 from classtally._metrics.registry import METRICS, names_of, parse
 from classtally._metrics.tables import ResultTables
-from classtally._reports.summary_types import Scores
+
+if TYPE_CHECKING:
+    from classtally._reports.summary_types import Scores
 
 _MEANS = ("macro", "micro", "weighted")
 _AVERAGES = (*_MEANS, "samples")

@@ -1,7 +1,10 @@
 """The slices in a summary."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,11 +16,10 @@ from classtally._metrics.stacks import Stack
 from classtally._metrics.tables import ResultTables
 from classtally._reports.scores import class_entries, intervals_of, metric_values
 from classtally._reports.selection import interval_metrics
-from classtally._reports.summary_types import (
-    Key,
-    ResultSlice,
-)
 from classtally._state.sparse import Array
+
+if TYPE_CHECKING:
+    from classtally._reports.summary_types import Key, ResultSlice
 
 SLICE_METRICS = ("accuracy", "macro_f1")  # those that have an interval or a test in each slice
 

@@ -3,17 +3,19 @@
 Those classes lie in higher layers. Each registers a function with `subject_of`, beside its own definition.
 """
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from classtally._metrics.choice import Options, label_for
 from classtally._metrics.tables import ResultTables
-from classtally._reports.summary_types import PairSummary
 from classtally._support.labels import Label
 
 if TYPE_CHECKING:
     from classtally._metrics.differences import Difference
+    from classtally._reports.summary_types import PairSummary
 
 
 class OneResult(NamedTuple):
@@ -34,7 +36,7 @@ class TwoResults(NamedTuple):
     # From the excluded labels, and the most slices that a table needs.
     summarize: Callable[[Sequence[Label], int | None], PairSummary]
     # From the two sides, or the same slice of each; then a metric's name, a level and options.
-    difference: Callable[[ResultTables, ResultTables, str, float, Options], "Difference"]
+    difference: Callable[[ResultTables, ResultTables, str, float, Options], Difference]
 
 
 Subject = OneResult | TwoResults

@@ -1,6 +1,8 @@
 """A result as plain data: what `to_dict` returns, and what every report is made from."""
 
-from typing import Any, cast
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -11,20 +13,14 @@ from classtally._metrics.tables import ResultTables
 from classtally._reports.scores import class_rows, intervals_of, metric_values
 from classtally._reports.selection import interval_metrics
 from classtally._reports.slices import slice_entries, slicings
-from classtally._reports.summary_types import (
-    Bounds,
-    ByColumn,
-    ResultSlice,
-    ResultSummary,
-    Slices,
-    Source,
-    TaskName,
-)
 from classtally._reports.warnings import data_warnings, few_rows_warnings
 from classtally._state.axis import as_list
 from classtally._state.settings import NO_ANSWER
 from classtally._state.task import IGNORED, IGNORED_TOKENS, SKIPPED, WEIGHTLESS
 from classtally._support.errors import InputError
+
+if TYPE_CHECKING:
+    from classtally._reports.summary_types import Bounds, ByColumn, ResultSlice, ResultSummary, Slices, Source, TaskName
 
 LEVEL = 0.95  # of the intervals in reports
 _MAX_CONFUSIONS = 10

@@ -1,6 +1,7 @@
 """The shape of a summary: what `to_dict` returns, JSON holds, and every report is made from.
 
-A number that is undefined or infinite is None.
+A number that is undefined or infinite is None. The modules that every command loads import these types only for
+the type checker, since making them takes a share of the start-up time.
 """
 
 from typing import Any, Generic, Literal, NotRequired, TypedDict, TypeVar

@@ -1,17 +1,17 @@
 """Reports for a terminal."""
 
+from __future__ import annotations
+
 import unicodedata
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from classtally._reports.outline import outline
-from classtally._reports.sections import (
-    Section,
-    TextTable,
-)
-from classtally._reports.summary_types import (
-    Summary,
-)
+from classtally._reports.sections import Section, TextTable
 from classtally._support.text import visible
+
+if TYPE_CHECKING:
+    from classtally._reports.summary_types import Summary
 
 _MAX_CELL = 48
 

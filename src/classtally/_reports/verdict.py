@@ -2,22 +2,9 @@
 
 from collections.abc import Sequence
 
-from classtally._reports.sections import (
-    slice_tables,
-)
-from classtally._reports.summary_types import (
-    DifferenceEntry,
-    DiffSlice,
-    DiffSummary,
-)
-from classtally._reports.wording import (
-    capitalized,
-    key_part,
-    namer,
-    p_text,
-    ratio,
-    title_of,
-)
+from classtally._reports.sections import slice_tables
+from classtally._reports.summary_types import DifferenceEntry, DiffSlice, DiffSummary
+from classtally._reports.wording import capitalized, key_part, namer, p_text, ratio, title_of
 
 _ALIKE = 0.8  # the share of the largest effect that still counts as about the same
 

@@ -1,16 +1,14 @@
 """How reports spell numbers, labels and slices, and the sentences that every kind of report has."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from classtally._metrics.registry import parse
-from classtally._reports.summary_types import (
-    Bounds,
-    GateOutcome,
-    Key,
-    ResultSummary,
-    Source,
-)
+
+if TYPE_CHECKING:
+    from classtally._reports.summary_types import Bounds, GateOutcome, Key, ResultSummary, Source
 
 _MAX_KEYS = 4
 _REASONS = {"skipped": "skipped as bad", "zero_weight": "of weight zero"}
