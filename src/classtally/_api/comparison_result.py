@@ -71,7 +71,7 @@ class ComparisonResult(Pair):
 
     @cached_property
     def _joint(self) -> Any:
-        return None if self._a.settings.spans else cells_of(self._snapshot, "joint", self._groups)
+        return None if self._a.settings.task.has_sentences else cells_of(self._snapshot, "joint", self._groups)
 
     def _difference(self, name: str, level: float, options: Options) -> Difference:
         return differences.paired(self._a, self._b, self._joint, name, level, options)
@@ -175,7 +175,9 @@ def comparison_result_of(state: State) -> ComparisonResult:
     # Both models get the whole label axis, so that their places are those of the joint table.
     with state.lock:
         joint, whole = snapshot_of(state), state.view()
-        models = [(_entities if state.settings.spans else _labels)(state, whole, model) for model in (0, 1)]
+        models = [
+            (_entities if state.settings.task.has_sentences else _labels)(state, whole, model) for model in (0, 1)
+        ]
     return ComparisonResult(joint, (snapshot_of(models[0]), snapshot_of(models[1])))
 
 

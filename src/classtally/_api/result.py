@@ -47,10 +47,13 @@ Average = Mean | None
 _PLAIN = Options()
 
 
-class _ClassOptions(TypedDict, total=False):
+class _AreaOptions(TypedDict, total=False):
     labels: Any
     exclude: Any
     pos_label: Any
+
+
+class _ClassOptions(_AreaOptions, total=False):
     zero_division: float
 
 
@@ -199,6 +202,10 @@ class Result:
     specificity = _per_class_method("specificity", "TN / (TN + FP). The arguments are those of `precision`.")
     npv = _per_class_method("npv", "TN / (TN + FN), the negative predictive value. See `precision`.")
 
+    @overload
+    def fbeta(self, beta: float, average: None, **options: Unpack[_ClassOptions]) -> Array: ...
+    @overload
+    def fbeta(self, beta: float, average: Mean, **options: Unpack[_ClassOptions]) -> float: ...
     def fbeta(
         self,
         beta: float,
@@ -208,7 +215,7 @@ class Result:
         exclude: Any = None,
         pos_label: Any = 1,
         zero_division: float = 0.0,
-    ) -> Any:
+    ) -> Array | float:
         """(1 + β²) TP / ((1 + β²) TP + β² FN + FP), so β > 1 favours recall. See `precision`."""
         options = Options(labels, exclude, pos_label, zero_division)
         return self._per_class(f_score(beta), average, options)
@@ -227,7 +234,7 @@ class Result:
         if any(map(operator.is_not, options, _PLAIN)):
             _warn(option_warnings(self._tables, used, options))
         if (
-            self._tables.settings.spans
+            self._tables.settings.task.has_sentences
             or self._tables.settings.names
             or isinstance(self._tables.snapshot.labels, tuple)
         ):
@@ -398,7 +405,13 @@ class Result:
         """The most frequent mistakes, with fields `true`, `predicted` and `count`."""
         return [Confusion(*cell) for cell in summary.top_confusions(self._tables, whole_number(limit, "limit"))]
 
-    def roc_auc(self, average: Average, *, labels: Any = None, exclude: Any = None, pos_label: Any = 1) -> Any:
+    @overload
+    def roc_auc(self, average: None, **options: Unpack[_AreaOptions]) -> Array: ...
+    @overload
+    def roc_auc(self, average: Mean, **options: Unpack[_AreaOptions]) -> float: ...
+    def roc_auc(
+        self, average: Average, *, labels: Any = None, exclude: Any = None, pos_label: Any = 1
+    ) -> Array | float:
         """The area under each class's ROC curve against the rest. It needs `bins`; see `precision`.
 
         Examples
@@ -418,9 +431,13 @@ class Result:
         areas = (functools.partial(curves.roc_auc, tie_credit=credit) for credit in (0.5, 0.0, 1.0))
         return Interval(*(curves.averaged(self._tables, area, check_average(average), options) for area in areas))
 
+    @overload
+    def average_precision(self, average: None, **options: Unpack[_AreaOptions]) -> Array: ...
+    @overload
+    def average_precision(self, average: Mean, **options: Unpack[_AreaOptions]) -> float: ...
     def average_precision(
         self, average: Average, *, labels: Any = None, exclude: Any = None, pos_label: Any = 1
-    ) -> Any:
+    ) -> Array | float:
         """The area under each class's precision-recall curve, by steps. See `roc_auc`."""
         return self._per_class(METRICS["average_precision"], average, Options(labels, exclude, pos_label))
 

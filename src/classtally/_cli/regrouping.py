@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from classtally._api.base import holding
+from classtally._api.one_state import OneState, state_of
 from classtally._logs.filters import Filter, read_filters
 from classtally._logs.options import LogOptions
 from classtally._logs.times import Clock, bucket_keys, span_seconds, span_text
@@ -24,9 +25,9 @@ def regroup(holder: Any, options: LogOptions) -> Any:
     """An object like `holder`, sliced as the options say. Without --by, every column stays."""
     if not (options.by or options.every or options.where):
         return holder
-    if not hasattr(holder, "regroup"):
+    if not isinstance(holder, OneState):
         raise InputError(f"A {type(holder).__name__} can't be cut again. Leave out --by, --every and --where.")
-    return holding(holder, _regrouped_state(holder._state, options))
+    return holding(type(holder), _regrouped_state(state_of(holder), options))
 
 
 def _regrouped_state(state: State, options: LogOptions) -> State:

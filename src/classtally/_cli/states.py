@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from classtally._api.base import holding
+from classtally._api.base import Mergeable, holding, settings_of, shards_of
 from classtally._api.loading import load
+from classtally._api.one_state import OneState, state_of
 from classtally._cli.regrouping import regroup
 from classtally._logs.options import LogOptions
 from classtally._logs.progress import progress_bar
@@ -45,7 +46,7 @@ def merged(files: Sequence[LogFile], options: LogOptions, notes: list[str], skip
                 if total is None:
                     total = part
                 else:
-                    if part._shards.shared_with(total._shards):
+                    if shards_of(part).shared_with(shards_of(total)):
                         skipped += 1
                     total = _add(total, part, notes, skips_duplicates)
             except InputError as error:
@@ -57,7 +58,7 @@ def merged(files: Sequence[LogFile], options: LogOptions, notes: list[str], skip
 
 
 def _require_same_kind(total: Any, part: Any, first_file: str) -> None:
-    if type(part) is not type(total) or not hasattr(total, "merge"):
+    if type(part) is not type(total) or not isinstance(total, Mergeable):
         raise InputError(
             f"Its {type(part).__name__} doesn't merge with the {type(total).__name__} in {first_file}. "
             "Report on them one at a time."
@@ -65,7 +66,7 @@ def _require_same_kind(total: Any, part: Any, first_file: str) -> None:
 
 
 def _add(total: Any, part: Any, notes: list[str], skips_duplicates: bool) -> Any:
-    if hasattr(total, "regroup") and total._state.settings.confusion != part._state.settings.confusion:
+    if isinstance(total, OneState) and settings_of(total).confusion != settings_of(part).confusion:
         total = _without_pairs(total)
         part = _without_pairs(part)
         notes.append(_NO_PAIRS)
@@ -73,11 +74,11 @@ def _add(total: Any, part: Any, notes: list[str], skips_duplicates: bool) -> Any
 
 
 def _without_pairs(holder: Any) -> Any:
-    state = holder._state
+    state = state_of(holder)
     if not state.settings.confusion:
         return holder
     tally = state.view()
     tables = {name: table for name, table in tally.tables.items() if name != "pairs"}
     smaller = State(replace(state.settings, confusion=False))
     smaller.add(replace(tally, tables=tables))
-    return holding(holder, smaller)
+    return holding(type(holder), smaller)

@@ -183,7 +183,7 @@ def read_labels(column: Any, start: int, stop: int) -> Any:
     if isinstance(coded.values, CheckedLabels):
         return coded
     codes, values = coded.used() if len(coded.values) > 2 * len(coded.codes) else coded
-    return Coded(codes, to_labels(values))
+    return Coded(codes, to_labels(values or ()))
 
 
 def read_groups(columns: list[Any], first: int, last: int) -> Coded:

@@ -211,8 +211,8 @@ class LogOptions:
         settings = self.settings
         if width <= 2 and self.like is None and {0, 1}.intersection(settings.ignore):
             raise InputError("With --score the two classes are 0 and 1, so --ignore can't name either.")
-        if self.like is not None and settings_of(self.like).labels is not None:
-            if len(settings_of(self.like).labels) != max(2, width):
+        if self.like is not None and (declared := settings_of(self.like).labels) is not None:
+            if len(declared) != max(2, width):
                 raise InputError(f"The log's scores are for {max(2, width)} classes. Check the labels of like.")
             return self
         if width <= 2:

@@ -68,7 +68,7 @@ def score_files(options: LogOptions) -> Accumulator:
     """
     if len(options.models) > 1:
         raise InputError("score_files takes one column of predictions. For two models, use classtally compare.")
-    shard = check_shard(options.shard) or (options.like and own_shard_of(options.like))
+    shard = check_shard(options.shard) or (None if options.like is None else own_shard_of(options.like))
     scored = score_logs(options)
     for warning in scored.warnings:
         warn(warning)

@@ -146,7 +146,8 @@ def _cell_slots(state: State, chunk: CellBatch) -> tuple[Lookup, Array]:
     is_ready = not chunk.width or is_declared or state.columns == chunk.width
     if chunk.members is None:
         return column_slots(state, chunk.width, is_ready)
-    codes, values = chunk.members.labels
+    codes = chunk.members.labels.codes
+    values = chunk.members.labels.values or ()
     slots = state.labels.locate(values).astype(np.int32)
     if chunk.width and not is_declared:
         slots[IntegerAxis(range(chunk.width)).locate(values) < 0] = UNKNOWN

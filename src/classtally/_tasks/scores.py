@@ -11,7 +11,7 @@ from classtally import _kernels
 from classtally._inputs.arrays import Array, as_array, widened
 from classtally._inputs.batch import Batch
 from classtally._inputs.scores import cuts_of, limits_of
-from classtally._kernels.records import BFLOAT16, GUIDE_FIRST, GUIDE_SHIFT, GUIDE_SIZE, Decisions, Lookup
+from classtally._kernels.records import BFLOAT16, GUIDE_FIRST, GUIDE_SHIFT, GUIDE_SIZE, Decisions
 from classtally._kernels.threads import in_parts
 from classtally._state.edges import Bins, edges_of
 from classtally._state.settings import Settings
@@ -49,7 +49,7 @@ class Truth(NamedTuple):
     """The true labels' codes, and the lookup from them to the columns of the scores."""
 
     codes: Any = None
-    columns: Lookup | None = None
+    columns: Any = None
 
 
 _NO_TRUTH = Truth()
@@ -78,7 +78,7 @@ def decide(settings: Settings, chunk: Batch, start: int, stop: int) -> Decisions
     def decide_part(first: int, last: int, _: object = None) -> None:
         kernel(chunk.pred, truth.codes, truth.columns, ks, first, last, stop, pred, hits)
         if losses is not None:
-            _kernels.sum_losses(chunk.pred, width, chunk.is_logits, *truth, pred, first, last, stop, losses)
+            _kernels.sum_losses(chunk.pred, width, bool(chunk.is_logits), *truth, pred, first, last, stop, losses)
 
     if losses is None and rows * width < 2 * SCORES_PER_THREAD:
         decide_part(start, stop)
@@ -112,7 +112,7 @@ def with_probabilities(
     losses = empty(2 * rows)
     edges = settings.edges, _guide(settings.bins)
     _kernels.bin_scores(
-        chunk.pred, chunk.width, chunk.is_logits, *known, *edges, start, stop, bins, probabilities, losses
+        chunk.pred, chunk.width, bool(chunk.is_logits), *known, *edges, start, stop, bins, probabilities, losses
     )
     if settings.needs_every_score:
         return Decisions(decided.pred, decided.hits, bins, probabilities, losses)

@@ -25,9 +25,10 @@ class RowCounts(NamedTuple):
 def row_counts(settings: Settings, batch: Batch) -> RowCounts:
     times = multiplicity(batch, 0, batch.size)
     times = np.ones(batch.size, np.int64) if times is None else times.astype(np.int64, copy=False)
-    flags = [settings.task.ignored_rows(settings, batch, *rows) for rows in chunks(settings, batch, 0, batch.size)]
+    found = (settings.task.ignored_rows(settings, batch, *rows) for rows in chunks(settings, batch, 0, batch.size))
+    flags = [each for each in found if each is not None]
     weightless = _weightless_rows(batch)
-    if not flags or flags[0] is None:
+    if not flags:
         return RowCounts(times, weightless)
     ignored = times * np.concatenate(flags)
     return RowCounts(times - ignored, ignored if weightless is None else ignored + weightless)

@@ -160,7 +160,8 @@ class Metric(_Metric):  # type: ignore[misc]
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**config | {"acc": ct.from_bytes(base64.b64decode(config["acc"]))})
+        arguments: dict[str, Any] = config | {"acc": ct.from_bytes(base64.b64decode(config["acc"]))}
+        return cls(**arguments)
 
     def _names_by_class(self) -> tuple[str, ...]:
         if self._scoring.columns is None:
