@@ -1,13 +1,18 @@
 """Every public name, argument and flag is kept for good. Add to public_api.txt; never take from it."""
 
 import ast
+import doctest
 import inspect
 from pathlib import Path
+from typing import Any
+
+import pytest
 
 import classtally as ct
 from classtally._cli.arguments import make_parser
 
 PINNED = Path(__file__).with_name("public_api.txt")
+NOT_MADE_BY_USERS = ("ClasstallyError", "ClasstallyWarning", "ComparisonResult", "Diff", "Result")
 
 
 def signature(function):
@@ -25,18 +30,14 @@ def members(kind):
 def library():
     for name in ct.__all__:
         value = getattr(ct, name)
-        yield name if name in ("ClasstallyError", "Result") else f"{name}{signature(value)}"
-        if inspect.isclass(value) and name != "ClasstallyError":
+        if hasattr(value, "_fields"):
+            yield f"{name} has {', '.join(value._fields)}"
+            continue
+        yield name if name in NOT_MADE_BY_USERS else f"{name}{signature(value)}"
+        if inspect.isclass(value) and not issubclass(value, Exception):
             yield from members(value)
     comparison = ct.Comparison().update([0, 1], [0, 0], [0, 1], counts=[20, 20]).result()
-    yield from members(type(comparison))
-    sliced = [ct.Accumulator(confusion=True).update([0, 1], [0, side], groups=["a", "b"]) for side in (0, 1)]
-    yield from members(type(diff := ct.diff(*sliced)))
-    yield f"{type(effect := diff.explain()[0]).__name__} has {', '.join(effect._fields)}"
-    r, scored = comparison.a, ct.Accumulator(bins=2).update_proba([0], [0.5]).result()
-    returned = [r.pooled(), r.top_confusions()[0], r.interval("accuracy"), scored.curve("roc")]
-    for record in [*returned, comparison.difference("accuracy"), comparison.mcnemar(), comparison.gains()[0]]:
-        yield f"{type(record).__name__} has {', '.join(record._fields)}"
+    r = comparison.a
     for name, result in (("Result", r), ("ComparisonResult", comparison)):
         yield f"{name}.to_dict has {', '.join(result.to_dict())}"
 
@@ -63,3 +64,21 @@ def flags():
 
 def test_the_public_surface_is_the_pinned_one():
     assert [*library(), *integrations(), *flags()] == PINNED.read_text(encoding="utf-8").splitlines()
+
+
+@pytest.mark.parametrize("name", ct.__all__)
+def test_the_examples_in_a_public_docstring_run(name):
+    """Doctest finds an object through its module, and these have the package's name in place of their own."""
+    runner = doctest.DocTestRunner()
+    for examples in doctest.DocTestFinder().find(getattr(ct, name), name, module=False, globs={}):
+        runner.run(examples)
+    assert not runner.failures
+
+
+def test_no_public_call_is_typed_as_returning_anything():
+    """But for those that return the objects of optional packages."""
+    calls = [getattr(ct, name) for name in ct.__all__]
+    calls += [member for kind in calls if inspect.isclass(kind) for _, member in inspect.getmembers(kind, callable)]
+    public = [call for call in calls if inspect.isfunction(call) and not call.__name__.startswith("_")]
+    untyped = {call.__name__ for call in public if inspect.signature(call).return_annotation is Any}
+    assert untyped == {"plot", "to_pandas"}

@@ -17,7 +17,7 @@ from classtally._device import counting, transfer
 from classtally._inputs import arrays
 from tests.device.remote import Remote
 from tests.support import counted_by_hand, refused, table
-from tests.tasks.test_every_mix import KINDS, MIXES, assert_tables, random_case
+from tests.update.test_every_mix import KINDS, MIXES, assert_tables, random_case
 
 torch.set_num_threads(1)  # on small tensors, its threads spend longer waiting for each other than working
 

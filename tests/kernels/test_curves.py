@@ -102,3 +102,15 @@ def test_the_number_of_score_columns_is_fixed():
 def test_a_binary_state_that_ignores_a_class_can_be_reported(ignore):
     r = ct.Accumulator(ignore=ignore, bins=True).update_proba([0, 1], [0.25, 0.75]).result()
     assert r.to_dict()["metrics"]["calibration_error"] == 0.25
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_auroc_of_scores_in_one_bin_draws_a_warning():
+    rng = np.random.default_rng(0)
+    true = rng.integers(0, 2, 2000)
+    logits = 1.9 * (true - 0.5) + rng.normal(size=2000)
+    assert ct.Accumulator(bins=True).update_logits(true, logits).result().roc_auc("binary") == pytest.approx(
+        0.91, abs=0.02
+    )
+    with pytest.warns(UserWarning, match="share a bin"):
+        ct.Accumulator(bins=True).update_logits(true, logits * 0.001).result().roc_auc("binary")

@@ -41,6 +41,7 @@ def test_gates_of_score(files, log, line, status, message):
     assert message in call("score", "log.csv", *line.split(), status=status)[1]
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_two_rows_prove_nothing(files):
     files({"log.csv": "true,a,b / x,y,x / y,x,y"})
     found = report("compare", "log.csv", "--pred", "a", "--pred", "b", "--require", "accuracy.p_value<0.05", status=1)

@@ -14,7 +14,7 @@ import pytest
 
 import classtally as ct
 from classtally._state import container
-from tests.support import predictions, run_python
+from tests.support import predictions, run_python, table
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 SCORES = [[0.75, 0.125, 0.125], [0.25, 0.5, 0.25], [0.5, 0.25, 0.25]]
@@ -260,3 +260,11 @@ for path in pathlib.Path(sys.argv[1]).iterdir():
 print("numba" in sys.modules)
 """
     assert run_python(code, FIXTURES / "v1").strip() == "False"
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_loaded_state_keeps_the_declared_order():
+    state = ct.Accumulator(["a", "b"])
+    state.load_state_dict(ct.Accumulator(["b", "a"]).update(["a"], ["b"]).state_dict())
+    r = state.update_proba(["a"], [[0.9, 0.1]]).result()
+    assert (r.labels, table(r)) == (("a", "b"), {"a": (1, 0, 1), "b": (0, 1, 0)})

@@ -76,7 +76,7 @@ def test_an_interrupt_at_any_line_leaves_all_or_nothing(change, step):
 
         def interrupt(frame, event, _, line=line, lines=lines):
             # The lines of `with` statements are left out: tracing, unlike a signal, can stop before the exit.
-            is_due = event == "line" and "_state" in frame.f_code.co_filename and next(lines) == line
+            is_due = event == "line" and "/_state/" in frame.f_code.co_filename and next(lines) == line
             if is_due and frame.f_code.co_name not in ("transaction", "copy", "add", "merge_states"):
                 raise KeyboardInterrupt
             return interrupt
@@ -207,3 +207,20 @@ def test_max_bytes_is_checked_before_allocating():
 def test_bad_settings_are_refused(settings):
     with pytest.raises(ct.ClasstallyError):
         ct.Accumulator(**settings)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_thresholds_merge_by_label():
+    def made(labels, threshold):
+        return ct.Accumulator(labels, multilabel=True, threshold=threshold).update_proba([{"a"}], [[0.3, 0.3]])
+
+    with refused(state := made(["a", "b"], [0.2, 0.5]), "threshold="):
+        state.merge(made(["b", "a"], [0.2, 0.5]))
+    state.merge(made(["b", "a"], [0.5, 0.2]), made(["a", "b"], {"b": 0.5, "a": 0.2}))
+    assert table(state.result()) == {"a": (3, 0, 0)}
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_sliced_with_unsliced_draws_a_warning():
+    with pytest.warns(UserWarning, match="sliced by 'region'"):
+        ct.Accumulator().update([1], [1], groups={"region": ["eu"]}).merge(ct.Accumulator().update([1], [1]))

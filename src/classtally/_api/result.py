@@ -92,7 +92,7 @@ def _per_class_method(name: str, doc: str) -> _PerClassMethod:
         exclude: Any = None,
         pos_label: Any = 1,
         zero_division: float = 0.0,
-    ) -> Any:
+    ) -> Array | float:
         options = Options(labels, exclude, pos_label, zero_division)
         return self._per_class(METRICS[name], average, options)
 
@@ -584,6 +584,9 @@ class Groups(Mapping[Any, Any]):
 
     def __repr__(self) -> str:
         return repr(dict(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (list(self.items()),)
 
 
 def wrap(tables: ResultTables) -> Result:

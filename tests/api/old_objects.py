@@ -1,6 +1,6 @@
 """How fixtures/v1_objects and fixtures/v2_objects were made, and the values that are kept beside each pickle.
 
-With a release's `src` on PYTHONPATH, `python -m tests.state.old_objects FOLDER` writes the files that FOLDER lacks.
+With a release's `src` on PYTHONPATH, `python -m tests.api.old_objects FOLDER` writes the files that FOLDER lacks.
 Only public calls are used, so every release can run this. A file that exists is never made again.
 """
 

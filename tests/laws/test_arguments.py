@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import classtally as ct
-from tests.rules.modes import HOLDERS, MODES, ROWS, TASKS
+from tests.laws.modes import HOLDERS, MODES, ROWS, TASKS
 
 REFUSED = object()
 NUMBERS = np.arange(ROWS)

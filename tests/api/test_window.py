@@ -103,3 +103,25 @@ def test_a_refused_batch_leaves_the_window_as_it_was():
 def test_bad_lengths(arguments):
     with pytest.raises(ct.ClasstallyError):
         ct.Window(ct.Accumulator(), **arguments)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_the_update_that_overfills_a_window_is_refused():
+    window = ct.Window(ct.Accumulator(max_bytes=6000), seconds=10)
+    batches = [np.arange(100) + 100 * second for second in range(10)]
+    window.update(batches[0], batches[0], time=0)
+    with refused(window, "max_bytes=6,000"):
+        window.update(batches[1], batches[1], time=1)
+    assert window.result().n == 100
+    assert window.update(batches[2], batches[2], time=20).result().labels == tuple(batches[2])
+
+
+@pytest.mark.parametrize("length", [{"rows": 2}, {"seconds": 2, "buckets": 2}], ids=str)
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_label_that_left_a_window_clashes_with_nothing(length):
+    window = ct.Window(ct.Accumulator(), **length)
+    for second, label in enumerate([1, 1, "a", "a", "1"]):
+        window.update([label], [label], time=second if "seconds" in length else None)
+    assert window.result().labels == ("1", "a")
+    with refused(window, "meets the label"):
+        window.update([1], [1], time=4 if "seconds" in length else None)

@@ -186,3 +186,27 @@ def test_errors_and_warnings_carry_fields():
     with pytest.warns(UserWarning, match="-100") as heard:
         ct.Accumulator().update([-100], [0])
     assert heard[0].message.kind == "padding"
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_threshold_applies_to_the_second_of_two_columns():
+    scores = np.array([[0.7, 0.3], [0.6, 0.4], [0.9, 0.1]])
+    for method, given in (("update_proba", scores), ("update_logits", np.log(scores) + 3)):
+        r = getattr(ct.Accumulator(2, threshold=0.2), method)([1, 1, 0], given).result()
+        assert (r.recall("binary"), r.accuracy()) == (1, 1)
+
+
+@pytest.mark.parametrize("labels", [2, None])
+@pytest.mark.parametrize("ignore", [-100, [-100, 255]])
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_the_ignored_label_takes_no_column(labels, ignore):
+    rows = ([0, 1, 1, 0], [0.1, 0.8, 0.6, 0.3])
+    r, plain = (ct.Accumulator(labels, ignore=each, bins=True).update_proba(*rows).result() for each in (ignore, None))
+    assert r.brier() == pytest.approx(0.075)
+    assert r.calibration_error() == pytest.approx(plain.calibration_error()) == pytest.approx(0.25)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_one_hot_rows_draw_a_warning():
+    with pytest.warns(UserWarning, match="one-hot.*argmax"):
+        ct.score(np.eye(3, dtype=int), np.eye(3, dtype=int)[[0, 2, 1]])

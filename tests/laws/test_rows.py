@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import classtally as ct
-from tests.rules.modes import HOLDERS, MODES, ROWS, TASKS
+from tests.laws.modes import HOLDERS, MODES, ROWS, TASKS
 
 RNG = np.random.default_rng(1)
 IS_IGNORED, IS_WEIGHTLESS, IS_MASKED = RNG.random((3, ROWS)) < 0.15

@@ -140,3 +140,17 @@ def test_entities_are_compared_in_clusters():
     change = ct.Comparison(spans=True).update(true, missed, true, clusters=range(30)).result().difference("micro_f1")
     assert 0 < change.low < change.estimate - 0.01
     assert change.estimate == pytest.approx(1 / 3)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_two_rows_prove_nothing():
+    r = ct.Comparison().update([0, 1], [1, 0], [0, 1]).result()
+    with pytest.warns(UserWarning, match="fewer than 20 rows"):
+        assert r.difference("macro_f1").p_value >= 0.5
+    assert r.mcnemar().p_value == 0.5
+
+
+@pytest.mark.filterwarnings("ignore:.*fewer than 20 rows")
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_the_paired_test_of_accuracy_is_mcnemars():
+    assert ct.Comparison().update([0, 1], [1, 0], [0, 1]).result().difference("accuracy").p_value == 0.5

@@ -123,3 +123,15 @@ def test_frames_with_an_unnamed_axis_or_margins():
     assert table(r) == {"a": (1, 3, 2), "b": (4, 2, 3)}
     with pytest.raises(ct.ClasstallyError, match="without margins"):
         ct.Accumulator.from_confusion(pd.crosstab(pd.Series(["a", "b"]), pd.Series(["a", "a"]), margins=True))
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_exclude_takes_display_names_or_warns():
+    assert ct.score([0, 0, 1], [0, 1, 1], labels={0: "O", 1: "drug"}).recall("macro", exclude=["O"]) == 1
+    with pytest.warns(UserWarning, match="'O' occurs in no row"):
+        ct.score([0, 0, 1], [0, 1, 1]).recall("macro", exclude=["O"])
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_support_is_of_the_class():
+    assert ct.score(["fraud", "ok", "ok", "ok"], ["ok"] * 4).metric("support[fraud]") == 1
