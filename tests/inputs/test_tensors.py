@@ -55,7 +55,7 @@ def test_sparse_tensors(monkeypatch, layout, is_remote):
     sides = [getattr(torch.as_tensor(side), layout)() for side in (true, pred)]
     for module in ("arrays", "columns", "indicators") if is_remote else ():
         monkeypatch.setattr(f"classtally._inputs.{module}.on_device", torch.is_tensor)
-    monkeypatch.setattr("classtally._inputs.arrays._view_tensor", lambda _: None)
+    monkeypatch.setattr("classtally._inputs.arrays.view_tensor", lambda _: None)
     for settings in ({"labels": 2}, {"multilabel": True}):
         assert table(ct.score(*sides, **settings)) == table(ct.score(true, pred, **settings))
 

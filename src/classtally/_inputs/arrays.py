@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import NDArray
 
-from classtally._inputs.dlpack import viewer_for
+from classtally._inputs.dlpack import view_tensor
 from classtally._kernels.records import BFLOAT16
 from classtally._support.errors import InputError, Position
 from classtally._support.labels import Invalid
@@ -19,15 +19,14 @@ KERNEL_TYPES = frozenset([*map(np.dtype, "?bBhHiIlLqQefd"), BFLOAT16])
 _HOST_DEVICES = (1, 3, 11)  # DLPack's codes for plain and pinned host memory
 
 _tensor_type: Any = None  # torch.Tensor, once one has been met
-_view_tensor: Any = None
 
 
 def plain(value: Any) -> Array | None:
     """`value` as an array that kernels can read, if that takes no copy and no questions."""
     kind = type(value)
-    if kind is ndarray:
-        return value if value.dtype in KERNEL_TYPES else None
-    return _view_tensor(value) if kind is _tensor_type and not value.is_neg() else None
+    if kind is not ndarray and (kind is not _tensor_type or (value := view_tensor(value)) is None):
+        return None
+    return value if value.dtype in KERNEL_TYPES else None
 
 
 def on_device(value: Any) -> bool:
@@ -90,15 +89,13 @@ def dense(tensor: Any) -> Any:
 
 
 def _tensor_as_array(tensor: Any) -> Array:
-    global _tensor_type, _view_tensor
-    torch = sys.modules["torch"]
-    if _tensor_type is None:
-        _view_tensor = viewer_for(torch.Tensor) or (lambda other: _tensor_as_array(other) if other.is_cpu else None)
-        _tensor_type = torch.Tensor
-    tensor = dense(tensor)
-    if tensor.dtype == torch.bfloat16:
-        return tensor.detach().view(torch.int16).numpy(force=True).view(BFLOAT16)
-    return (tensor.float() if tensor.is_floating_point() and tensor.element_size() < 2 else tensor).numpy(force=True)
+    global _tensor_type
+    _tensor_type = sys.modules["torch"].Tensor
+    tensor = dense(tensor).detach().to("cpu").resolve_neg()
+    if tensor.is_floating_point() and tensor.element_size() < 2:  # NumPy has no float8
+        tensor = tensor.float()
+    array = view_tensor(tensor)
+    return tensor.numpy(force=True) if array is None else array
 
 
 def widened(array: Array) -> Array:

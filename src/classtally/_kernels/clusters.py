@@ -1,12 +1,13 @@
 """The bucket of each cluster's key."""
 
-from classtally._kernels.columns import read
-from classtally._kernels.objects import i64, part, stack, u64
+from classtally._kernels.reading import read
 from classtally._kernels.records import BLOCK, BUCKET_BITS, Bytes, Column
+from classtally._kernels.runtime.language import i64, kernel, part, stack, u64
 
 _GOLDEN = u64(0x9E3779B97F4A7C15)  # Fibonacci hashing, which spreads successive ids evenly
 
 
+@kernel
 def hash_clusters(keys: Column, buckets: Bytes) -> int:
     block = stack(i64, BLOCK)
     for start in range(0, len(buckets), BLOCK):

@@ -7,10 +7,10 @@ inside      ..1111..............    a prefix XOR of the quotes, less those in th
 field ends  .1.....1.......1...1    the borders that aren't inside
 """
 
-from classtally._kernels.objects import helper, inlined
 from classtally._kernels.records import Bytes, Int32s, Int64s
+from classtally._kernels.runtime.language import inlined, kernel, subroutine
+from classtally._kernels.runtime.vectors import bit_count, bit_length, lowest_bit
 from classtally._kernels.text import CR, LF, SPACE, below, equal
-from classtally._kernels.vectors import bit_count, bit_length, lowest_bit
 
 
 @inlined
@@ -31,43 +31,57 @@ def _inside(quotes: int, borders: int, was_inside: int, may_open: int) -> tuple[
     return was_inside, 0
 
 
-@helper
+@subroutine
 def _last(mask: int, start: int, otherwise: int) -> int:
     return start + bit_length(mask) - 1 if mask else otherwise
 
 
+@kernel
 def open_quote(data: Bytes, first: int, stop: int, separator: int, quote: int, found: Int64s) -> int:
     """The place of the first quote that opens a field and isn't properly closed, or -1. A record starts at `first`.
 
     `found` gets the start of that record, and whether more text might yet close the quote. It can't, if the field
     runs over a line's end and stops in the middle of another, having swallowed the rows between.
     """
-    was_inside, may_open, was_closing, opened, inner_end, outer_end = 0, 1, 0, -1, -1, first - 1
+    was_inside = 0
+    may_open = 1
+    was_closing = 0
+    opened = -1
+    inner_end = -1
+    outer_end = first - 1
     for start in range(first, stop, 64):
         used = below(stop - start)
         line_ends = (equal(data, start, LF) | equal(data, start, CR)) & used
-        borders, quotes = equal(data, start, separator) | line_ends, equal(data, start, quote) & used
+        borders = equal(data, start, separator) | line_ends
+        quotes = equal(data, start, quote) & used
         inside, closing = _inside(quotes, borders, was_inside, may_open)
         after_closing = closing << 1 | was_closing
-        opening, unclean = quotes & inside & ~after_closing, after_closing & ~(borders | quotes) & used
+        opening = quotes & inside & ~after_closing
+        unclean = after_closing & ~(borders | quotes) & used
         while unclean:
-            position, earlier = start + lowest_bit(unclean), below(lowest_bit(unclean))
+            position = start + lowest_bit(unclean)
+            earlier = below(lowest_bit(unclean))
             while data[position] == SPACE and separator != SPACE:
                 position += 1
             is_clean = data[position] == separator or data[position] == LF or data[position] == CR
             own = _last(opening & earlier, start, opened)
             if not is_clean and _last(line_ends & inside & earlier, start, inner_end) > own:
-                found[0], found[1] = _last(line_ends & ~inside & earlier, start, outer_end) + 1, 0
+                found[0] = _last(line_ends & ~inside & earlier, start, outer_end) + 1
+                found[1] = 0
                 return own
             unclean &= unclean - 1
-        opened, inner_end = _last(opening, start, opened), _last(line_ends & inside, start, inner_end)
+        opened = _last(opening, start, opened)
+        inner_end = _last(line_ends & inside, start, inner_end)
         outer_end = _last(line_ends & ~inside, start, outer_end)
-        was_inside, may_open, was_closing = inside >> 63, (borders | closing) >> 63 & 1, closing >> 63 & 1
-    found[0], found[1] = outer_end + 1, 1
+        was_inside = inside >> 63
+        may_open = (borders | closing) >> 63 & 1
+        was_closing = closing >> 63 & 1
+    found[0] = outer_end + 1
+    found[1] = 1
     return opened if was_inside else -1
 
 
-@helper
+@subroutine
 def _may_hide_rows(data: Bytes, first: int, last: int, separator: int, width: int) -> bool:
     """Whether a record's lines have the separators of as many whole rows."""
     separators, lines = 0, 1
@@ -77,6 +91,7 @@ def _may_hide_rows(data: Bytes, first: int, last: int, separator: int, width: in
     return lines > 1 and separators == lines * (width - 1)
 
 
+@kernel
 def scan_delimited(
     data: Bytes, stop: int, separator: int, quote: int, width: int, columns: Int32s, spans: Int32s, found: Int64s
 ) -> int:
@@ -86,7 +101,9 @@ def scan_delimited(
     to the `csv` module fill the first two rows from the back. `found` gets the numbers of both kinds.
     """
     room = len(spans) // (2 * len(columns))
-    was_inside, may_open, spans_lines = 0, 1, False
+    was_inside = 0
+    may_open = 1
+    spans_lines = False
     rows = unsure = record = field = column = taken = 0
     wanted = columns[0]
     for start in range(0, stop, 64):
@@ -94,31 +111,43 @@ def scan_delimited(
         line_ends = (equal(data, start, LF) | equal(data, start, CR)) & used
         borders = equal(data, start, separator) & used | line_ends
         inside, closing = _inside(equal(data, start, quote), borders, was_inside, may_open)
-        was_inside, may_open = inside >> 63, (borders | closing) >> 63 & 1
+        was_inside = inside >> 63
+        may_open = (borders | closing) >> 63 & 1
         ends = borders & ~inside | line_ends
         if not line_ends and column + bit_count(ends) <= wanted:
-            column, field = column + bit_count(ends), _last(ends, start, field - 1) + 1
+            column = column + bit_count(ends)
+            field = _last(ends, start, field - 1) + 1
             continue
         while ends:
-            bit, position = ends & -ends, start + lowest_bit(ends)
+            bit = ends & -ends
+            position = start + lowest_bit(ends)
             ends ^= bit
             if bit & inside:
                 spans_lines = True
                 continue
             if column == wanted:
                 taken += 1
-                spans[2 * taken * room + rows], spans[(2 * taken + 1) * room + rows] = field, position
+                spans[2 * taken * room + rows] = field
+                spans[(2 * taken + 1) * room + rows] = position
                 wanted = columns[taken]
-            column, field = column + 1, position + 1
+            column = column + 1
+            field = position + 1
             if bit & line_ends:
                 if position == record:
                     pass  # an empty line, or the second half of CRLF
                 elif column == width and not (spans_lines and _may_hide_rows(data, record, position, separator, width)):
-                    spans[rows], spans[room + rows] = record, position
+                    spans[rows] = record
+                    spans[room + rows] = position
                     rows += 1
                 else:
                     unsure += 1
-                    spans[room - unsure], spans[2 * room - unsure] = record, position
-                record, column, taken, wanted, spans_lines = field, 0, 0, columns[0], False
-    found[0], found[1] = rows, unsure
+                    spans[room - unsure] = record
+                    spans[2 * room - unsure] = position
+                record = field
+                column = 0
+                taken = 0
+                wanted = columns[0]
+                spans_lines = False
+    found[0] = rows
+    found[1] = unsure
     return 0

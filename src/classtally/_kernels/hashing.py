@@ -2,24 +2,13 @@
 
 from typing import Any
 
-from numba import types
-
-from classtally._kernels.objects import I64, helper, i64, inlined, instruction, item_address, part, u64
 from classtally._kernels.records import STRING_FIELDS, Bytes, Int32s, Int64s, Strings
+from classtally._kernels.runtime.language import i64, inlined, kernel, part, subroutine, u64
+from classtally._kernels.runtime.vectors import word
 
 _HEAD, _TAIL, _SIZE, _CODE = range(STRING_FIELDS)  # the size is the length + 1, or 0 if the entry is vacant
-_ODD_1, _ODD_2 = u64(0x9E3779B97F4A7C15), u64(0xD6E8FEB86659FD93)
-
-
-@instruction
-def word(_: Any, data: Any, position: Any) -> Any:
-    """The eight bytes from `data[position]` on, at any alignment."""
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        address = item_address(context, builder, arguments[0], arguments[1], I64(8))
-        return builder.load(builder.bitcast(address, I64.as_pointer()), align=1)
-
-    return types.int64(data, types.int64), emit
+_ODD_1 = u64(0x9E3779B97F4A7C15)
+_ODD_2 = u64(0xD6E8FEB86659FD93)
 
 
 @inlined
@@ -49,16 +38,20 @@ def _entry_of_short(table: Any, head: int, tail: int, length: int) -> int:
     return entry
 
 
-@helper
+@subroutine
 def _entry_of_long(table: Any, text: Any, offsets: Any, data: Any, start: int, length: int) -> int:
-    head, tail = word(data, start), word(data, start + length - 8)
-    mixed, middle = u64(head), 8
+    head = word(data, start)
+    tail = word(data, start + length - 8)
+    mixed = u64(head)
+    middle = 8
     while middle + 8 < length:
-        mixed, middle = (mixed ^ (mixed >> u64(32))) * _ODD_1 + u64(word(data, start + middle)), middle + 8
+        mixed = (mixed ^ (mixed >> u64(32))) * _ODD_1 + u64(word(data, start + middle))
+        middle = middle + 8
     entry = _home(table, i64(mixed), tail)
     while table[entry + _SIZE]:
         if not _differs(table, entry, head, tail, length):
-            other, middle = offsets[table[entry + _CODE]], 8
+            other = offsets[table[entry + _CODE]]
+            middle = 8
             while middle + 8 < length and word(data, start + middle) == word(text, other + middle):
                 middle += 8
             if middle + 8 >= length:
@@ -67,7 +60,7 @@ def _entry_of_long(table: Any, text: Any, offsets: Any, data: Any, start: int, l
     return entry
 
 
-@helper
+@subroutine
 def entries_of(strings: Strings) -> Any:
     return part(strings.table, 0, len(strings.table) - 1)
 
@@ -83,12 +76,15 @@ def code_of(table: Any, text: Any, offsets: Any, data: Any, start: int, length: 
     return table[entry + _CODE] if table[entry + _SIZE] else -1
 
 
-@helper
+@subroutine
 def _number_known(strings: Strings, data: Any, starts: Any, ends: Any, codes: Any, first: int) -> int:
     """Number rows up to the first that is new. Alone in a loop, they take half the time."""
-    table, text, offsets = entries_of(strings), strings.text, strings.offsets
+    table = entries_of(strings)
+    text = strings.text
+    offsets = strings.offsets
     for row in range(first, len(codes)):
-        start, length = starts[row], ends[row] - starts[row]
+        start = starts[row]
+        length = ends[row] - starts[row]
         code = code_of(table, text, offsets, data, start, length) if start + 8 <= len(data) else -1
         if code < 0:
             return row
@@ -96,14 +92,20 @@ def _number_known(strings: Strings, data: Any, starts: Any, ends: Any, codes: An
     return len(codes)
 
 
-@helper
+@subroutine
 def _number(strings: Strings, data: Any, starts: Any, ends: Any, codes: Any, row: int) -> int:
-    table, text, offsets, words = entries_of(strings), strings.text, strings.offsets, strings.table
+    table = entries_of(strings)
+    text = strings.text
+    offsets = strings.offsets
+    words = strings.table
     while True:
         row = _number_known(strings, data, starts, ends, codes, row)
         if row == len(codes):
             break
-        start, length, head, tail = starts[row], ends[row] - starts[row], 0, 0
+        start = starts[row]
+        length = ends[row] - starts[row]
+        head = 0
+        tail = 0
         if start + 8 <= len(data):
             head, tail = _ends(data, start, length)
         else:  # a whole word would reach past the buffer
@@ -119,14 +121,18 @@ def _number(strings: Strings, data: Any, starts: Any, ends: Any, codes: Any, row
                 break
             for i in range(length):
                 text[offsets[code] + i] = data[start + i]
-            table[entry + _HEAD], table[entry + _TAIL] = head, tail
-            table[entry + _SIZE], table[entry + _CODE] = length + 1, code
-            offsets[code + 1], words[len(table)] = offsets[code] + length, code + 1
+            table[entry + _HEAD] = head
+            table[entry + _TAIL] = tail
+            table[entry + _SIZE] = length + 1
+            table[entry + _CODE] = code
+            offsets[code + 1] = offsets[code] + length
+            words[len(table)] = code + 1
         codes[row] = table[entry + _CODE]
         row += 1
     return row
 
 
+@kernel
 def number_strings(
     strings: Strings,
     data: Bytes,

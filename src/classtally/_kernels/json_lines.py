@@ -2,11 +2,11 @@
 the `json` module. Each step takes the place where something starts, and returns the place after it, or `_UNSURE`.
 """
 
-from classtally._kernels.hashing import code_of, entries_of, word
-from classtally._kernels.objects import helper, i64, inlined, stack, u8
+from classtally._kernels.hashing import code_of, entries_of
 from classtally._kernels.records import Bytes, Int32s, Int64s, Paths
+from classtally._kernels.runtime.language import i64, inlined, kernel, stack, subroutine, u8
+from classtally._kernels.runtime.vectors import between_32, lowest_bit, word
 from classtally._kernels.text import BACKSLASH, CR, LF, QUOTE, SPACE, TAB, equal
-from classtally._kernels.vectors import between_32, lowest_bit
 
 _UNSURE = -1
 _MAX_DEPTH = 64
@@ -25,7 +25,7 @@ def _spaces(data: Bytes, at: int) -> int:
     return at
 
 
-@helper
+@subroutine
 def _escape(data: Bytes, at: int) -> int:
     letter = data[at + 1]
     if letter == _U:
@@ -80,7 +80,7 @@ def _scalar(data: Bytes, at: int) -> int:
     return at
 
 
-@helper
+@subroutine
 def _line_end(data: Bytes, at: int) -> int:
     while True:
         ends = equal(data, at, LF) | equal(data, at, CR)
@@ -89,17 +89,38 @@ def _line_end(data: Bytes, at: int) -> int:
         at += 64
 
 
+@inlined
+def _item_node(items: Int32s, parent: int, index: int) -> int:
+    """Where an item of a list leads, or -1."""
+    node = -1
+    for item in range(0, len(items), 3):
+        if items[item] == parent and items[item + 1] == index:
+            node = items[item + 2]
+    return node
+
+
+@kernel
 def scan_json(data: Bytes, first: int, stop: int, paths: Paths, spans: Int32s, found: Int64s) -> int:
     """Scan the lines from `first` on. Returns `stop`, or the start of a line with a key that `paths` doesn't know.
 
     `spans` and the first two of `found` are as in `scan_delimited`, and are carried on from the last call. An absent or
     null field is empty. The last two of `found` get the start and end of the unknown key.
     """
-    table, text, offsets = entries_of(paths.keys), paths.keys.text, paths.keys.offsets
-    children, items, wanted, nodes = paths.children, paths.items, paths.wanted, paths.nodes
-    room, rows, unsure, line = len(spans) // (2 * wanted + 2), found[0], found[1], first
+    table = entries_of(paths.keys)
+    text = paths.keys.text
+    offsets = paths.keys.offsets
+    children = paths.children
+    items = paths.items
+    wanted = paths.wanted
+    nodes = paths.nodes
+    room = len(spans) // (2 * wanted + 2)
+    rows = found[0]
+    unsure = found[1]
+    line = first
     # For each object or list that is open: its node, where it starts, and how many items it has had.
-    parents, starts, counts = stack(i64, _MAX_DEPTH), stack(i64, _MAX_DEPTH), stack(i64, _MAX_DEPTH)
+    parents = stack(i64, _MAX_DEPTH)
+    starts = stack(i64, _MAX_DEPTH)
+    counts = stack(i64, _MAX_DEPTH)
     while line < stop:
         at = _spaces(data, line)
         if data[at] == LF or data[at] == CR:
@@ -107,10 +128,16 @@ def scan_json(data: Bytes, first: int, stop: int, paths: Paths, spans: Int32s, f
             continue
         for field in range(1, wanted + 1):
             spans[2 * field * room + rows] = spans[(2 * field + 1) * room + rows] = 0
-        node, parent, opener, depth, seen = nodes - 1, -1, 0, 0, 0
+        node = nodes - 1
+        parent = -1
+        opener = 0
+        depth = 0
+        seen = 0
         at = at if data[at] == _OBJECT else _UNSURE
         while at >= 0:
-            start, byte, is_open = at, data[at], False
+            start = at
+            byte = data[at]
+            is_open = False
             if byte == QUOTE:
                 at = _string(data, at)
             elif byte != _OBJECT and byte != _LIST:
@@ -120,23 +147,33 @@ def scan_json(data: Bytes, first: int, stop: int, paths: Paths, spans: Int32s, f
                 if data[at] == byte + _CLOSER:
                     at += 1
                 elif depth < _MAX_DEPTH:
-                    parents[depth], starts[depth], counts[depth] = node, start, 0
-                    parent, opener, depth, is_open = node, byte, depth + 1, True
+                    parents[depth] = node
+                    starts[depth] = start
+                    counts[depth] = 0
+                    parent = node
+                    opener = byte
+                    depth = depth + 1
+                    is_open = True
                 else:
                     at = _UNSURE
 
             while at >= 0 and not is_open:  # a value has ended, and perhaps others around it
                 if 0 <= node < wanted and data[start] != _NULL & 0xFF:
-                    spans[(2 * node + 2) * room + rows], spans[(2 * node + 3) * room + rows] = start, at
+                    spans[(2 * node + 2) * room + rows] = start
+                    spans[(2 * node + 3) * room + rows] = at
                 if not depth:
                     break
                 at = _spaces(data, at)
                 if data[at] == _COMMA:
-                    at, is_open = _spaces(data, at + 1), True
+                    at = _spaces(data, at + 1)
+                    is_open = True
                 elif data[at] == opener + _CLOSER:
-                    at, depth = at + 1, depth - 1
-                    node, start = parent, starts[depth]
-                    parent, opener = parents[max(depth - 1, 0)], data[starts[max(depth - 1, 0)]]
+                    at = at + 1
+                    depth = depth - 1
+                    node = parent
+                    start = starts[depth]
+                    parent = parents[max(depth - 1, 0)]
+                    opener = data[starts[max(depth - 1, 0)]]
                 else:
                     at = _UNSURE
             if not is_open:
@@ -144,29 +181,38 @@ def scan_json(data: Bytes, first: int, stop: int, paths: Paths, spans: Int32s, f
 
             node = -1
             if opener == _LIST:
-                for item in range(0, len(items) if parent >= 0 else 0, 3):
-                    node = items[item + 2] if items[item] == parent and items[item + 1] == counts[depth - 1] else node
+                if parent >= 0:
+                    node = _item_node(items, parent, counts[depth - 1])
                 counts[depth - 1] += 1
             else:
-                key, at = at, _string(data, at) if data[at] == QUOTE else _UNSURE
+                key = at
+                at = _string(data, at) if data[at] == QUOTE else _UNSURE
                 if at >= 0 and parent >= 0:
                     code = code_of(table, text, offsets, data, key, at - key)
                     if code < 0:
-                        found[0], found[1], found[2], found[3] = rows, unsure, key, at
+                        found[0] = rows
+                        found[1] = unsure
+                        found[2] = key
+                        found[3] = at
                         return line
                     node = children[code * nodes + parent]
                 at = _spaces(data, at) if at >= 0 else at
                 at = _spaces(data, at + 1) if at >= 0 and data[at] == _COLON else _UNSURE
             if node >= 0:  # if a key comes twice, the json module says which counts
-                at, seen = _UNSURE if seen >> (node & 63) & 1 else at, seen | 1 << (node & 63)
+                at = _UNSURE if seen >> (node & 63) & 1 else at
+                seen = seen | 1 << (node & 63)
 
         at = _spaces(data, at) if at >= 0 else at
         if at >= 0 and (data[at] == LF or data[at] == CR):
-            spans[rows], spans[room + rows] = line, at
+            spans[rows] = line
+            spans[room + rows] = at
             rows += 1
         else:
-            at, unsure = _line_end(data, line), unsure + 1
-            spans[room - unsure], spans[2 * room - unsure] = line, at
+            at = _line_end(data, line)
+            unsure = unsure + 1
+            spans[room - unsure] = line
+            spans[2 * room - unsure] = at
         line = at + 1
-    found[0], found[1] = rows, unsure
+    found[0] = rows
+    found[1] = unsure
     return stop

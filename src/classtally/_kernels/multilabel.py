@@ -1,6 +1,9 @@
 """Counting multilabel rows, whose cells have been sorted into fields."""
 
-from classtally._kernels.objects import f64, i32, i64, part, stack, u32
+from typing import NamedTuple
+
+from classtally._kernels.adding import add_float, add_hashed, add_probabilities, add_totals
+from classtally._kernels.blocks import Block, RowsMet, can_add, counted_have_slots, plus, read_options, refused
 from classtally._kernels.records import (
     BLOCK,
     FN,
@@ -8,26 +11,40 @@ from classtally._kernels.records import (
     IGNORED_ROW,
     INVALID,
     TP,
+    UNKNOWN,
     UNSCORED,
     Bytes,
     Decisions,
+    Int32s,
     Int64s,
     Lookups,
     RowOptions,
     Target,
 )
-from classtally._kernels.rows import (
-    add_float,
-    add_hashed,
-    add_scores,
-    add_totals,
-    has_room,
-    read_groups,
-    require_slots,
-    weigh,
-)
+from classtally._kernels.runtime.language import i32, inlined, is_present, kernel, part, stack_record, subroutine, u32
 
 
+class _Chunk(NamedTuple):
+    """Rows `origin:stop`. Each has a cell for every one of `slots`; or with `offsets`, a run of cells and slots."""
+
+    lookups: Lookups
+    options: RowOptions
+    fields: Bytes
+    slots: Int32s
+    offsets: Int64s
+    origin: int
+    stop: int
+
+
+class _Samples(NamedTuple):
+    """Each row's own counts."""
+
+    tp: Int32s
+    fp: Int32s
+    fn: Int32s
+
+
+@kernel
 def count_cells(
     target: Target,
     lookups: Lookups,
@@ -39,57 +56,95 @@ def count_cells(
     stop: int,
     is_atomic: int,
 ) -> int:
-    """As `count_labels`. Every row has the same columns; or with `offsets`, its own run of cells, each with a slot."""
-    groups, status, times, amounts = stack(i32, BLOCK), stack(i32, BLOCK), stack(i64, BLOCK), stack(f64, BLOCK)
-    hits, extras, misses = stack(i32, BLOCK), stack(i32, BLOCK), stack(i32, BLOCK)
-    slots, labels, classes = lookups.columns, target.labels, target.classes
-    counts, sums, carry, width = classes.counts, classes.sums, classes.carry, len(slots)
-    lacks_columns = not lookups.pred.size
-    origin = stop - (len(offsets) - 1 if len(offsets) else len(fields) // width)
+    """As `count_labels`."""
+    slots = lookups.columns
+    rows = len(offsets) - 1 if len(offsets) else len(fields) // len(slots)
+    chunk = _Chunk(lookups, options, fields, slots, offsets, stop - rows, stop)
+    block = stack_record(Block)
+    samples = stack_record(_Samples)
+    if is_atomic and not _can_add_all(target, chunk, first, block, samples):
+        return first
+    for start in range(first, stop, BLOCK):
+        count = min(BLOCK, stop - start)
+        met = _read_block(target, chunk, start, count, block, samples)
+        if not can_add(target, met, count):
+            return start
+        add_totals(target, block, count, is_present(options.groups), met)
+        add_hashed(target, block, count, samples.tp, samples.fp, samples.fn)
+        if len(decided.losses):
+            add_probabilities(target, block, count, decided, slots, stop - start)
+        _add_classes(target, chunk, start, count, block)
+    return stop
 
-    is_adding, start, rows, entries = not is_atomic or stop - first <= BLOCK, first, 0, 0
-    while start < stop:
-        n = min(BLOCK, stop - start)
-        for i in range(n):
-            row = start - origin + i
-            begin, size = (offsets[row], offsets[row + 1] - offsets[row]) if len(offsets) else (row * width, width)
-            own, tp, fp, fn, unscored, invalid = (
-                part(fields, begin, size),
-                i32(0),
-                i32(0),
-                i32(0),
-                i32(0),
-                lacks_columns,
-            )
-            for cell in range(size):
-                tp, fp, fn = i32(tp + (own[cell] == TP)), i32(fp + (own[cell] == FP)), i32(fn + (own[cell] == FN))
-                unscored, invalid = i32(unscored + (own[cell] == UNSCORED)), invalid | (own[cell] == INVALID)
-            for cell in range(size if len(offsets) else 0):
-                invalid |= slots[begin + cell] < 0
-            hits[i], extras[i], misses[i], status[i] = tp, fp, fn, IGNORED_ROW if 0 < size == unscored else -invalid
-        read_groups(options.groups, lookups.groups, start, n, stop, groups)
-        met = weigh(target, options, start, n, stop, status, times, amounts)
-        is_known = require_slots(status, times, n) & require_slots(groups, times, n)
-        rows, entries = (met[0] + met[1], entries) if is_adding else (rows + met[0] + met[1], entries + n)
-        if not is_known or met[0] < 0 or not has_room(target, rows, entries + n * is_adding):
-            break
 
-        if is_adding:
-            add_totals(target, groups, times, n, True, met)
-            add_hashed(target, groups, hits, extras, misses, times, amounts, n)
-            if len(decided.losses):
-                add_scores(target, decided, slots, stop - start, groups, times, amounts, n)
-            for i in range(n):
-                row, base, repeats, amount = start - origin + i, groups[i] * labels, times[i], amounts[i]
-                begin, size = (offsets[row], offsets[row + 1] - offsets[row]) if len(offsets) else (row * width, width)
-                own, own_slots = part(fields, begin, size), part(slots, begin if len(offsets) else 0, size)
-                for cell in range(size if repeats else 0):
-                    place, is_kept = 4 * (base + u32(own_slots[cell])) + (own[cell] & 3), own[cell] <= UNSCORED
-                    if len(counts):
-                        counts[place] += repeats * is_kept
-                    else:
-                        add_float(sums, carry, place, amount * is_kept)
-        start += n
-        if start == stop and not is_adding:
-            is_adding, start, entries = True, first, -BLOCK  # there is room for all
-    return start
+@inlined
+def _cells_of(chunk: _Chunk, row: int) -> tuple[Bytes, Int32s]:
+    """A row's fields, and their slots."""
+    place = row - chunk.origin
+    if len(chunk.offsets):
+        begin = chunk.offsets[place]
+        size = chunk.offsets[place + 1] - begin
+        return part(chunk.fields, begin, size), part(chunk.slots, begin, size)
+    return part(chunk.fields, place * len(chunk.slots), len(chunk.slots)), chunk.slots
+
+
+@subroutine
+def _read_block(target: Target, chunk: _Chunk, start: int, count: int, block: Block, samples: _Samples) -> RowsMet:
+    lacks_columns = not chunk.lookups.pred.size
+    for i in range(count):
+        fields, slots = _cells_of(chunk, start + i)
+        tp = fp = fn = unscored = i32(0)
+        is_bad = lacks_columns
+        for cell in range(len(fields)):
+            tp = i32(tp + (fields[cell] == TP))
+            fp = i32(fp + (fields[cell] == FP))
+            fn = i32(fn + (fields[cell] == FN))
+            unscored = i32(unscored + (fields[cell] == UNSCORED))
+            is_bad |= fields[cell] == INVALID
+        if len(chunk.offsets):
+            for cell in range(len(slots)):
+                is_bad |= slots[cell] < 0
+        samples.tp[i] = tp
+        samples.fp[i] = fp
+        samples.fn[i] = fn
+        if 0 < len(fields) == unscored:
+            block.true[i] = IGNORED_ROW
+        else:
+            block.true[i] = UNKNOWN if is_bad else 0
+    met = read_options(target, chunk.lookups, chunk.options, start, count, chunk.stop, block)
+    return met if counted_have_slots(block.true, block.times, count) else refused(met)
+
+
+@subroutine
+def _can_add_all(target: Target, chunk: _Chunk, first: int, block: Block, samples: _Samples) -> bool:
+    if chunk.stop - first <= BLOCK:
+        return True
+    met = RowsMet(0, 0, 0)
+    for start in range(first, chunk.stop, BLOCK):
+        met = plus(met, _read_block(target, chunk, start, min(BLOCK, chunk.stop - start), block, samples))
+        if met.counted < 0:
+            return False
+    return can_add(target, met, chunk.stop - first)
+
+
+@subroutine
+def _add_classes(target: Target, chunk: _Chunk, start: int, count: int, block: Block) -> None:
+    """The table is groups × labels × 4. A true negative adds nothing to one of them, which is quicker than a branch."""
+    counts = target.classes.counts
+    sums = target.classes.sums
+    carry = target.classes.carry
+    labels = target.labels
+    for i in range(count):
+        times = block.times[i]
+        if not times:
+            continue
+        amount = block.amounts[i]
+        first = block.groups[i] * labels
+        fields, slots = _cells_of(chunk, start + i)
+        for cell in range(len(fields)):
+            place = 4 * (first + u32(slots[cell])) + (fields[cell] & 3)
+            has_field = fields[cell] <= UNSCORED
+            if len(counts):
+                counts[place] += times * has_field
+            else:
+                add_float(sums, carry, place, amount * has_field)

@@ -1,11 +1,12 @@
 """Yes-or-no decisions: one score a row, or a score or an indicator for each row and label."""
 
-from classtally._kernels.columns import read
-from classtally._kernels.objects import f64, given, i32, part, stack, u32
+from classtally._kernels.blocks import field_of, first_hit
+from classtally._kernels.reading import read, read_slots
 from classtally._kernels.records import BLOCK, INVALID, UNSCORED, Bytes, Column, Floats, Int32s, Lookup
-from classtally._kernels.rows import field_of, first_hit, read_slots
+from classtally._kernels.runtime.language import f64, i32, is_present, kernel, part, stack, subroutine, u32
 
 
+@kernel
 def pass_threshold(
     cut: float,
     lowest: float,
@@ -22,14 +23,14 @@ def pass_threshold(
     hits: Int32s,
 ) -> int:
     """As `argmax`, for two classes. With two scores a row, the second probability counts, or the logits' gap."""
-    start, values, true_columns = stop - len(pred), stack(f64, BLOCK), stack(i32, BLOCK)
+    start = stop - len(pred)
+    values = stack(f64, BLOCK)
+    true_columns = stack(i32, BLOCK)
     for row in range(first, last, BLOCK // width):
         count = min(BLOCK // width, last - row)
         read(scores, row * width, count * width, stop * width, values)
-        for i in range(count if width == 2 else 0):
-            other, own = values[2 * i], values[2 * i + 1]
-            gap = 0.0 if own == other else own - other
-            values[i] = gap if lowest < 0 else own if (other >= lowest) & (other <= highest) else -1.0
+        if width == 2:
+            _to_one_score(values, count, lowest, highest)
         found = part(pred, row - start, count)
         for i in range(count):
             found[i] = i32(values[i] > cut) if (values[i] >= lowest) & (values[i] <= highest) else i32(-1)
@@ -40,6 +41,36 @@ def pass_threshold(
     return 0
 
 
+@subroutine
+def _to_one_score(values: Floats, count: int, lowest: float, highest: float) -> None:
+    are_logits = lowest < 0
+    for i in range(count):
+        other = values[2 * i]
+        own = values[2 * i + 1]
+        gap = 0.0 if own == other else own - other  # equal infinities are a tie
+        probability = own if (other >= lowest) & (other <= highest) else -1.0
+        values[i] = gap if are_logits else probability
+
+
+@subroutine
+def _pass_cuts(scores: Floats, cuts: Floats, column: int, lowest: float, highest: float, said: Int32s) -> None:
+    """1 or 0, or -1 for a bad score. The cuts repeat, and the first score has that of `column`."""
+    has_one_cut = len(cuts) == 1
+    done = 0
+    while done < len(scores):
+        run = len(scores) if has_one_cut else min(len(scores) - done, len(cuts) - column)
+        run_cuts = part(cuts, column, 1 if has_one_cut else run)
+        run_scores = part(scores, done, run)
+        run_said = part(said, done, run)
+        for i in range(run):
+            score = run_scores[i]
+            cut = run_cuts[0] if has_one_cut else run_cuts[i]
+            run_said[i] = i32(score > cut) if (score >= lowest) & (score <= highest) else i32(-1)
+        done += run
+        column = 0
+
+
+@kernel
 def compare_cells(
     cuts: Floats,
     lowest: float,
@@ -53,25 +84,16 @@ def compare_cells(
     fields: Bytes,
 ) -> int:
     """The field of each of the cells `start:stop`. With `cuts`, `pred` holds scores; they repeat along a row."""
-    truth, said, flags, scores = stack(i32, BLOCK), stack(i32, BLOCK), stack(i32, BLOCK), stack(f64, BLOCK)
+    truth = stack(i32, BLOCK)
+    said = stack(i32, BLOCK)
+    flags = stack(i32, BLOCK)
+    scores = stack(f64, BLOCK)
     for cell in range(start, stop, BLOCK):
         count = min(BLOCK, stop - cell)
         read(true, cell, count, stop, truth)
         if len(cuts):
             read(pred, cell, count, stop, scores)
-            done = 0
-            while done < count:
-                column = (cell + done) % len(cuts)
-                run = count if len(cuts) == 1 else min(count - done, len(cuts) - column)
-                run_cuts, run_scores, run_said = (
-                    part(cuts, column, 1 if len(cuts) == 1 else run),
-                    part(scores, done, run),
-                    part(said, done, run),
-                )
-                for i in range(run):
-                    score, cut = run_scores[i], run_cuts[0] if len(cuts) == 1 else run_cuts[i]
-                    run_said[i] = i32(score > cut) if (score >= lowest) & (score <= highest) else i32(-1)
-                done += run
+            _pass_cuts(part(scores, 0, count), cuts, cell % len(cuts), lowest, highest, said)
         else:
             read(pred, cell, count, stop, said)
         found = part(fields, cell - start, count)
@@ -81,7 +103,7 @@ def compare_cells(
             value = ignored[place]
             for i in range(count):
                 found[i] = UNSCORED if truth[i] == value else found[i]
-        if given(hidden):
+        if is_present(hidden):
             read(hidden, cell, count, stop, flags)
             for i in range(count):
                 found[i] = UNSCORED if flags[i] else found[i]

@@ -199,10 +199,8 @@ class LogOptions:
             "max_bytes": DEFAULT_MAX_BYTES if self.max_bytes is None else self.max_bytes,
         }
         if not self.score:
-            flags = (
-                ["multilabel"] * self.multilabel + ["spans"] * bool(self.spans) + ["paired"] * (len(self.models) == 2)
-            )
-            return make_settings(task_for(*flags), confusion=not flags, spans=self.spans, **shared)
+            task = task_for(multilabel=self.multilabel, spans=self.spans, paired=len(self.models) == 2)
+            return make_settings(task, confusion=not task.saved_as, spans=self.spans, **shared)
         names = None if self.positive is None else [f"not {self.positive}", self.positive]
         return make_settings(task_for(), 2, names=names, confusion=True, threshold=self.threshold, bins=True, **shared)
 

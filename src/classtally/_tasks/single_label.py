@@ -53,11 +53,12 @@ class SingleLabel(Task[LabelBatch, Decisions | None]):
         if lookups is None:
             lookups, true, pred, other, options = binding.look_up(state, chunk, pred, first, stop)
         target = binding.target if is_atomic else binding.with_buffer(state.settings, chunk, stop - first)
+        if state.settings.needs_scores:
+            assert decided is not None
+            return _kernels.count_scores(target, lookups, true, pred, other, options, decided, first, stop, is_atomic)
         if target.buffer is not None:
-            kernel = _kernels.count_buffered
-        else:
-            kernel = _kernels.count_scores if state.settings.needs_scores else _kernels.count_labels
-        return kernel(target, lookups, true, pred, other, options, decided, first, stop, is_atomic)
+            return _kernels.count_buffered(target, lookups, true, pred, options, first, stop)
+        return _kernels.count_labels(target, lookups, true, pred, other, options, first, stop, is_atomic)
 
     def validate(
         self, settings: Settings, chunk: LabelBatch, decided: Decisions | None, rows: range, stop: int

@@ -5,7 +5,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from classtally._kernels.objects import I8, I32, I64, POINTER, call, instruction, item_address
+from classtally._kernels.runtime.buffers import item_address
+from classtally._kernels.runtime.emitting import I1, I8, I32, I64, POINTER, call, instruction
 
 
 def spread(builder: Any, value: Any, lanes: int) -> Any:
@@ -35,7 +36,8 @@ def _bits_between(lanes: int) -> Any:
     return between
 
 
-between_32, between_64 = _bits_between(32), _bits_between(64)
+between_32 = _bits_between(32)
+between_64 = _bits_between(64)
 
 
 @instruction
@@ -60,7 +62,7 @@ def bit_length(_: Any, mask: Any) -> Any:
     """The place after the highest set bit, or 0."""
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        return builder.sub(I64(64), builder.ctlz(arguments[0], ir.IntType(1)(0)))
+        return builder.sub(I64(64), builder.ctlz(arguments[0], I1(0)))
 
     return types.int64(types.int64), emit
 
@@ -68,7 +70,7 @@ def bit_length(_: Any, mask: Any) -> Any:
 @instruction
 def lowest_bit(_: Any, mask: Any) -> Any:
     """The place of the lowest set bit, or 64."""
-    return types.int64(types.int64), lambda _, builder, __, arguments: builder.cttz(arguments[0], ir.IntType(1)(0))
+    return types.int64(types.int64), lambda _, builder, __, arguments: builder.cttz(arguments[0], I1(0))
 
 
 @instruction
@@ -76,8 +78,41 @@ def prefetch(_: Any, address: Any) -> Any:
     """Ask for the bytes at an address to be cached. If there are none, it does nothing."""
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
-        read, keep_close, is_data = I32(0), I32(3), I32(1)
+        read = I32(0)
+        keep_close = I32(3)
+        is_data = I32(1)
         pointer = builder.inttoptr(arguments[0], POINTER)
         call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, read, keep_close, is_data)
 
     return types.void(types.int64), emit
+
+
+@instruction
+def word(_: Any, data: Any, position: Any) -> Any:
+    """The eight bytes from `data[position]` on, at any alignment."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        address = item_address(context, builder, arguments[0], arguments[1], I64(8))
+        return builder.load(builder.bitcast(address, I64.as_pointer()), align=1)
+
+    return types.int64(data, types.int64), emit
+
+
+def polynomial(coefficients: list[float]) -> Any:
+    """A function of x, by Estrin's scheme, whose steps don't wait for each other as Horner's do."""
+
+    @instruction
+    def evaluate(_: Any, x: Any) -> Any:
+        def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+            (power,) = arguments
+            terms = list(map(power.type, coefficients))
+            while len(terms) > 1:
+                pairs = zip(terms[::2], terms[1::2], strict=False)
+                unpaired = terms[len(terms) // 2 * 2 :]
+                terms = [builder.fadd(low, builder.fmul(high, power)) for low, high in pairs] + unpaired
+                power = builder.fmul(power, power)
+            return terms[0]
+
+        return x(x), emit
+
+    return evaluate
