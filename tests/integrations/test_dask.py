@@ -272,3 +272,15 @@ def test_worker_that_dies_midway_changes_nothing(client, parts, tmp_path):
     client.wait_for_workers(2, timeout=HANG_TIMEOUT)
     assert len(before - set(client.run(os.getpid).values())) == 1
     assert total.to_bytes() == in_one_process(parts).to_bytes()
+
+
+def test_mllibs_vectors_in_sparks_parquet_are_scores(tmp_path):
+    pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    vectors = [
+        {"type": 1, "size": None, "indices": None, "values": [0.75, 0.25]},
+        {"type": 0, "size": 2, "indices": [1], "values": [1.0]},
+    ]
+    pq.write_table(pa.table({"label": [0.0, 1.0], "probability": vectors}), tmp_path / "scored.parquet")
+    with dask.config.set({"dataframe.convert-string": False}):  # which would make text of the structs
+        total = accumulate(dd.read_parquet(tmp_path / "scored.parquet"), "label", score="probability")
+    assert total.to_bytes() == total.empty().update_proba([0, 1], [[0.75, 0.25], [0.0, 1.0]]).to_bytes()

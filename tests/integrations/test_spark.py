@@ -97,6 +97,31 @@ def test_multilabel_list_columns(spark):
     assert accumulate(frame, "tags", "guess", like=expected).to_bytes() == expected.to_bytes()
 
 
+@pytest.mark.parametrize("has_sparse_rows", [False, True], ids=["dense", "sparse too"])
+def test_mllibs_vectors_are_scores(session, has_sparse_rows):
+    from pyspark.ml.linalg import Vectors
+
+    true, probabilities = [0.0, 1.0, 1.0, 0.0], [[0.75, 0.25], [0.0, 1.0], [0.625, 0.375], [0.5, 0.5]]
+    vectors = [Vectors.dense(row) for row in probabilities]
+    if has_sparse_rows:
+        vectors[1] = Vectors.sparse(2, {1: 1.0})
+    scored = session.createDataFrame(list(zip(true, vectors, strict=True)), ["label", "probability"]).coalesce(1)
+    total = accumulate(scored, "label", score="probability")
+    assert total.result().roc_auc("binary") == 0.75
+    assert total.to_bytes() == total.empty().update_proba(true, probabilities).to_bytes()
+
+
+def test_mllibs_vectors_of_more_classes_need_like(spark):
+    from pyspark.ml.linalg import Vectors
+
+    rows = [(2.0, Vectors.dense([0.25, 0.25, 0.5])), (1.0, Vectors.dense([0.75, 0.25, 0.0]))]
+    scored = spark.createDataFrame(rows, ["label", "probability"]).coalesce(1)
+    result = accumulate(scored, "label", score="probability", like=ct.Accumulator(3, loss=True)).result()
+    assert result.metrics(["accuracy", "log_loss"]) == pytest.approx({"accuracy": 0.5, "log_loss": np.log(8) / 2})
+    with pytest.raises(ct.ClasstallyError, match=r"like=ct\.Accumulator\(3, bins=True\)"):
+        accumulate(scored, "label", score="probability")
+
+
 def test_max_bytes_holds_in_the_merge(spark):
     ids = spark.range(48_000, numPartitions=4)
     with pytest.raises(ct.ClasstallyError, match=r"can't be merged.*max_bytes=1,000,000"):

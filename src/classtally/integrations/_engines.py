@@ -1,20 +1,20 @@
-"""What the Dask and Spark adapters share: choosing columns, counting a partition, and placing an error."""
+"""What the Dask and Spark adapters share: choosing columns, counting a partition, and locating an error."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypedDict, TypeGuard
 
 import classtally as ct
-from classtally._api.base import settings_of
+from classtally._api.base import own_shard_of, settings_of
 from classtally._api.one_state import state_of
 from classtally._state.merge import check_shard
 from classtally._support.errors import BadValueError, InputError
 from classtally.integrations._table_columns import as_keys, as_score_rows, column_of
 
-Counted = Any  # an Accumulator or a Comparison, and the same kind throughout a job
+AnyAccumulator = Any  # an Accumulator or a Comparison, and the same kind throughout a job
 
 
-class Options(TypedDict, total=False):
+class AccumulateOptions(TypedDict, total=False):
     """The keywords of `accumulate` that don't decide the type of its result."""
 
     by: Any
@@ -24,7 +24,7 @@ class Options(TypedDict, total=False):
     shard: str | int | None
 
 
-def template_of(like: object, models: int, has_scores: bool) -> Counted:
+def template_of(like: object, models: int, has_scores: bool) -> AnyAccumulator:
     """What every task starts from. It has no shard id, since an id in two partitions would stop their merge."""
     if has_scores and models:
         raise InputError("score makes the predictions. Leave out pred, or score.")
@@ -48,14 +48,14 @@ def template_of(like: object, models: int, has_scores: bool) -> Counted:
     return like.empty()
 
 
-def shard_of(like: Counted, shard: object) -> str | None:
-    """`shard`, or else the id that `like` was given. Ids that were merged into `like` belong to its rows."""
+def result_shard(like: AnyAccumulator, shard: object) -> str | None:
+    """`shard`, or else the id that `like` was made with. Ids that were merged into `like` belong to its rows."""
     if shard is not None or like is None or not like.shards:
         return check_shard(shard)
-    return next(iter(like.copy().reset().shards), None)
+    return own_shard_of(like)
 
 
-def as_shard(total: Counted, shard: str | None) -> Counted:
+def as_shard(total: AnyAccumulator, shard: str | None) -> AnyAccumulator:
     if shard is None:
         return total
     named = total.empty(shard=shard).merge(total)
@@ -63,32 +63,35 @@ def as_shard(total: Counted, shard: str | None) -> Counted:
     return named
 
 
-def update(state: Counted, arguments: Mapping[str, Any], groups: Mapping[Any, Any]) -> None:
+def update(state: AnyAccumulator, arguments: Mapping[str, Any], groups: Mapping[Any, Any]) -> None:
     """`arguments` are those of `update` or `update_proba`, by name."""
     keys = {name: as_keys(column, f"groups[{name!r}]") for name, column in groups.items()}
-    clusters = {"clusters": as_keys(arguments["clusters"], "clusters")} if "clusters" in arguments else {}
+    arguments = dict(arguments)
+    if "clusters" in arguments:
+        arguments["clusters"] = as_keys(arguments["clusters"], "clusters")
     method = state.update_proba if "probabilities" in arguments else state.update
-    method(**{**arguments, **clusters}, groups=keys or None)
+    method(**arguments, groups=keys or None)
 
 
 def by_argument(true: Any, preds: Sequence[Any], score: Any, weight: Any, count: Any, cluster: Any) -> dict[str, Any]:
-    """What was given, under the names that `update` has for it."""
+    """The columns or arrays that are present, under the names that `update` has for them."""
+    arguments = {"y_true": true}
+    if len(preds) == 2:
+        arguments["pred_a"], arguments["pred_b"] = preds
+    elif preds:
+        arguments["y_pred"] = preds[0]
     optional = {"probabilities": score, "sample_weight": weight, "counts": count, "clusters": cluster}
-    return {
-        "y_true": true,
-        **dict(zip(("pred_a", "pred_b") if len(preds) == 2 else ("y_pred",), preds, strict=False)),
-        **{argument: value for argument, value in optional.items() if value is not None},
-    }
+    return arguments | {argument: value for argument, value in optional.items() if value is not None}
 
 
-def is_placed(error: Exception) -> TypeGuard[BadValueError]:
+def has_position(error: Exception) -> TypeGuard[BadValueError]:
     """Whether an error of `update` is about a value at some position."""
     return isinstance(error, BadValueError) and error.position is not None
 
 
 def reworded(error: Exception, describe: Callable[[str, tuple[int, ...]], str]) -> str:
     """An error's message, with `describe(argument, position)` in place of its position in a batch."""
-    if not is_placed(error):
+    if not has_position(error):
         return str(error)
     if error.kind == "missing":  # accumulate has no mask: the engine filters
         error = replace(error, remedy="Fill it in, or drop such rows first")
@@ -114,17 +117,13 @@ class Columns:
         **optional: Any,
     ) -> Self:
         """Refuse any name that is not that of exactly one available column. `optional` are those of `by_argument`."""
-        by = () if by is None else tuple(by) if is_collection(by) else (by,)
-        wanted = [("true", true), *(("pred", name) for name in preds), *(("by", name) for name in by)]
-        listed = ", ".join(map(repr, available))
-        for argument, name in [*wanted, *(pair for pair in optional.items() if pair[1] is not None)]:
-            if not isinstance(name, str | int):
-                given = "missing" if name is None else f"a {type(name).__name__}"
-                raise InputError(f"{argument} is {given}. Pass the name of one of the columns: {listed}.")
-            if name not in available and not may_be_field(name):
-                raise InputError(f"{argument} is {name!r}, which is not a column. Pass one of: {listed}.")
-            if available.count(name) > 1:
-                raise InputError(f"{argument} is {name!r}, but several columns have that name. Rename all but one.")
+        by = () if by is None else tuple(_as_list(by))
+        wanted = [("true", true)]
+        wanted += [("pred", name) for name in preds]
+        wanted += [("by", name) for name in by]
+        wanted += [(argument, name) for argument, name in optional.items() if name is not None]
+        for argument, name in wanted:
+            _validate_column(argument, name, available, may_be_field)
         return cls(by_argument(true, preds, **optional), by)
 
     @property
@@ -132,7 +131,7 @@ class Columns:
         """Each needed column once, though it may serve two arguments."""
         return list(dict.fromkeys([*self.arguments.values(), *self.by]))
 
-    def count(self, state: Counted, table: Any, counts: Any = None) -> None:
+    def count(self, state: AnyAccumulator, table: Any, counts: Any = None) -> None:
         """Add the rows of a pandas DataFrame, or of a mapping from names to columns. `counts` are a group-by's."""
         columns = {name: column_of(table, name) for name in self.names}
         arguments = {argument: columns[name] for argument, name in self.arguments.items()}
@@ -140,31 +139,62 @@ class Columns:
             return
         if "probabilities" in arguments:
             arguments["probabilities"] = as_score_rows(arguments["probabilities"], self.arguments["probabilities"])
+            _validate_width(arguments["probabilities"], state)
         if counts is not None:
             arguments["counts"] = counts
         update(state, arguments, {name: columns[name] for name in self.by})
 
     def explain(self, error: Exception, first_row: int = 0) -> str:
         """The message of an error from `count`, in terms of the table, which began at `first_row`."""
-        if not is_placed(error):
+        if not has_position(error):
             roles = " and ".join(f"{name!r} as {argument}" for argument, name in self.arguments.items())
             return f"with {roles}: {error}"
         columns = {**self.arguments, **{f"groups[{name!r}]": name for name in self.by}}
 
         def describe(argument: str, index: tuple[int, ...]) -> str:
-            entry = "".join(f"entry {place} in " for place in index[1:])
+            entry = "".join(f"entry {number} in " for number in index[1:])
             return f"{entry}row {first_row + index[0]} of column {columns.get(argument, argument)!r}"
 
         message = reworded(error, describe)
         return message[0].lower() + message[1:]
 
 
+def _validate_column(
+    argument: str, name: Any, available: Sequence[Hashable], may_be_field: Callable[[Any], bool]
+) -> None:
+    listed = ", ".join(map(repr, available))
+    if not isinstance(name, str | int):
+        found = "missing" if name is None else f"a {type(name).__name__}"
+        raise InputError(f"{argument} is {found}. Pass the name of one of the columns: {listed}.")
+    if name not in available and not may_be_field(name):
+        raise InputError(f"{argument} is {name!r}, which is not a column. Pass one of: {listed}.")
+    if available.count(name) > 1:
+        raise InputError(f"{argument} is {name!r}, but several columns have that name. Rename all but one.")
+
+
+def _validate_width(scores: Any, state: AnyAccumulator) -> None:
+    """Without `like` there are two classes, and the update's own error would not say where they come from."""
+    settings = settings_of(state)
+    has_two_classes = settings.task.has_one_label and settings.labels is not None and len(settings.labels) == 2
+    if has_two_classes and getattr(scores, "ndim", 1) == 2 and scores.shape[1] > 2:
+        width = scores.shape[1]
+        raise InputError(
+            f"A row has {width:,} scores, but there are two classes. Declare the classes in the order of the scores, "
+            f"as in like=ct.Accumulator({width}, bins=True)."
+        )
+
+
 def pred_names(pred: Any, score: Any) -> list[Any]:
     """One for each model. With neither argument it is `[None]`, which `Columns.chosen` reports as missing."""
-    return list(pred) if is_collection(pred) else [] if pred is None and score is not None else [pred]
+    if pred is None and score is not None:
+        return []
+    return _as_list(pred)
 
 
-def is_collection(names: object) -> bool:
+def _as_list(names: Any) -> list[Any]:
+    """One name, or a collection of them."""
     # An engine's own column is iterable too, but iterating would compute it.
     is_lazy = type(names).__module__.startswith(("dask", "pyspark"))
-    return isinstance(names, Iterable) and not isinstance(names, str) and not is_lazy
+    if isinstance(names, Iterable) and not isinstance(names, str) and not is_lazy:
+        return list(names)
+    return [names]

@@ -13,32 +13,38 @@ from classtally._inputs.columns import as_column
 from classtally._logs.spelling import as_text
 from classtally._support.errors import InputError, quote_some
 
+# Arrow and Parquet hold a vector of Spark MLlib as a struct with these fields.
+_VECTOR_FIELDS = {"type", "size", "indices", "values"}
+_SPARSE = 0  # a value of "type"
+
 
 def column_of(table: Any, name: Any) -> Any:
     """From a pandas DataFrame or a mapping. `a.b` is the field `b` of `a`, unless a column has that very name."""
     if name in table:
         return table[name]
-    outer = holder_of(name, table)
+    outer = parent_of(name, table)
     assert outer is not None
     column = table[outer]
-    return _field(column.tolist(), name[len(outer) + 1 :], outer)
+    return _field(column.tolist(), name.removeprefix(f"{outer}."), outer)
 
 
-def holder_of(name: Any, names: Iterable[Any]) -> str | None:
+def parent_of(name: Any, names: Iterable[Any]) -> str | None:
     """The longest of `names` that `name` could be a field of."""
-    holders = (outer for outer in names if isinstance(outer, str) and str(name).startswith(f"{outer}."))
-    return max(holders, key=len, default=None)
+    parents = (outer for outer in names if isinstance(outer, str) and str(name).startswith(f"{outer}."))
+    return max(parents, key=len, default=None)
 
 
 def _field(rows: list[Any], name: str, outer: str) -> list[Any]:
     """The fields of a missing struct are missing too."""
     names = dict.fromkeys(key for row in rows if isinstance(row, Mapping) for key in row)
-    inner = name if name in names else holder_of(name, names)
+    inner = name if name in names else parent_of(name, names)
     if inner is None and (names or any(isinstance(row, str) for row in rows)):
         remedy = f"Pass one of {quote_some(names)}" if names else "It holds text, so parse it first"
         raise InputError(f"The column {outer!r} has no field {name!r}. {remedy}.")
     values = [row.get(inner) if isinstance(row, Mapping) else None for row in rows]
-    return values if inner in (name, None) else _field(values, name[len(str(inner)) + 1 :], f"{outer}.{inner}")
+    if inner is None or inner == name:
+        return values
+    return _field(values, name.removeprefix(f"{inner}."), f"{outer}.{inner}")
 
 
 def as_keys(values: Any, argument: str) -> Any:
@@ -56,14 +62,18 @@ def as_keys(values: Any, argument: str) -> Any:
 
     def read(start: int, stop: int) -> Coded:
         codes, keys = column.read(start, stop)
-        return Coded(codes, keys if keys is None or set(map(type, keys)) == {str} else list(map(_key, keys)))
+        if keys is None or set(map(type, keys)) == {str}:
+            return Coded(codes, keys)
+        return Coded(codes, [_key(key) for key in keys])
 
     return replace(column, read=read, is_boolean=column.is_boolean or _holds_boolean_objects(values))
 
 
 def _key(value: Any) -> Any:
     if isinstance(value, np.datetime64):
-        value = (value.astype("M8[us]") if isinstance(value.item(), int) else value).item()
+        if isinstance(value.item(), int):  # finer than Python's times
+            value = value.astype("M8[us]")
+        value = value.item()
     if not isinstance(value, datetime.date | datetime.time) or value != value:  # pandas' NaT is a datetime
         return value
     if isinstance(value, datetime.datetime):
@@ -79,22 +89,44 @@ def _holds_boolean_objects(values: Any) -> bool:
 
 
 def as_score_rows(values: Any, name: Any) -> Any:
-    """A matrix from a column with a list of scores in each row. Any other column is left as it is."""
+    """A matrix from a column with a list or an MLlib vector of scores in each row. Any other is left as it is."""
     if library_of(values) == "pyarrow":
-        if not hasattr(values.type, "value_type"):
-            return values
-        values = values.combine_chunks()
-        widths = values.value_lengths().fill_null(0).to_numpy()
-        _require_one_width(set(np.unique(widths).tolist()), name)
-        return values.flatten().to_numpy(zero_copy_only=False).reshape(len(values), -1)
+        return _arrow_score_rows(values, name)
     if not isinstance(values, list) and values.dtype.kind != "O":
         return values
-    rows = list(values)
+    rows = [_unpacked_vector(row) for row in values]
     widths = {len(row) if isinstance(row, list | tuple | np.ndarray) else 0 for row in rows}
     if not any(widths):
         return values
     _require_one_width(widths, name)
     return np.array(rows)
+
+
+def _arrow_score_rows(values: Any, name: Any) -> Any:
+    if str(values.type).startswith("struct") and {field.name for field in values.type} == _VECTOR_FIELDS:
+        fields = dict(zip((field.name for field in values.type), values.flatten(), strict=True))
+        if _SPARSE in fields["type"].unique().to_pylist():
+            return as_score_rows(values.to_pylist(), name)
+        values = fields["values"]
+    if not hasattr(values.type, "value_type"):
+        return values
+    values = values.combine_chunks()
+    widths = values.value_lengths().fill_null(0).to_numpy()
+    _require_one_width(set(np.unique(widths).tolist()), name)
+    return values.flatten().to_numpy(zero_copy_only=False).reshape(len(values), -1)
+
+
+def _unpacked_vector(row: Any) -> Any:
+    """The scores in an MLlib vector, as an object or as its struct. Any other row is left as it is."""
+    if hasattr(row, "toArray"):
+        return row.toArray()
+    if not isinstance(row, dict) or row.keys() != _VECTOR_FIELDS:
+        return row
+    if row["type"] != _SPARSE:
+        return row["values"]
+    scores = np.zeros(int(row["size"]))  # pandas makes a float of it, since dense vectors have none
+    scores[np.asarray(row["indices"], int)] = row["values"]
+    return scores
 
 
 def _require_one_width(widths: set[int], name: Any) -> None:

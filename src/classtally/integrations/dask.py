@@ -11,18 +11,18 @@ import classtally as ct
 from classtally._support.errors import InputError
 from classtally._support.extras import require
 from classtally.integrations._engines import (
+    AccumulateOptions,
+    AnyAccumulator,
     Columns,
-    Counted,
-    Options,
     as_shard,
     by_argument,
     pred_names,
+    result_shard,
     reworded,
-    shard_of,
     template_of,
     update,
 )
-from classtally.integrations._table_columns import holder_of
+from classtally.integrations._table_columns import parent_of
 
 __all__ = ["accumulate"]
 
@@ -41,7 +41,7 @@ def accumulate(
     *,
     score: Any = None,
     like: ct.Accumulator | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[AccumulateOptions],
 ) -> ct.Accumulator: ...
 @overload
 def accumulate(
@@ -50,7 +50,7 @@ def accumulate(
     pred: Sequence[str] | None = None,
     *,
     like: ct.Comparison | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[AccumulateOptions],
 ) -> ct.Comparison: ...
 def accumulate(
     frame: Any,
@@ -82,7 +82,7 @@ def accumulate(
         The columns for `sample_weight`, `counts` and `clusters` of `Accumulator.update`. With arrays: arrays.
     score
         In place of `pred`, the column of probabilities: one of the label 1, or, with `like`, a list with one
-        for each class. With arrays: `accumulate(y_true, score=probabilities)`.
+        for each class, or a vector of Spark MLlib. With arrays: `accumulate(y_true, score=probabilities)`.
     like
         An accumulator or a comparison whose settings, `max_bytes` and `shard` the result takes. Its rows are
         not included, and it is left as it is.
@@ -100,8 +100,7 @@ def accumulate(
     if _is_array(frame):
         if pred is not None:
             raise InputError("With arrays there are no columns to name. Call accumulate(y_true, y_pred).")
-        is_pair = isinstance(true, tuple | list) and all(hasattr(each, "shape") for each in true)
-        preds = list(true) if is_pair else [] if true is None and score is not None else [true]
+        preds = _pred_arrays(true, score)
         template = template_of(like, len(preds), score is not None)
         states = _block_states(template, by_argument(frame, preds, **optional), by)
     elif _dask.is_dask_collection(frame) and hasattr(frame, "columns") and frame.ndim == 2:
@@ -116,13 +115,27 @@ def accumulate(
             f"frame is a {type(frame).__name__} from {type(frame).__module__.partition('.')[0]}. Pass a Dask "
             "DataFrame and two column names, or two Dask arrays. For data in memory, use Accumulator.update."
         )
-    shard = shard_of(like, shard)
+    shard = result_shard(like, shard)
+    total = _merged_as_tree(states).compute() if states else template
+    return as_shard(total, shard)
+
+
+def _pred_arrays(pred: Any, score: Any) -> list[Any]:
+    """One for each model."""
+    if pred is None and score is not None:
+        return []
+    if isinstance(pred, tuple | list) and all(hasattr(each, "shape") for each in pred):
+        return list(pred)
+    return [pred]
+
+
+def _merged_as_tree(states: list[Any]) -> Any:
     while len(states) > 1:
         states = [_dask.delayed(_merge)(*states[start : start + _FAN_IN]) for start in range(0, len(states), _FAN_IN)]
-    return as_shard(states[0].compute() if states else template, shard)
+    return states[0]
 
 
-def _merge(first: Counted, *others: Counted) -> Counted:
+def _merge(first: AnyAccumulator, *others: AnyAccumulator) -> AnyAccumulator:
     # Into a new state: a worker keeps a task's inputs, and hands the same objects to a retry.
     merged = first.copy()
     try:
@@ -135,12 +148,12 @@ def _merge(first: Counted, *others: Counted) -> Counted:
 
 def _may_be_field(frame: Any, name: Any) -> bool:
     """Dask doesn't know the fields of a column of dicts, so the tasks check those."""
-    holder = holder_of(name, frame.columns)
-    return holder is not None and frame.dtypes[holder].kind == "O"
+    parent = parent_of(name, frame.columns)
+    return parent is not None and frame.dtypes[parent].kind == "O"
 
 
-def _partition_states(template: Counted, frame: Any, columns: Columns) -> list[Any]:
-    needed = dict.fromkeys(name if name in frame.columns else holder_of(name, frame.columns) for name in columns.names)
+def _partition_states(template: AnyAccumulator, frame: Any, columns: Columns) -> list[Any]:
+    needed = dict.fromkeys(name if name in frame.columns else parent_of(name, frame.columns) for name in columns.names)
     # Simplifying is what makes a reader skip unused columns. Full optimisation would also join
     # partitions, and the number in an error would no longer be that of `frame.partitions`.
     partitions = frame[list(needed)].simplify().to_delayed(optimize_graph=False)
@@ -148,7 +161,7 @@ def _partition_states(template: Counted, frame: Any, columns: Columns) -> list[A
     return [count(partition, number) for number, partition in enumerate(partitions)]
 
 
-def _count_partition(template: Counted, columns: Columns, partition: Any, number: int) -> Counted:
+def _count_partition(template: AnyAccumulator, columns: Columns, partition: Any, number: int) -> AnyAccumulator:
     state = template.empty()
     try:
         columns.count(state, partition)
@@ -157,12 +170,9 @@ def _count_partition(template: Counted, columns: Columns, partition: Any, number
     return state
 
 
-def _block_states(template: Counted, arrays: Mapping[str, Any], by: Any) -> list[Any]:
+def _block_states(template: AnyAccumulator, arrays: Mapping[str, Any], by: Any) -> list[Any]:
     y_true = _with_whole_rows(arrays["y_true"])
-    if isinstance(by, Mapping):
-        keys = dict(by)
-    else:
-        keys = {} if by is None or (isinstance(by, tuple | list) and not by) else {"group": by}
+    keys = _key_arrays(by)
     # Multilabel rows and sentences have one weight and one key for all of the last axis.
     row_axes = max(1, y_true.ndim - 1)
     blocks = {"y_true": y_true.to_delayed()}
@@ -173,14 +183,20 @@ def _block_states(template: Counted, arrays: Mapping[str, Any], by: Any) -> list
 
     starts = [[0, *running_sums(sizes)] for sizes in y_true.chunks]
     count = _dask.delayed(partial(_count_block, template, list(blocks), list(keys)))
-    return [
-        count(
-            index,
-            [axis[place] for axis, place in zip(starts, index, strict=True)],
-            *(each[index] for each in (*blocks.values(), *key_blocks)),
-        )
-        for index in product(*map(range, y_true.numblocks))
-    ]
+    states = []
+    for index in product(*map(range, y_true.numblocks)):
+        start = [axis_starts[number] for axis_starts, number in zip(starts, index, strict=True)]
+        inputs = [each[index] for each in (*blocks.values(), *key_blocks)]
+        states.append(count(index, start, *inputs))
+    return states
+
+
+def _key_arrays(by: Any) -> dict[Any, Any]:
+    if isinstance(by, Mapping):
+        return dict(by)
+    if by is None or (isinstance(by, tuple | list) and not by):
+        return {}
+    return {"group": by}
 
 
 def _with_whole_rows(array: Any) -> Any:
@@ -195,10 +211,7 @@ def _with_whole_rows(array: Any) -> Any:
 
 def _aligned_blocks(array: Any, name: str, y_true: Any, fewest_axes: int) -> Any:
     """The delayed blocks of `array`, holding the same rows as those of `y_true` and indexed alike."""
-    if not hasattr(array, "shape") or (_dask.is_dask_collection(array) and not _is_array(array)):
-        raise InputError(f"{name} is a {type(array).__name__}, but y_true is an array. Pass a Dask or NumPy array.")
-    arrays = require("dask.array", "dask")
-    array = arrays.atleast_1d(arrays.asanyarray(array))
+    array = _as_dask_array(array, name)
     if y_true.ndim == 1 and array.shape[1:] == (1,):
         array = array[:, 0]
     if y_true.shape[1:] == (1,):
@@ -206,7 +219,8 @@ def _aligned_blocks(array: Any, name: str, y_true: Any, fewest_axes: int) -> Any
     is_known = _has_known_shape(array) and _has_known_shape(y_true)
     axes = array.ndim
     if name == "score" and axes == y_true.ndim + 1:
-        array, axes = array.rechunk({y_true.ndim: -1}), y_true.ndim  # a row's scores stay together
+        array = array.rechunk({y_true.ndim: -1})  # a row's scores stay together
+        axes = y_true.ndim
     if not fewest_axes <= axes <= y_true.ndim or (is_known and array.shape[:axes] != y_true.shape[:axes]):
         raise InputError(
             f"{name} has shape {array.shape}, but y_true has shape {y_true.shape}. Pass one value for each row."
@@ -222,27 +236,37 @@ def _aligned_blocks(array: Any, name: str, y_true: Any, fewest_axes: int) -> Any
     return array.to_delayed().reshape(y_true.numblocks)
 
 
+def _as_dask_array(array: Any, name: str) -> Any:
+    if not hasattr(array, "shape") or (_dask.is_dask_collection(array) and not _is_array(array)):
+        raise InputError(f"{name} is a {type(array).__name__}, but y_true is an array. Pass a Dask or NumPy array.")
+    arrays = require("dask.array", "dask")
+    return arrays.atleast_1d(arrays.asanyarray(array))
+
+
 def _count_block(
-    template: Counted,
+    template: AnyAccumulator,
     arguments: Sequence[str],
     key_names: Sequence[str],
     number: tuple[int, ...],
     start: Sequence[float],
     *blocks: Any,
-) -> Counted:
-    state, groups = template.empty(), dict(zip(key_names, blocks[len(arguments) :], strict=True))
+) -> AnyAccumulator:
+    state = template.empty()
+    groups = dict(zip(key_names, blocks[len(arguments) :], strict=True))
     try:
         update(state, dict(zip(arguments, blocks, strict=False)), groups)
     except ct.ClasstallyError as error:
-        raise InputError(f"In block {list(number)}: {reworded(error, partial(_place_in_array, start))}") from None
+        message = reworded(error, partial(_position_in_array, start))
+        raise InputError(f"In block {list(number)}: {message}") from None
     return state
 
 
-def _place_in_array(start: Sequence[float], argument: str, index: tuple[int, ...]) -> str:
+def _position_in_array(start: Sequence[float], argument: str, index: tuple[int, ...]) -> str:
     if any(map(math.isnan, start)):
         return f"the block's {argument}{list(index)}"
     # Scores may have one more axis, which is whole in every block.
-    return f"{argument}{[int(first) + place for first, place in zip([*start, 0], index, strict=False)]}"
+    position = [int(first) + offset for first, offset in zip([*start, 0], index, strict=False)]
+    return f"{argument}{position}"
 
 
 def _is_array(value: object) -> bool:

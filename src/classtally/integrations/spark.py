@@ -16,13 +16,13 @@ from classtally._api.base import settings_of
 from classtally._support.errors import InputError
 from classtally._support.extras import require
 from classtally.integrations._engines import (
+    AccumulateOptions,
+    AnyAccumulator,
     Columns,
-    Counted,
-    Options,
     as_shard,
-    is_placed,
+    has_position,
     pred_names,
-    shard_of,
+    result_shard,
     template_of,
 )
 
@@ -35,8 +35,9 @@ _spark_errors = require("pyspark.errors", "spark")
 _arrow = require("pyarrow", "spark")
 
 _FAN_IN = 64  # how many partitions' states are sent to the same merging task
-_UPDATE_ROWS = 2**17  # an update judges each distinct label once, which shows in batches as small as Spark's
-_FILE, _COUNT = "file", "count"
+_UPDATE_ROWS = 2**17  # an update validates each distinct label once, which shows in batches as small as Spark's
+_FILE = "file"
+_COUNT = "count"
 _OUTCOMES = "batch int, state binary, refusal string, partition int"
 _LABELS = {"y_true", "y_pred", "pred_a", "pred_b"}
 # A string with a collation is none of these: its group-by would join labels that differ.
@@ -66,11 +67,16 @@ def accumulate(
     *,
     score: str | None = None,
     like: ct.Accumulator | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[AccumulateOptions],
 ) -> ct.Accumulator: ...
 @overload
 def accumulate(
-    frame: Any, true: str, pred: Sequence[str], *, like: ct.Comparison | None = None, **options: Unpack[Options]
+    frame: Any,
+    true: str,
+    pred: Sequence[str],
+    *,
+    like: ct.Comparison | None = None,
+    **options: Unpack[AccumulateOptions],
 ) -> ct.Comparison: ...
 def accumulate(
     frame: Any,
@@ -100,7 +106,7 @@ def accumulate(
         The columns for `sample_weight`, `counts` and `clusters` of `Accumulator.update`.
     score
         In place of `pred`, the column of probabilities: one of the label 1, or, with `like`, an array with
-        one for each class.
+        one for each class. MLlib's `probability` vectors are such arrays; two classes need no `like`.
     like
         An accumulator or a comparison whose settings, `max_bytes` and `shard` the result takes. Its rows are
         not included, and it is left as it is.
@@ -115,8 +121,10 @@ def accumulate(
     0.5
     """
     _require_batch_frame(frame)
-    preds, fields = pred_names(pred, score), _fields(frame.schema)
-    template, shard = template_of(like, len(preds), score is not None), shard_of(like, shard)
+    preds = pred_names(pred, score)
+    fields = _fields(frame.schema)
+    template = template_of(like, len(preds), score is not None)
+    shard = result_shard(like, shard)
     columns = Columns.chosen(
         [field.name for field in fields], true, preds, by, score=score, weight=weight, count=count, cluster=cluster
     )
@@ -139,7 +147,8 @@ def _require_batch_frame(frame: Any) -> None:
 
 def _fields(struct: Any, name: str = "", expression: str = "") -> list[_Field]:
     """With the fields of structs as columns named `a.b`, unless a column has that very name."""
-    fields, own_names = [], {name + field.name for field in struct}
+    fields = []
+    own_names = {name + field.name for field in struct}
     for field in struct:
         quoted = expression + "`" + field.name.replace("`", "``") + "`"
         if isinstance(field.dataType, _types.StructType):
@@ -150,7 +159,9 @@ def _fields(struct: Any, name: str = "", expression: str = "") -> list[_Field]:
     return fields
 
 
-def _count(frame: Any, fields: Sequence[_Field], template: Counted, columns: Columns) -> Counted | _Refusal:
+def _count(
+    frame: Any, fields: Sequence[_Field], template: AnyAccumulator, columns: Columns
+) -> AnyAccumulator | _Refusal:
     plain_names = [f"column{number}" for number in range(len(fields))]  # mapInArrow can't take dots
     selected = [f"{field.expression} AS {name}" for field, name in zip(fields, plain_names, strict=True)]
     rows = frame.selectExpr(*selected)
@@ -174,7 +185,7 @@ def _count(frame: Any, fields: Sequence[_Field], template: Counted, columns: Col
     return _count_rows(rows, template, columns) if is_grouped else total
 
 
-def _count_rows(rows: Any, template: Counted, columns: Columns) -> Counted | _Refusal:
+def _count_rows(rows: Any, template: AnyAccumulator, columns: Columns) -> AnyAccumulator | _Refusal:
     """With a level of merging on the executors, so that the caller gets at most a state a shuffle partition."""
 
     def merge(batches: Iterable[Any]) -> Iterator[Any]:
@@ -183,7 +194,7 @@ def _count_rows(rows: Any, template: Counted, columns: Columns) -> Counted | _Re
     return _collected(_outcomes(rows, template, columns).repartition("batch").mapInArrow(merge, _OUTCOMES), template)
 
 
-def _outcomes(frame: Any, template: Counted, columns: Columns) -> Any:
+def _outcomes(frame: Any, template: AnyAccumulator, columns: Columns) -> Any:
     """A DataFrame with a row for each partition: its state, or its refusal."""
 
     def count(batches: Iterable[Any]) -> Iterator[Any]:
@@ -193,19 +204,23 @@ def _outcomes(frame: Any, template: Counted, columns: Columns) -> Any:
     return frame.mapInArrow(count, _OUTCOMES)
 
 
-def _collected(outcomes: Any, template: Counted) -> Counted | _Refusal:
+def _collected(outcomes: Any, template: AnyAccumulator) -> AnyAccumulator | _Refusal:
     return _merged(outcomes.toArrow().to_batches(), template)
 
 
-def _count_partition(template: Counted, columns: Columns, batches: Iterable[Any], partition: int) -> Counted | _Refusal:
-    state, first_row = template.empty(), 0
+def _count_partition(
+    template: AnyAccumulator, columns: Columns, batches: Iterable[Any], partition: int
+) -> AnyAccumulator | _Refusal:
+    state = template.empty()
+    first_row = 0
     for table in _gathered(batches):
         counts = table[_COUNT].to_numpy() if _COUNT in table.column_names else None
         try:
             columns.count(state, dict(zip(columns.names, table.columns, strict=False)), counts)
         except ct.ClasstallyError as error:
             message = f"In partition {partition}, {columns.explain(error, first_row)}"
-            if file := _file_of(error, table):
+            file = _file_of(error, table)
+            if file:
                 message += f" The row is from {file}"
             return _Refusal(message, partition)
         first_row += table.num_rows
@@ -213,37 +228,39 @@ def _count_partition(template: Counted, columns: Columns, batches: Iterable[Any]
 
 
 def _file_of(error: Exception, table: Any) -> str:
-    if not is_placed(error) or not error.position or _FILE not in table.column_names:
+    if not has_position(error) or not error.position or _FILE not in table.column_names:
         return ""
     return str(table[_FILE][error.position[0]].as_py())
 
 
 def _gathered(batches: Iterable[Any]) -> Iterator[Any]:
-    pending, rows = [], 0
+    pending = []
+    rows = 0
     for batch in batches:
         pending.append(batch)
         rows += batch.num_rows
         if rows >= _UPDATE_ROWS:
             yield _arrow.Table.from_batches(pending)
-            pending, rows = [], 0
+            pending = []
+            rows = 0
     if rows:
         yield _arrow.Table.from_batches(pending)
 
 
-def _as_row(outcome: Counted | _Refusal, batch: int) -> Any:
-    is_refused = isinstance(outcome, _Refusal)
-    return _arrow.record_batch(
-        {
-            "batch": _arrow.array([batch], "int32"),
-            "state": _arrow.array([None if isinstance(outcome, _Refusal) else outcome.to_bytes()], "binary"),
-            "refusal": _arrow.array([outcome.message if is_refused else None], "string"),
-            "partition": _arrow.array([outcome.partition if is_refused else None], "int32"),
-        }
-    )
+def _as_row(outcome: AnyAccumulator | _Refusal, batch: int) -> Any:
+    row: dict[str, Any] = {"batch": batch}
+    if isinstance(outcome, _Refusal):
+        row["refusal"] = outcome.message
+        row["partition"] = outcome.partition
+    else:
+        row["state"] = outcome.to_bytes()
+    schema = _arrow.schema({"batch": "int32", "state": "binary", "refusal": "string", "partition": "int32"})
+    return _arrow.RecordBatch.from_pylist([row], schema)
 
 
-def _merged(batches: Iterable[Any], template: Counted) -> Counted | _Refusal:
-    total, refusals = template.empty(), []
+def _merged(batches: Iterable[Any], template: AnyAccumulator) -> AnyAccumulator | _Refusal:
+    total = template.empty()
+    refusals = []
     load = partial(ct.from_bytes, max_bytes=settings_of(template).max_bytes)
     for row in (row for batch in batches for row in batch.to_pylist()):
         if row["refusal"] is not None:
