@@ -1,6 +1,10 @@
 """Run by test_keras.py under pytest, once a backend: Keras fixes its backend when it is imported."""
 
 import contextlib
+import io
+import pickle
+import re
+import zipfile
 
 import keras
 import numpy as np
@@ -18,6 +22,7 @@ from tests.integrations.training_support import (
     close_to,
     counts,
     expected_counts,
+    private_names,
     sentences,
 )
 
@@ -249,3 +254,12 @@ if BACKEND == "tensorflow":
     def test_xla_is_refused_with_the_remedy():
         with pytest.raises(ct.ClasstallyError, match="jit_compile=False"):
             evaluated(compiled(Metric("accuracy", outputs="probabilities"), jit_compile=True))
+
+
+def test_a_pickle_names_nothing_private():
+    metric = Metric("macro_f1", ct.Accumulator(3), outputs="labels", groups="sample")
+    assert private_names(metric) == set()
+    assert pickle.loads(pickle.dumps(metric)).get_config() == metric.get_config()
+    _, (saved,) = metric.__reduce__()  # Keras pickles its own saved file, whose config names the class
+    config = zipfile.ZipFile(io.BytesIO(saved.getvalue())).read("config.json").decode()
+    assert set(re.findall(r"classtally\.[\w.]+", config)) == {"classtally.integrations.keras"}

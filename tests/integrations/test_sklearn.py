@@ -7,9 +7,19 @@ import sklearn
 from scipy.special import softmax
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.metrics import accuracy_score, f1_score, log_loss, make_scorer, recall_score
+from sklearn.metrics import (
+    accuracy_score,
+    average_precision_score,
+    f1_score,
+    get_scorer,
+    log_loss,
+    make_scorer,
+    recall_score,
+)
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score, cross_validate
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.naive_bayes import GaussianNB
+from sklearn.svm import LinearSVC
 
 import classtally as ct
 from classtally.integrations.sklearn import scorer
@@ -140,6 +150,81 @@ def test_a_bound_of_an_interval_needs_no_settings():
 def test_a_misspelt_class_is_refused():
     with pytest.raises(ct.ClasstallyError, match=r"'dgo'.*'dog'"):
         scorer("f1[dgo]")(RidgeClassifier().fit(X, Y), X, Y)
+
+
+@pytest.mark.parametrize("labels", [[0, 1], ["spam", "ham"], [1, 2], [0, 2], [False, True]], ids=str)
+@pytest.mark.parametrize(
+    "model", [LinearSVC(), RidgeClassifier(1e9), LogisticRegression(), GaussianNB()], ids=lambda m: type(m).__name__
+)
+def test_binary_roc_auc_equals_scikit_learns(model, labels):
+    y = np.array(labels)[CODES % 2]
+    found = cross_val_score(model, X, y, cv=2, scoring=scorer("binary_roc_auc"), error_score="raise")
+    assert found == pytest.approx(cross_val_score(model, X, y, cv=2, scoring="roc_auc"), abs=1e-12)
+
+
+@pytest.mark.parametrize("acc", [None, ct.Accumulator(["spam", "ham"])], ids=["found", "declared"])
+def test_decision_values_serve_each_curve_of_two_classes(acc):
+    y, weights = np.array(["ham", "spam"])[CODES % 2], CODES + 1.0
+    model = LinearSVC().fit(X, y)
+    names = ["binary_average_precision", "average_precision[spam]", "macro_roc_auc", "accuracy"]
+    values = scorer(names, acc, pos_label="ham")(model, X, y, sample_weight=weights)
+    decisions = model.decision_function(X)
+    expected = [
+        average_precision_score(y == "ham", -decisions, sample_weight=weights),
+        average_precision_score(y == "spam", decisions, sample_weight=weights),
+        get_scorer("roc_auc")(model, X, y, sample_weight=weights),
+        model.score(X, y, sample_weight=weights),
+    ]
+    assert list(values.values()) == pytest.approx(expected, abs=1e-12)
+
+
+def test_decision_values_serve_slices():
+    y, groups = CODES % 2, np.arange(ROWS) % 3
+    model = LinearSVC().fit(X, y)
+    each = [get_scorer("roc_auc")(model, X[groups == key], y[groups == key]) for key in range(3)]
+    assert scorer("binary_roc_auc.group_min")(model, X, y, groups=groups) == pytest.approx(min(each), abs=1e-12)
+
+
+def test_decision_values_serve_multilabel_curves_and_top_k():
+    y = (X[:, :3] + X[:, 3:] > 0.5).astype(int)
+    model = OneVsRestClassifier(LinearSVC()).fit(X[:, :4], y)
+    found = scorer("macro_roc_auc", ct.Accumulator(multilabel=True))(model, X[:, :4], y)
+    assert found == pytest.approx(get_scorer("roc_auc")(model, X[:, :4], y), abs=1e-12)
+    model = LinearSVC().fit(X, Y)
+    assert scorer("top2_accuracy")(model, X, Y) == pytest.approx(get_scorer("top_k_accuracy")(model, X, Y))
+
+
+@pytest.mark.parametrize(
+    ("score", "message"),
+    [
+        (scorer("log_loss"), "no predict_proba"),
+        (scorer("calibration_error"), "no predict_proba"),
+        (scorer("accuracy", ct.Accumulator(threshold=0.2)), "no predict_proba"),
+        (scorer("binary_average_precision"), "pos_label is 1"),
+        (scorer("binary_roc_auc", pos_label="spma"), "pos_label is 'spma'"),
+    ],
+    ids=str,
+)
+def test_neither_probabilities_nor_a_positive_class_are_made_up(score, message):
+    y = np.array(["ham", "spam"])[CODES % 2]
+    with pytest.raises(ct.ClasstallyError, match=message):
+        score(LinearSVC().fit(X, y), X, y)
+
+
+def test_a_decision_value_of_nan_is_refused():
+    model = SimpleNamespace(classes_=np.arange(2), decision_function=lambda x: np.array([0.5, np.nan]))
+    with pytest.raises(ct.ClasstallyError, match="nan"):
+        scorer("binary_roc_auc")(model, X[:2], [0, 1])
+
+
+def test_declared_bins_are_used_for_probabilities_and_draw_a_warning_without():
+    y, score = CODES % 2, scorer("binary_roc_auc", ct.Accumulator(bins=500))
+    model = LogisticRegression().fit(X, y)
+    assert score(model, X, y) == ct.Accumulator(bins=500).update_proba(y, model.predict_proba(X)).result().roc_auc(
+        "binary"
+    )
+    with pytest.warns(ct.ClasstallyWarning, match="bins is not used"):
+        score(LinearSVC().fit(X, y), X, y)
 
 
 def test_scores_from_an_estimator_without_probabilities_are_refused():

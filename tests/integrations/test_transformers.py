@@ -160,6 +160,60 @@ def test_a_mixture_of_experts_is_scored_on_its_logits_and_not_its_auxiliary_loss
     )
 
 
+def gpt2():
+    torch.manual_seed(0)
+    config = transformers.GPT2Config(vocab_size=12, n_embd=16, n_layer=1, n_head=1, bos_token_id=0, eos_token_id=0)
+    return transformers.GPT2LMHeadModel(config).eval()
+
+
+def bart(kind):
+    sizes = {"d_model": 8, "encoder_ffn_dim": 8, "decoder_ffn_dim": 8, "encoder_layers": 1, "decoder_layers": 1}
+    return kind(transformers.BartConfig(vocab_size=12, encoder_attention_heads=1, decoder_attention_heads=1, **sizes))
+
+
+def perplexity(**options):
+    return ComputeMetrics("perplexity", ct.Accumulator(loss=True), **options)
+
+
+def own_perplexity(model, rows):
+    with torch.no_grad():
+        return pytest.approx(model.eval()(**padded(rows)).loss.exp().item(), 1e-5)
+
+
+@MODES
+def test_a_causal_model_without_shift_draws_a_warning_whose_remedy_is_right(tmp_path, mode):
+    model, rows = gpt2(), examples(lambda tokens: tokens, is_ragged=True)
+    with pytest.warns(ct.ClasstallyWarning, match="GPT2LMHeadModel is a causal language model.*Pass shift=True"):
+        evaluated(tmp_path, model, rows, perplexity(), **mode)
+    found = evaluated(tmp_path, model, rows, perplexity(shift=True), **mode)
+    assert found["eval_perplexity"] == own_perplexity(model, rows)
+
+
+def test_a_wrapper_draws_the_warning_unless_it_shifts(tmp_path):
+    model, rows, compute = gpt2(), examples(lambda tokens: tokens), perplexity()
+    with pytest.warns(ct.ClasstallyWarning, match="Pass shift=True"):
+        evaluated(tmp_path, model, rows, lambda eval_pred: compute(eval_pred))
+
+    def shifting(eval_pred):
+        shifted = transformers.EvalPrediction(eval_pred.predictions[:, :-1], eval_pred.label_ids[:, 1:])
+        return compute(shifted)
+
+    assert evaluated(tmp_path, model, rows, shifting)["eval_perplexity"] == own_perplexity(model, rows)
+
+
+@pytest.mark.parametrize("kind", ["BertForMaskedLM", "BartForConditionalGeneration", "BartForCausalLM"])
+def test_language_models_that_need_no_shift_draw_no_warning(tmp_path, kind):
+    make = bert if kind.startswith("Bert") else bart
+    model, rows = make(getattr(transformers, kind)), examples(lambda tokens: tokens)[:8]
+    assert evaluated(tmp_path, model, rows, perplexity())["eval_perplexity"] == own_perplexity(model, rows)
+
+
+def test_an_encoder_decoder_with_shift_draws_a_warning(tmp_path):
+    model, rows = bart(transformers.BartForConditionalGeneration), examples(lambda tokens: tokens)[:8]
+    with pytest.warns(ct.ClasstallyWarning, match="Leave shift=True out"):
+        evaluated(tmp_path, model, rows, perplexity(shift=True))
+
+
 def test_outputs_that_do_not_tell_which_holds_the_logits_draw_a_word():
     labels, logits, losses = np.array([0, 1, 1]), np.array([[1.0, 0.0], [0.0, 1.0], [0.0, 1.0]]), np.full(3, 0.3)
     both = transformers.EvalPrediction((losses, logits), labels)

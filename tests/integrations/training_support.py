@@ -3,6 +3,8 @@
 import json
 import multiprocessing
 import os
+import pickle
+import pickletools
 import signal
 import subprocess
 import sys
@@ -135,3 +137,11 @@ def expected_counts(true, pred):
 
     _, fp, fn, tp = multilabel_confusion_matrix(true, pred).reshape(-1, 4).T.tolist()
     return {"n": len(true), "tp": tp, "fp": fp, "fn": fn}
+
+
+def private_names(value):
+    """The private modules, classes and functions of classtally that a pickle of `value` names."""
+    # This protocol spells each name whole, as "module name". Later ones build it on the stack.
+    data = pickle.dumps(value, protocol=3)
+    names = {argument for opcode, argument, _ in pickletools.genops(data) if opcode.name == "GLOBAL"}
+    return {name for name in names if name.startswith("classtally") and ("._" in name or " _" in name)}

@@ -1,7 +1,7 @@
 """What the training adapters share: which metrics to report, how to count outputs, and how to reach other ranks."""
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -24,28 +24,48 @@ UNEVEN_RANKS = (
 
 
 class Scoring:
-    """Metric names with the settings to count them under, checked before any training starts."""
+    """Metric names with the settings to count them under.
 
-    def __init__(
-        self,
+    Pickles of 0.1 and 0.2 name this class and `SampleKeys`. New ones hold their `as_dict()`.
+    """
+
+    def __init__(self, names: tuple[str, ...], template: ct.Accumulator, options: dict[str, Any]) -> None:
+        self.names = names
+        self.options = options
+        self._template = template
+        settings = settings_of(template)
+        self.has_sentences = settings.task.has_sentences
+        self.is_multilabel = not (settings.task.has_one_label or settings.task.has_sentences)
+        self.is_deferring = is_deferring(template)
+        self.ignores_labels = bool(settings.ignore)
+        declared = settings.tags or settings.labels
+        self.score_columns = None if declared is None else len(declared)
+
+    @classmethod
+    def validated(
+        cls,
         metrics: str | Sequence[str],
         acc: ct.Accumulator | None,
         exclude: Any,
         pos_label: Any,
         zero_division: float,
         argument: str = "metrics",
-    ) -> None:
-        self.names = check_names(metrics, argument)
-        self.options = {"exclude": exclude, "pos_label": pos_label, "zero_division": zero_division}
-        self._template = check_accumulator(acc).empty()
+    ) -> Self:
+        """From an adapter's arguments, so that a mistake in them shows before any training starts."""
+        names = check_names(metrics, argument)
+        options = {"exclude": exclude, "pos_label": pos_label, "zero_division": zero_division}
+        scoring = cls(names, check_accumulator(acc).empty(), options)
         # An empty result already refuses an unknown name, and a metric that these settings don't count.
-        self.read(self._template.result())
-        settings = settings_of(self._template)
-        self.is_multilabel, self.is_spans = settings.task.name == "multilabel", bool(settings.task.has_sentences)
-        self.defers = is_deferring(self._template)
-        self.ignores = bool(settings.ignore)
-        declared = settings.tags or settings.labels
-        self.columns = None if declared is None else len(declared)  # of scores, if the labels say
+        scoring.read(scoring.empty().result())
+        return scoring
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"names": self.names, "template": self._template, "options": self.options}
+
+    @classmethod
+    def from_pickle(cls, saved: "Mapping[str, Any] | Scoring") -> Self:
+        """An earlier release's instance has what `as_dict` reads, but not the attributes that follow from that."""
+        return cls(**(saved.as_dict() if isinstance(saved, Scoring) else saved))
 
     @property
     def requests(self) -> list[Request]:
@@ -60,23 +80,24 @@ class Scoring:
     def read_so_far(self, result: ct.Result) -> dict[str, float]:
         """Without warnings about the data, which would be about the first few batches only."""
         options = Options(**self.options)
-        return {
-            name: value
-            for request in self.requests
-            for name, value in values_of(tables_of(result), request, options).items()
-        }
+        values: dict[str, float] = {}
+        for request in self.requests:
+            values |= values_of(tables_of(result), request, options)
+        return values
 
-    def options_of(self, *requests: Request) -> dict[str, Any]:
-        """The options that can change the value of any of these."""
-        task = settings_of(self._template).task.name
-        used = {option for request in requests for option in options_used(request, task, False)}
+    def options_of(self, request: Request) -> dict[str, Any]:
+        """The options that can change its value."""
+        used = options_used(request, settings_of(self._template).task.name, has_label=False)
         return {option: value for option, value in self.options.items() if option in used}
 
     def meaning_of(self, request: Request) -> str:
         """Equal for two scorings that give this name one value on the same rows."""
         # These settings only add tables, which the other metrics don't read.
-        extra = {"confusion", "top_k", "loss", *["bins"] * ("bins" not in parse(request.name).metric.tables)}
-        settings = {name: value for name, value in settings_of(self._template).arguments().items() if name not in extra}
+        irrelevant = {"confusion", "top_k", "loss"}
+        if "bins" not in parse(request.name).metric.tables:
+            irrelevant.add("bins")
+        arguments = settings_of(self._template).arguments()
+        settings = {name: value for name, value in arguments.items() if name not in irrelevant}
         options = {name: as_json(value) for name, value in self.options_of(request).items()}
         return repr((settings, options))
 
@@ -86,8 +107,7 @@ class Scoring:
             (mine, self.meaning_of(mine) == other.meaning_of(theirs))
             for mine in self.requests
             for theirs in other.requests
-            if mine._replace(label=None) == theirs._replace(label=None)
-            and (mine.label == theirs.label or EVERY_CLASS in (mine.label, theirs.label))
+            if _overlap(mine, theirs)
         ]
 
     def count(
@@ -98,7 +118,8 @@ class Scoring:
             acc.update(y_true, predicted, axis=axis if self.is_multilabel else -1, **extras)
             return
         # Labels taken for scores would pass as a binary task. The type gives them away; the values are not asked.
-        if "int" in (dtype := str(getattr(predicted, "dtype", ""))):
+        dtype = str(getattr(predicted, "dtype", ""))
+        if "int" in dtype:
             raise InputError(
                 f"The {outputs} have the type {dtype}. If they are predicted labels, declare them so: "
                 'outputs="labels", or the key "y_pred" in Lightning. Otherwise cast them to floats.'
@@ -107,7 +128,7 @@ class Scoring:
         update(y_true, predicted, axis=axis, **extras)
 
     def warn_of_unused_axis(self, outputs: Outputs) -> None:
-        """For an adapter that was given an axis."""
+        """For an adapter whose axis is not the default."""
         if outputs == "labels" and not self.is_multilabel:
             warn(ClasstallyWarning("unused", "axis is not used: predicted labels have no class axis. Leave it out."))
 
@@ -115,22 +136,43 @@ class Scoring:
 class SampleKeys:
     """Numbers the images or sentences, for a framework that has no way to pass keys with a batch."""
 
-    def __init__(self, scoring: Scoring, groups: Keys, clusters: Keys) -> None:
+    def __init__(self, groups: Keys = None, clusters: Keys = None, seen: int = 0) -> None:
         self.arguments = {"groups": groups, "clusters": clusters}
-        for name, value in self.arguments.items():
+        self.seen = seen
+
+    @classmethod
+    def validated(cls, scoring: Scoring, groups: Keys, clusters: Keys) -> Self:
+        keys = cls(groups, clusters)
+        for name, value in keys.arguments.items():
             if value is not None and (not isinstance(value, str) or value != "sample"):
                 raise InputError(
                     f'{name} is of type {type(value).__name__}. Pass "sample" for a key an image or sentence, or None. '
                     "For keys of your own, count the model's predictions with an Accumulator."
                 )
-        if groups is None and (sliced := [request for request in scoring.requests if needs_slices(request)]):
+        sliced = [request for request in scoring.requests if needs_slices(request)]
+        if sliced and groups is None:
             raise InputError(f'{sliced[0]} needs slices. Pass groups="sample" to make each image or sentence one.')
-        self.seen = 0
+        return keys
+
+    def as_dict(self) -> dict[str, Any]:
+        return {**self.arguments, "seen": self.seen}
+
+    @classmethod
+    def from_pickle(cls, saved: "Mapping[str, Any] | SampleKeys") -> Self:
+        return cls(**(saved.as_dict() if isinstance(saved, SampleKeys) else saved))
 
     def take(self, samples: int) -> dict[str, Any]:
         """The row options of the next batch."""
-        first, self.seen = self.seen, self.seen + samples
+        first = self.seen
+        self.seen += samples
         return {name: np.arange(first, self.seen) for name, value in self.arguments.items() if value}
+
+
+def _overlap(first: Request, second: Request) -> bool:
+    """Whether two names report a value under one key, as `f1[*]` and `f1[cat]` do."""
+    if first.name != second.name or first.statistic != second.statistic:
+        return False
+    return first.label == second.label or EVERY_CLASS in (first.label, second.label)
 
 
 def check_names(metrics: Any, argument: str) -> tuple[str, ...]:
@@ -163,7 +205,9 @@ def needs_slices(request: Request) -> bool:
 def as_json(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return value.tolist()
-    return [as_json(item) for item in value] if hasattr(value, "__iter__") and not isinstance(value, str) else value
+    if hasattr(value, "__iter__") and not isinstance(value, str):
+        return [as_json(item) for item in value]
+    return value
 
 
 def check_outputs(outputs: Any) -> Outputs:
@@ -175,7 +219,12 @@ def check_outputs(outputs: Any) -> Outputs:
 def has_a_score_a_cell(true_shape: Sequence[int], score_shape: Sequence[int], axis: int) -> bool:
     """Whether the truth has a class axis too, so that each of its cells would be counted as a binary row."""
     shape = tuple(score_shape)
-    return tuple(true_shape) == shape and len(shape) > 1 and -len(shape) <= axis < len(shape) and shape[axis] > 1
+    return tuple(true_shape) == shape and can_have_class_axis(shape, axis) and shape[axis] > 1
+
+
+def can_have_class_axis(shape: Sequence[int], axis: int) -> bool:
+    """Whether the shape has this axis, and another for the rows."""
+    return len(shape) > 1 and -len(shape) <= axis < len(shape)
 
 
 def has_ranks() -> bool:

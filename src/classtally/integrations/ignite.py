@@ -7,7 +7,7 @@ It covers all ranks of a `torch.distributed` job.
 
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,18 @@ _distributed = require("ignite.distributed", "ignite")
 _data = require("torch.utils.data", "ignite")
 
 _AXIS = 1
-_attached: "weakref.WeakKeyDictionary[Any, list[Metric]]" = weakref.WeakKeyDictionary()  # by engine
+
+
+class _Attachment(NamedTuple):
+    """A metric that writes the entries of a dict to an engine's `state.metrics`."""
+
+    metric: "Metric"
+    prefix: str
+    scoring: Scoring
+    reading: tuple[Any, ...]  # the arguments that say how the engine's output is read
+
+
+_attachments: "weakref.WeakKeyDictionary[Any, list[_Attachment]]" = weakref.WeakKeyDictionary()  # by engine
 
 
 def _unchanged(output: Any) -> Any:
@@ -88,9 +99,11 @@ class Metric(_Metric):  # type: ignore[misc]
         pos_label: Any = 1,
         zero_division: float = 0.0,
     ) -> None:
-        self._scoring = Scoring(metrics, acc, exclude, pos_label, zero_division)
-        self._outputs, self._axis = check_outputs(outputs), axis
-        self._is_one_number, self._prefix = is_one_number(metrics), prefix
+        self._scoring = Scoring.validated(metrics, acc, exclude, pos_label, zero_division)
+        self._outputs = check_outputs(outputs)
+        self._axis = axis
+        self._is_one_number = is_one_number(metrics)
+        self._prefix = prefix
         if axis != _AXIS:
             self._scoring.warn_of_unused_axis(self._outputs)
         if prefix and self._is_one_number:
@@ -99,63 +112,48 @@ class Metric(_Metric):  # type: ignore[misc]
         super().__init__(output_transform=output_transform)
 
     def attach(self, engine: Any, name: str, *args: Any, **kwargs: Any) -> None:
-        others = _attached.setdefault(engine, [])
+        if self._is_one_number:  # it writes only the name that it is attached under
+            super().attach(engine, name, *args, **kwargs)
+            return
+        reading = (self._outputs, self._axis, self._output_transform)
+        attachment = _Attachment(self, self._prefix, self._scoring, reading)
+        others = _attachments.setdefault(engine, [])
         for other in others:
-            if other._prefix == self._prefix and not (self._is_one_number or other._is_one_number):
-                self._warn_of_shared_names(other, name)
+            _warn_of_shared_names(attachment, other, name)
         super().attach(engine, name, *args, **kwargs)
-        others.append(self)
+        others.append(attachment)
 
     def detach(self, engine: Any, *args: Any, **kwargs: Any) -> None:
         super().detach(engine, *args, **kwargs)
-        _attached[engine] = [other for other in _attached.get(engine, []) if other is not self]
-
-    def _warn_of_shared_names(self, other: "Metric", name: str) -> None:
-        # No error, since each whole dict is also kept under its own name.
-        reads_alike = all(
-            getattr(self, field) == getattr(other, field) for field in ("_outputs", "_axis", "_output_transform")
-        )
-        for request, is_same in self._scoring.shared_with(other._scoring):
-            if not (is_same and reads_alike):
-                text = (
-                    f"Two metrics with different settings write {self._prefix}{request} to engine.state.metrics, "
-                    f"and that of {name!r} replaces the other. Give one of them a prefix=."
-                )
-                warn(ClasstallyWarning("shared name", text))
+        _attachments[engine] = [other for other in _attachments.get(engine, []) if other.metric is not self]
 
     def reset(self) -> None:
         self._acc = self._scoring.empty()
 
     def started(self, engine: Any) -> None:
         super().started(engine)
-        sampler = getattr(engine.state.dataloader, "sampler", None)
-        # With this __len__, all ranks get as many samples, by padding or by dropping.
-        if sampler is not None and getattr(type(sampler), "__len__", None) is _data.DistributedSampler.__len__:
-            samples, total = len(sampler) * sampler.num_replicas, len(sampler.dataset)
-            if samples != total:
-                text = (
-                    f"The metrics will not be exact: the sampler gives the ranks {samples:,} samples of a dataset of "
-                    f"{total:,}. Evaluate with sampler=classtally.integrations.torch.EvaluationSampler(dataset). "
-                    f"{UNEVEN_RANKS}."
-                )
-                warn(ClasstallyWarning("inexact split", text))
+        _warn_of_inexact_split(getattr(engine.state.dataloader, "sampler", None))
 
     def update(self, output: Any) -> None:
         items = list(output) if isinstance(output, tuple | list) else []
-        extras = items.pop() if len(items) == 3 and isinstance(items[2], Mapping) else {}
-        if len(items) != 2 or not set(extras) <= set(ROW_OPTIONS):
+        has_row_options = len(items) == 3 and isinstance(items[2], Mapping)
+        row_options = items.pop() if has_row_options else {}
+        if len(items) != 2 or not set(row_options) <= set(ROW_OPTIONS):
             raise InputError(
                 f"The engine's output, of type {type(output).__name__}, is not (y_pred, y), or those and a dict of "
                 "sample_weight, counts, mask, groups or clusters. Pass an output_transform that picks them."
             )
         predicted, y_true = items
-        axis = -1 if self._axis == _AXIS and self._has_one_score_a_row(y_true, predicted) else self._axis
-        self._scoring.count(self._acc, self._outputs, y_true, predicted, axis, **extras)
+        axis = self._axis
+        if axis == _AXIS and self._has_one_score_a_row(y_true, predicted):
+            axis = -1
+        self._scoring.count(self._acc, self._outputs, y_true, predicted, axis, **row_options)
 
     def _has_one_score_a_row(self, y_true: Any, predicted: Any) -> bool:
-        if self._outputs == "labels" or self._scoring.is_multilabel or self._scoring.is_spans:
+        if self._outputs == "labels" or self._scoring.is_multilabel or self._scoring.has_sentences:
             return False
-        return len(shape := np.shape(predicted)) < 2 or shape == np.shape(y_true)
+        shape = np.shape(predicted)
+        return len(shape) < 2 or shape == np.shape(y_true)
 
     def compute(self) -> float | dict[str, float]:
         require_ranks(_distributed.get_world_size(), "Ignite")
@@ -169,3 +167,46 @@ class Metric(_Metric):  # type: ignore[misc]
 
     def _load_state_dict_per_rank(self, state_dict: Mapping[str, str]) -> None:
         self._acc.load_state_dict(state_dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(vars(self))
+        state["_scoring"] = self._scoring.as_dict()
+        if self._output_transform is _unchanged:
+            del state["_output_transform"]  # the default has no public name
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        attributes: dict[str, Any] = {"_output_transform": _unchanged} | state
+        if "_only_name" in attributes:  # a pickle of 0.1
+            attributes["_is_one_number"] = attributes.pop("_only_name") is not None
+            attributes["_prefix"] = ""
+        self.__dict__.update(attributes)
+        self._scoring = Scoring.from_pickle(state["_scoring"])
+
+
+def _warn_of_shared_names(new: _Attachment, other: _Attachment, name: str) -> None:
+    # No error, since each whole dict is also kept under its own name.
+    if new.prefix != other.prefix:
+        return
+    for request, means_the_same in new.scoring.shared_with(other.scoring):
+        if not means_the_same or new.reading != other.reading:
+            text = (
+                f"Two metrics with different settings write {new.prefix}{request} to engine.state.metrics, "
+                f"and that of {name!r} replaces the other. Give one of them a prefix=."
+            )
+            warn(ClasstallyWarning("shared name", text))
+
+
+def _warn_of_inexact_split(sampler: Any) -> None:
+    # With this __len__, all ranks get as many samples, by padding or by dropping.
+    if getattr(type(sampler), "__len__", None) is not _data.DistributedSampler.__len__:
+        return
+    samples = len(sampler) * sampler.num_replicas
+    total = len(sampler.dataset)
+    if samples != total:
+        text = (
+            f"The metrics will not be exact: the sampler gives the ranks {samples:,} samples of a dataset of "
+            f"{total:,}. Evaluate with sampler=classtally.integrations.torch.EvaluationSampler(dataset). "
+            f"{UNEVEN_RANKS}."
+        )
+        warn(ClasstallyWarning("inexact split", text))

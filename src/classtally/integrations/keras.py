@@ -90,20 +90,24 @@ class Metric(_Metric):  # type: ignore[misc]
         if not isinstance(metric, str):
             raise InputError(f"metric is {metric!r}. Pass one name, such as 'macro_f1', and make a Metric for each.")
         super().__init__(name=name or metric)
-        self._scoring = Scoring(metric, acc, exclude, pos_label, zero_division)
+        self._scoring = Scoring.validated(metric, acc, exclude, pos_label, zero_division)
         if one_hot and self._scoring.is_multilabel:
             raise InputError("one_hot=True is for one label a row. With multilabel=True, leave it out.")
-        self._metric, self._outputs, self._one_hot, self._axis = metric, check_outputs(outputs), bool(one_hot), axis
-        self._keys = SampleKeys(self._scoring, groups, clusters)
+        self._metric = metric
+        self._outputs = check_outputs(outputs)
+        self._one_hot = bool(one_hot)
+        self._axis = axis
+        self._keys = SampleKeys.validated(self._scoring, groups, clusters)
         if axis != -1 and not one_hot:
             self._scoring.warn_of_unused_axis(self._outputs)
-        if self._scoring.defers:
+        if self._scoring.is_deferring:
             warn(ClasstallyWarning("unused", "defer is not used: Keras reads a metric after every batch."))
         self._direction = "up" if is_higher_better(metric) else "down"  # what callbacks read for mode="auto"
         self._class_names = None if is_one_number(metric) else self._names_by_class()
         self._acc = self._scoring.empty()
         self._error: Exception | None = None
-        self._is_within_step = self._has_counted_all_steps = False
+        self._is_within_step = False
+        self._has_counted_unmasked_batch = False
 
     @property
     def last_result(self) -> ct.Result:
@@ -124,20 +128,24 @@ class Metric(_Metric):  # type: ignore[misc]
             if tensor is not None
         }
         self._check_shapes(tuple(tensors["y_true"].shape), tuple(tensors["y_pred"].shape))
-        if "mask" in tensors and self._has_counted_all_steps and _backend.trains_without_masks:
+        if "mask" in tensors and self._has_counted_unmasked_batch and _backend.trains_without_masks:
             text = (
                 f"On JAX, Keras gives metrics no mask in training, so {self.name} counted the masked steps there. "
                 "Evaluation is not affected. To leave them out, give them the weight 0, under weighted_metrics."
             )
             warn(ClasstallyWarning("lost mask", text))
         names = list(tensors)
-        self._on_host(lambda *arrays: self._add(**dict(zip(names, arrays, strict=True))), list(tensors.values()))
+
+        def add(*arrays: Any) -> float:
+            return self._add(**dict(zip(names, arrays, strict=True)))
+
+        self._on_host(add, list(tensors.values()))
 
     def result(self) -> Any:
         if self._class_names is None:
             return self._on_host(lambda: self._values()[0], [])
         values = self._on_host(self._values, [], (len(self._class_names),))
-        return {name: values[place] for place, name in enumerate(self._class_names)}
+        return {name: values[index] for index, name in enumerate(self._class_names)}
 
     def reset_state(self) -> None:
         _backend.wait()
@@ -164,28 +172,31 @@ class Metric(_Metric):  # type: ignore[misc]
         return cls(**arguments)
 
     def _names_by_class(self) -> tuple[str, ...]:
-        if self._scoring.columns is None:
+        if self._scoring.score_columns is None:
             raise InputError(
                 f"{self._metric} needs declared labels, since a compiled step has fixed outputs. "
                 "Pass acc=Accumulator(labels)."
             )
         names = self._scoring.read(self._scoring.empty().result())
-        return tuple(each if self.name == self._metric else self.name + each[each.index("[") :] for each in names)
+        if self.name == self._metric:
+            return tuple(names)
+        bracketed_classes = [name[name.index("[") :] for name in names]
+        return tuple(self.name + bracketed for bracketed in bracketed_classes)
 
     def _check_shapes(self, true: tuple[Any, ...], predicted: tuple[Any, ...]) -> None:
         if self._outputs == "labels" or self._scoring.is_multilabel or None in (*true[1:], *predicted[1:]):
             return
         has_classes = has_a_score_a_cell(true, predicted, self._axis)
-        if has_classes != self._one_hot:
-            raise InputError(
-                f"y_true has shape {true} and the {self._outputs} have shape {predicted}. "
-                + (
-                    "If y_true is one-hot, pass one_hot=True; for several labels a row, "
-                    "acc=Accumulator(multilabel=True). For binary cells, give the model a last axis of length 1."
-                    if has_classes
-                    else "one_hot=True needs both in one shape, with two classes or more. Leave it out."
-                )
+        if has_classes == self._one_hot:
+            return
+        if has_classes:
+            remedy = (
+                "If y_true is one-hot, pass one_hot=True; for several labels a row, "
+                "acc=Accumulator(multilabel=True). For binary cells, give the model a last axis of length 1."
             )
+        else:
+            remedy = "one_hot=True needs both in one shape, with two classes or more. Leave it out."
+        raise InputError(f"y_true has shape {true} and the {self._outputs} have shape {predicted}. {remedy}")
 
     def _on_host(self, function: Any, tensors: list[Any], shape: tuple[int, ...] = ()) -> Any:
         if _backend.is_tracing():
@@ -204,29 +215,41 @@ class Metric(_Metric):  # type: ignore[misc]
         return np.full(shape, math.nan)
 
     def _raise_held_error(self) -> None:
-        error, self._error = self._error, None
+        error = self._error
+        self._error = None
         if error is not None:
             raise error
 
     def _add(self, y_true: Any, y_pred: Any, sample_weight: Any = None, mask: Any = None) -> float:
         self._check_shapes(tuple(y_true.shape), tuple(y_pred.shape))  # a graph may have left them open
-        y_true, kept = _as_numpy(y_true), None
-        if self._one_hot:
-            y_true, kept = y_true.argmax(self._axis), y_true.any(self._axis)  # padding has no class
-        elif self._outputs != "labels" and y_true.ndim == len(y_pred.shape) > 2 and y_true.shape != tuple(y_pred.shape):
-            # Keras lets sparse labels keep a class axis of length 1.
-            y_true = y_true.squeeze(self._axis) if y_true.shape[self._axis] == 1 else y_true
-        rows = tuple(map(int, np.delete(y_true.shape, self._axis) if self._scoring.is_multilabel else y_true.shape))
+        y_true, kept = self._read_labels(_as_numpy(y_true), tuple(y_pred.shape))
+        rows = tuple(y_true.shape)
+        if self._scoring.is_multilabel:
+            rows = tuple(np.delete(rows, self._axis).tolist())
         if sample_weight is not None:
             sample_weight = _for_each_row(_as_numpy(sample_weight), rows, "sample_weight")
         if mask is not None:
             mask = _for_each_row(_as_numpy(mask) != 0, rows, "The Keras mask")
             kept = mask if kept is None else kept & mask
-        extras = {"sample_weight": sample_weight, "mask": kept, **self._keys.take(rows[0] if rows else 1)}
-        self._scoring.count(self._acc, self._outputs, y_true, y_pred, self._axis, **extras)
+        keys = self._keys.take(rows[0] if rows else 1)
+        self._scoring.count(
+            self._acc, self._outputs, y_true, y_pred, self._axis, sample_weight=sample_weight, mask=kept, **keys
+        )
         self._is_within_step = True
-        self._has_counted_all_steps |= kept is None and sample_weight is None and not self._scoring.ignores
+        if kept is None and sample_weight is None and not self._scoring.ignores_labels:
+            self._has_counted_unmasked_batch = True
         return 0.0
+
+    def _read_labels(self, y_true: Any, predicted_shape: tuple[int, ...]) -> tuple[Any, Any]:
+        """The labels, and a mask of the rows that have one, or None if all do."""
+        if self._one_hot:
+            return y_true.argmax(self._axis), y_true.any(self._axis)  # padding has no class
+        # Keras lets sparse labels keep a class axis of length 1.
+        has_every_axis = y_true.ndim > 2 and y_true.ndim == len(predicted_shape)
+        is_sparse = self._outputs != "labels" and y_true.shape != predicted_shape
+        if has_every_axis and is_sparse and y_true.shape[self._axis] == 1:
+            return y_true.squeeze(self._axis), None
+        return y_true, None
 
     def _values(self) -> list[float]:
         # Keras reads once in each step, and again when the epoch ends.
@@ -243,8 +266,9 @@ def _for_each_row(weights: Any, rows: tuple[int, ...], name: str) -> Any:
     """Keras applies a sample's weight to each of its tokens or pixels."""
     if weights.ndim == len(rows) + 1 and weights.shape[-1] == 1:
         weights = weights[..., 0]
+    missing_axes = (1,) * (len(rows) - weights.ndim)
     try:
-        return np.broadcast_to(weights.reshape(weights.shape + (1,) * (len(rows) - weights.ndim)), rows)
+        return np.broadcast_to(weights.reshape(weights.shape + missing_axes), rows)
     except ValueError:
         raise InputError(
             f"{name} has shape {weights.shape}, but the labels have shape {rows}. "

@@ -20,6 +20,8 @@ __all__ = ["Collector"]
 
 _core = require("prometheus_client.core", "prometheus")
 
+_SeriesLabels = tuple[tuple[str, str], ...]  # labels in the sense of Prometheus, as names and values
+
 
 class _Source(Protocol):
     def result(self) -> ct.Result: ...
@@ -38,7 +40,7 @@ class Collector:
     metrics
         The names of the gauges, as `Result.metrics` takes them.
     recent
-        A `Window`, or the like, to read the gauges from in place of `acc`.
+        A `Window`, or the like, to read the gauges from in index of `acc`.
     max_classes
         The most classes that get series. A class keeps its series once it has them.
 
@@ -61,14 +63,17 @@ class Collector:
         recent: _Source | None = None,
         max_classes: int = 1000,
     ) -> None:
-        self._acc, self._recent = acc, recent
+        self._acc = acc
+        self._recent = recent
         self._has_counters = not isinstance(acc, ct.Window | ct.Decayed)
-        self._requests = list(dict.fromkeys(map(read_name, [metrics] if isinstance(metrics, str) else metrics)))
+        names = [metrics] if isinstance(metrics, str) else metrics
+        self._requests = list(dict.fromkeys(read_name(name) for name in names))
         self._max_classes = whole_number(max_classes, "max_classes")
         self._texts: dict[Label, str] = {}
         self._lock = threading.Lock()  # scrapes come on the server's threads
         result = _result_of(acc, "acc")
-        result = result if recent is None else _result_of(recent, "recent")
+        if recent is not None:
+            result = _result_of(recent, "recent")
         # A metric that the settings can't give is refused now. A named class may still come.
         result.metrics(str(request) for request in self._requests if request.label is None)
 
@@ -76,28 +81,49 @@ class Collector:
         """The metric families of one scrape. The registry calls this."""
         total = self._acc.result()
         recent = total if self._recent is None else self._recent.result()
-        texts = self._admit(total)
+        texts = self._class_texts(total)
         if self._has_counters:
             yield from _counters(total, texts)
         gauge = _core.GaugeMetricFamily("classtally_metric", "A metric of this process's rows alone.")
-        for labels, value in dict(pair for each in self._requests for pair in _gauges(recent, each, texts)).items():
-            gauge.add_sample(gauge.name, dict(labels), value)
+        series: dict[_SeriesLabels, float] = {}  # f1[*] and f1[cat] share one
+        for request in self._requests:
+            series.update(_gauges(recent, request, texts))
+        for series_labels, value in series.items():
+            gauge.add_sample(gauge.name, dict(series_labels), value)
         yield gauge
         hidden = sum(label not in texts for label in total.labels)
         yield _core.GaugeMetricFamily("classtally_classes_over_limit", "Classes that have no series.", hidden)
 
-    def _admit(self, result: ct.Result) -> dict[Label, str]:
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            state = {**vars(self), "_texts": dict(self._texts)}
+        state["_requests"] = [str(request) for request in self._requests]
+        del state["_lock"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._requests = [read_name(name) for name in state["_requests"]]
+        self._lock = threading.Lock()
+
+    def _class_texts(self, result: ct.Result) -> dict[Label, str]:
         """The text of each class that has series. None loses them, or sums of counters would fall."""
         with self._lock:
             if len(self._texts) < self._max_classes:
-                labels, taken = result.labels, set(self._texts.values())
-                for place in np.argsort(-result.support, kind="stable").tolist():
-                    if len(self._texts) == self._max_classes:
-                        break
-                    if labels[place] not in self._texts:
-                        self._texts[labels[place]] = text = _unused_text(labels[place], taken)
-                        taken.add(text)
+                self._add_classes(result)
             return dict(self._texts)
+
+    def _add_classes(self, result: ct.Result) -> None:
+        """Give series to new classes, the largest first, up to the limit."""
+        labels = result.labels
+        taken = set(self._texts.values())
+        for index in np.argsort(-result.support, kind="stable").tolist():
+            if len(self._texts) == self._max_classes:
+                return
+            label = labels[index]
+            if label not in self._texts:
+                self._texts[label] = _unused_text(label, taken)
+                taken.add(self._texts[label])
 
 
 def _result_of(source: Any, argument: str) -> ct.Result:
@@ -116,15 +142,15 @@ def _unused_text(label: Label, taken: set[str]) -> str:
 
 
 def _counters(result: ct.Result, texts: dict[Label, str]) -> Iterator[Any]:
-    shown = [(place, texts[label]) for place, label in enumerate(result.labels) if label in texts]
+    shown = [(index, texts[label]) for index, label in enumerate(result.labels) if label in texts]
     for name, meaning, counts in (
         ("true_positives", "Rows of the class that were predicted as it.", result.tp),
         ("false_positives", "Rows of other classes that were predicted as the class.", result.fp),
         ("false_negatives", "Rows of the class that were not predicted as it.", result.fn),
     ):
         family = _core.CounterMetricFamily(f"classtally_{name}", meaning, labels=["class"])
-        for place, text in shown:
-            family.add_metric([text], counts.item(place))
+        for index, text in shown:
+            family.add_metric([text], counts.item(index))
         yield family
     yield _core.CounterMetricFamily("classtally_rows", "Rows counted.", result.n)
     family = _core.CounterMetricFamily("classtally_rows_left_out", "Rows not counted, by reason.", labels=["reason"])
@@ -133,9 +159,7 @@ def _counters(result: ct.Result, texts: dict[Label, str]) -> Iterator[Any]:
     yield family
 
 
-def _gauges(
-    result: ct.Result, request: Request, texts: dict[Label, str]
-) -> Iterator[tuple[tuple[tuple[str, str], ...], float]]:
+def _gauges(result: ct.Result, request: Request, texts: dict[Label, str]) -> Iterator[tuple[_SeriesLabels, float]]:
     """The Prometheus labels and the value of each series that a name stands for."""
     name = str(request._replace(label=None))
     if request.label is None:
@@ -143,8 +167,9 @@ def _gauges(
     elif request.label != EVERY_CLASS:
         yield (("metric", name), ("class", request.label)), _value(result, str(request))
     else:
-        for label in filter(texts.__contains__, result.labels):
-            yield (("metric", name), ("class", texts[label])), _value(result, name, label)
+        for label in result.labels:
+            if label in texts:
+                yield (("metric", name), ("class", texts[label])), _value(result, name, label)
 
 
 def _value(result: ct.Result, name: str, label: Label | None = None) -> float:

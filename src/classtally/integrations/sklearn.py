@@ -5,16 +5,18 @@
 As everywhere in scikit-learn, higher is better: that log loss comes negated, as "test_neg_log_loss".
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 import classtally as ct
 from classtally._api.base import settings_of
+from classtally._metrics.kinds import Area
 from classtally._metrics.names import Request, read_name
 from classtally._metrics.registry import parse
-from classtally._support.errors import InputError, quote_some
+from classtally._state.edges import MAX_BINS
+from classtally._support.errors import ClasstallyWarning, InputError, quote_some, warn
 from classtally._support.extras import require
 from classtally.integrations._training import (
     Scoring,
@@ -30,8 +32,12 @@ __all__ = ["scorer"]
 _routing = require("sklearn.utils.metadata_routing", "sklearn")
 
 _SCORE_TABLES = {"bins", "losses", "ranks"}
-_FOR_LABELS = {"top_k": (), "bins": None, "loss": False}
+_WITHOUT_SCORES = {"top_k": (), "bins": None, "loss": False}
+_BINS_OF_ALL_LABELS = 1_000_000
+_FEWEST_BINS = 2000  # about as many as bins=True has
 _METADATA = ("sample_weight", "groups", "clusters")
+
+_Count = Callable[[Any, Any, Any, dict[str, Any]], ct.Accumulator]  # of an estimator, X, y and the row options
 
 
 def scorer(
@@ -45,7 +51,9 @@ def scorer(
     """What `scoring=` takes in `cross_validate`, `cross_val_score`, `GridSearchCV` and the like.
 
     Metrics of labels score `predict`. Those of scores, such as "macro_roc_auc", score `predict_proba`, whose
-    columns are the estimator's `classes_`. A metric for which lower is better is negated.
+    columns are the estimator's `classes_`. Without it, `decision_function` serves for top-k accuracy, and for the
+    curves of two classes or of several labels a row. "binary_roc_auc" and its kin prefer `decision_function`, as
+    scikit-learn's scorers do. A metric for which lower is better is negated.
 
     Parameters
     ----------
@@ -76,7 +84,7 @@ class Scorer:
     ) -> None:
         requests = [read_name(name) for name in check_names(names, "names")]
         self._settings = _settings_for(requests, check_accumulator(acc))
-        self._scoring = Scoring(names, ct.Accumulator(**self._settings), exclude, pos_label, zero_division)
+        self._scoring = Scoring.validated(names, ct.Accumulator(**self._settings), exclude, pos_label, zero_division)
         self._is_one_number = is_one_number(names)
         # None makes scikit-learn ask what to do with weights, as for its own scorers.
         self._routes: dict[str, Any] = {"sample_weight": None}
@@ -86,61 +94,124 @@ class Scorer:
     def __call__(
         self, estimator: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, clusters: Any = None
     ) -> float | dict[str, float]:
-        if groups is None and (sliced := list(filter(needs_slices, self._scoring.requests))):
+        sliced = [request for request in self._scoring.requests if needs_slices(request)]
+        if sliced and groups is None:
             raise InputError(
                 f"{sliced[0]} needs slices. Call sklearn.set_config(enable_metadata_routing=True), "
                 'and pass params={"groups": keys}.'
             )
         rows = {"sample_weight": sample_weight, "groups": groups, "clusters": clusters}
-        has_threshold = self._settings["threshold"] != 0.5
-        results: dict[bool, ct.Result] = {}
+        # An estimator's predictions need not be its likeliest classes, so each kind of output is counted apart.
+        results: dict[_Count, ct.Result] = {}
         values: dict[str, float] = {}
         for request in self._scoring.requests:
-            # An estimator's predictions need not be its likeliest classes, so the two are counted apart.
-            of_scores = has_threshold or bool(_SCORE_TABLES.intersection(parse(request.name).metric.tables))
-            if of_scores not in results:
-                count = self._count_scores if of_scores else self._count_labels
-                results[of_scores] = count(estimator, X, y, rows).result()
-            found = results[of_scores].metrics(str(request), **self._scoring.options_of(request))
-            is_kept = is_higher_better(request.name)
-            values |= found if is_kept else {f"neg_{name}": -value for name, value in found.items()}
+            count = self._choose_count(request, estimator)
+            if count not in results:
+                results[count] = count(estimator, X, y, rows).result()
+            values |= self._read(results[count], request, estimator)
         return values.popitem()[1] if self._is_one_number else values
 
+    def _choose_count(self, request: Request, estimator: Any) -> _Count:
+        name = parse(request.name)
+        has_threshold = self._settings["threshold"] != 0.5
+        if not has_threshold and not _SCORE_TABLES.intersection(name.metric.tables):
+            return self._count_labels
+        is_curve = isinstance(name.metric, Area)  # which only the order of the scores decides
+        has_two_classes = self._has_classes(estimator) and len(estimator.classes_) == 2
+        if hasattr(estimator, "predict_proba"):
+            if is_curve and name.average == "binary" and has_two_classes and not self._declares_bins():
+                return self._count_quantiles
+            return self._count_probabilities
+        if hasattr(estimator, "decision_function"):
+            if is_curve and (has_two_classes or self._scoring.is_multilabel):
+                return self._count_quantiles
+            if "ranks" in name.metric.tables and self._has_classes(estimator) and not has_threshold:
+                return self._count_decisions
+        raise InputError(
+            f"{self!r} needs probabilities, and this {type(estimator).__name__} has no predict_proba. "
+            "Wrap it in CalibratedClassifierCV, or score its labels, as macro_f1 does."
+        )
+
+    def _read(self, result: ct.Result, request: Request, estimator: Any) -> dict[str, float]:
+        options = self._scoring.options_of(request)
+        if request.name == "binary_roc_auc" and options["pos_label"] == 1 and self._has_classes(estimator):
+            classes = _classes_of(estimator)
+            if len(classes) == 2 and 1 not in classes:
+                options["pos_label"] = classes[1]  # either class gives the same area
+        values = result.metrics(str(request), **options)
+        if is_higher_better(request.name):
+            return values
+        return {f"neg_{name}": -value for name, value in values.items()}
+
     def _count_labels(self, estimator: Any, X: Any, y: Any, rows: dict[str, Any]) -> ct.Accumulator:
-        settings: dict[str, Any] = self._settings | _FOR_LABELS
-        if any(request.label is not None for request in self._scoring.requests) and self._has_classes(estimator):
+        settings: dict[str, Any] = self._settings | _WITHOUT_SCORES
+        names_a_class = any(request.label is not None for request in self._scoring.requests)
+        if names_a_class and self._has_classes(estimator):
             # A fold without some class then still has its key, and a misspelt class is refused.
             settings["labels"] = self._labels(estimator, y)
         return ct.Accumulator(**settings).update(y, estimator.predict(X), **rows)
 
-    def _count_scores(self, estimator: Any, X: Any, y: Any, rows: dict[str, Any]) -> ct.Accumulator:
-        if not hasattr(estimator, "predict_proba"):
-            raise InputError(
-                f"{self!r} needs probabilities, and this {type(estimator).__name__} has no predict_proba. "
-                "Wrap it in CalibratedClassifierCV, or score its labels, as macro_f1 does."
-            )
-        probabilities, settings = estimator.predict_proba(X), dict(self._settings)
+    def _count_probabilities(self, estimator: Any, X: Any, y: Any, rows: dict[str, Any]) -> ct.Accumulator:
+        probabilities = estimator.predict_proba(X)
+        settings = dict(self._settings)
         if self._scoring.is_multilabel and isinstance(probabilities, list):  # a matrix for each label
             pairs = zip(probabilities, estimator.classes_, strict=True)
-            probabilities = np.stack([matrix[:, classes == 1].sum(1) for matrix, classes in pairs], 1)
+            columns = [matrix[:, classes == 1].sum(axis=1) for matrix, classes in pairs]
+            probabilities = np.stack(columns, axis=1)
         elif self._has_classes(estimator):
-            settings["labels"] = labels = self._labels(estimator, y)
-            probabilities = _in_order(np.asarray(probabilities), np.asarray(estimator.classes_).tolist(), list(labels))
+            settings["labels"] = self._labels(estimator, y)
+            probabilities = _in_order(probabilities, estimator, settings["labels"], absent=0)
         return ct.Accumulator(**settings).update_proba(y, probabilities, **rows)
 
+    def _count_quantiles(self, estimator: Any, X: Any, y: Any, rows: dict[str, Any]) -> ct.Accumulator:
+        """For curves. Decision values have no scale that fixed bins would suit, so their order is counted."""
+        if self._declares_bins():
+            text = f"bins is not used: its edges are probabilities, and this {type(estimator).__name__} gives none."
+            warn(ClasstallyWarning("unused", text))
+        if hasattr(estimator, "decision_function"):
+            scores = np.asarray(estimator.decision_function(X))
+        else:
+            scores = np.asarray(estimator.predict_proba(X))
+        if not self._scoring.is_multilabel and scores.ndim == 2:
+            scores = scores[:, -1]
+        quantiles, distinct = _quantiles_of(scores)
+        bins = min(distinct, _most_bins(scores, rows))
+        settings: dict[str, Any] = self._settings | _WITHOUT_SCORES | {"bins": bins, "threshold": 0.5}
+        if not self._scoring.is_multilabel:
+            settings["labels"] = self._labels(estimator, y)
+            both_classes = np.stack([1 - quantiles, quantiles], axis=1)
+            quantiles = _in_order(both_classes, estimator, settings["labels"], absent=0)
+        return ct.Accumulator(**settings).update_proba(y, quantiles, **rows)
+
+    def _count_decisions(self, estimator: Any, X: Any, y: Any, rows: dict[str, Any]) -> ct.Accumulator:
+        """For top-k accuracy, which only the order within each row decides."""
+        decisions = np.asarray(estimator.decision_function(X), np.float64)
+        if decisions.ndim == 1:
+            decisions = np.stack([-decisions, decisions], axis=1)
+        labels = self._labels(estimator, y)
+        settings: dict[str, Any] = self._settings | {"labels": labels, "bins": None, "loss": False}
+        decisions = _in_order(decisions, estimator, labels, absent=-np.inf)
+        return ct.Accumulator(**settings).update_logits(y, decisions, **rows)
+
+    def _declares_bins(self) -> bool:
+        """Whether the bins are those of `acc`. True stands for those that were added for the names."""
+        return self._settings["bins"] is not None and self._settings["bins"] is not True
+
     def _has_classes(self, estimator: Any) -> bool:
-        return hasattr(estimator, "classes_") and not (self._scoring.is_multilabel or self._scoring.is_spans)
+        return hasattr(estimator, "classes_") and not (self._scoring.is_multilabel or self._scoring.has_sentences)
 
     def _labels(self, estimator: Any, y: Any) -> Any:
         """The declared labels, or else the estimator's and any that its training fold lacked."""
         if self._settings["labels"] is not None:
             return self._settings["labels"]
         ignored = set(np.array(self._settings["ignore"], object).ravel().tolist())
-        return sorted({*np.asarray(estimator.classes_).tolist(), *(set(np.ravel(y).tolist()) - ignored)})
+        in_truth = set(np.ravel(y).tolist()) - ignored
+        return sorted({*_classes_of(estimator), *in_truth})
 
     def set_score_request(self, **requests: bool | str | None) -> Self:
         """Under metadata routing, ask for `sample_weight`, `groups` or `clusters`: True, False or an alias."""
-        if unknown := [name for name in requests if name not in _METADATA]:
+        unknown = [name for name in requests if name not in _METADATA]
+        if unknown:
             raise InputError(f"The scorer takes no {unknown[0]}. Request sample_weight, groups or clusters.")
         self._routes |= requests
         return self
@@ -155,36 +226,73 @@ class Scorer:
         """What a search asks of each scorer in a dict."""
         return True
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_scoring": self._scoring.as_dict()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._scoring = Scoring.from_pickle(state["_scoring"])
+
     def __repr__(self) -> str:
-        return f"scorer({self._scoring.names[0] if self._is_one_number else list(self._scoring.names)!r})"
+        names = self._scoring.names[0] if self._is_one_number else list(self._scoring.names)
+        return f"scorer({names!r})"
 
 
 def _settings_for(requests: list[Request], acc: ct.Accumulator) -> dict[str, Any]:
     """The keywords of an accumulator like `acc` that also counts what these names need."""
-    settings = settings_of(acc).arguments()
-    labels, names = settings["labels"], settings["names"]
-    labels = range(labels) if isinstance(labels, int) else labels
-    parsed = [parse(request.name) for request in requests]
-    tables = {table for name in parsed for table in name.metric.tables}
-    ks = {int(name.base.removeprefix("top").partition("_")[0]) for name in parsed if "ranks" in name.metric.tables}
-    has_bounds = settings_of(acc).task.has_one_label and any(each.statistic in ("low", "high") for each in requests)
-    return {name: settings[name] for name in ("multilabel", "spans", "ignore", "threshold")} | {
-        "labels": labels if names is None else dict(zip(labels, names, strict=True)),
-        "confusion": "pairs" in tables or has_bounds,
+    settings = settings_of(acc)
+    arguments = settings.arguments()
+    labels = arguments["labels"]
+    if isinstance(labels, int):
+        labels = range(labels)
+    if arguments["names"] is not None:
+        labels = dict(zip(labels, arguments["names"], strict=True))
+    names = [parse(request.name) for request in requests]
+    tables = {table for name in names for table in name.metric.tables}
+    top_k_names = [name.base for name in names if "ranks" in name.metric.tables]
+    ks = {int(name.removeprefix("top").removesuffix("_accuracy")) for name in top_k_names}
+    has_bounds = any(request.statistic in ("low", "high") for request in requests)
+    kept = {name: arguments[name] for name in ("multilabel", "spans", "ignore", "threshold")}
+    return kept | {
+        "labels": labels,
+        "confusion": "pairs" in tables or (has_bounds and settings.task.has_one_label),
         "top_k": sorted(ks),
-        "bins": (settings["bins"] or True) if "bins" in tables else None,
+        "bins": (arguments["bins"] or True) if "bins" in tables else None,
         "loss": "losses" in tables,
-        "max_bytes": settings_of(acc).max_bytes,
+        "max_bytes": settings.max_bytes,
     }
 
 
-def _in_order(probabilities: Any, classes: list[Any], labels: list[Any]) -> Any:
-    """A column for each label. One that the estimator never met has the probability 0."""
-    if classes == labels:
-        return probabilities
-    places = {label: place for place, label in enumerate(labels)}
-    if unknown := [label for label in classes if label not in places]:
+def _classes_of(estimator: Any) -> list[Any]:
+    return np.asarray(estimator.classes_).tolist()
+
+
+def _quantiles_of(scores: Any) -> tuple[Any, int]:
+    """The scores spread evenly over 0 to 1, and how many are distinct. Of as many equal bins, each holds one."""
+    distinct, indices = np.unique(scores, return_inverse=True)
+    quantiles = (indices.reshape(scores.shape) + 0.5) / len(distinct)
+    quantiles[np.isnan(scores)] = np.nan  # for the update to refuse
+    return quantiles, len(distinct)
+
+
+def _most_bins(scores: Any, rows: dict[str, Any]) -> int:
+    """A limit on memory, since each label, slice and cluster has its own histogram."""
+    if rows["groups"] is not None or rows["clusters"] is not None:
+        return _FEWEST_BINS
+    labels = scores.shape[1] if scores.ndim == 2 else 1
+    return max(_FEWEST_BINS, min(MAX_BINS, _BINS_OF_ALL_LABELS // labels))
+
+
+def _in_order(scores: Any, estimator: Any, labels: Any, absent: float) -> Any:
+    """A column for each label. One that the estimator never met has the score `absent`."""
+    scores = np.asarray(scores)
+    classes = _classes_of(estimator)
+    if classes == list(labels):
+        return scores
+    column_of = {label: column for column, label in enumerate(labels)}
+    unknown = [label for label in classes if label not in column_of]
+    if unknown:
         raise InputError(f"The estimator has the classes {quote_some(unknown)}, which acc doesn't declare. Add them.")
-    ordered = np.zeros((len(probabilities), len(labels)), probabilities.dtype)
-    ordered[:, [places[label] for label in classes]] = probabilities
+    ordered = np.full((len(scores), len(labels)), absent, scores.dtype)
+    ordered[:, [column_of[label] for label in classes]] = scores
     return ordered

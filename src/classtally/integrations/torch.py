@@ -51,7 +51,10 @@ def all_reduce(acc: _State, group: Any = None) -> _State:
 
 
 class _Saved(NamedTuple):
-    """What one rank counted between two loads. Ranks that load one checkpoint hold equal records."""
+    """What one rank counted between two loads. Ranks that load one checkpoint hold equal records.
+
+    Pickles of 0.2 name this class.
+    """
 
     run: int  # how many loads came before
     rank: int
@@ -101,7 +104,8 @@ class Metrics(_Module):  # type: ignore[misc]
         super().__init__()
         if not isinstance(prefix, str):
             raise InputError(f"prefix is {prefix!r}. Pass a string.")
-        self._scoring, self.prefix = Scoring(names, acc, exclude, pos_label, zero_division, "names"), prefix
+        self._scoring = Scoring.validated(names, acc, exclude, pos_label, zero_division, "names")
+        self.prefix = prefix
         self._acc = self._scoring.empty()
         self._loaded: list[_Saved] = []  # apart from `_acc`, since other ranks may hold them too
         self.last_result: ct.Result | None = None
@@ -125,9 +129,11 @@ class Metrics(_Module):  # type: ignore[misc]
         """The metrics of all ranks' rows since `reset`. Every rank of `group` must call this; see `all_reduce`."""
         ranks = all_gather((self._acc, self._loaded), group)
         loaded = sorted({saved for _, records in ranks for saved in records})
-        _warn_of_missing_ranks(loaded, _torch.distributed.get_world_size(group) if group is not None else None)
+        group_size = None if group is None else _torch.distributed.get_world_size(group)
+        _warn_of_missing_ranks(loaded, group_size)
         restored = [self._restored(saved) for saved in loaded if saved.state]
-        self.last_result = self._scoring.empty().merge(*restored, *(acc for acc, _ in ranks)).result()
+        counted = [acc for acc, _ in ranks]
+        self.last_result = self._scoring.empty().merge(*restored, *counted).result()
         return self._scoring.read(self.last_result, self.prefix)
 
     def reset(self) -> Self:
@@ -142,16 +148,32 @@ class Metrics(_Module):  # type: ignore[misc]
     def extra_repr(self) -> str:
         return ", ".join(self.prefix + name for name in self._scoring.names)
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        state["_scoring"] = self._scoring.as_dict()
+        state["_loaded"] = [tuple(saved) for saved in self._loaded]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._scoring = Scoring.from_pickle(state["_scoring"])
+        self._loaded = [_Saved(*record) for record in state["_loaded"]]
+
     def _restored(self, saved: _Saved) -> ct.Accumulator:
         acc = self._scoring.empty()
         acc.load_state_dict({"classtally": saved.state})
         return acc
 
+    def _own_record(self) -> _Saved:
+        """What this rank has counted since the last load."""
+        run = max((saved.run + 1 for saved in self._loaded), default=0)
+        state = self._acc.state_dict()
+        is_empty = state == self._scoring.empty().state_dict()
+        return _Saved(run, _own_rank(), _world_size(), "" if is_empty else state["classtally"])
+
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         # No exchange between ranks here, since most scripts save on one rank only.
-        rank, ranks = (_torch.distributed.get_rank(), _torch.distributed.get_world_size()) if has_ranks() else (0, 1)
-        run, state = max((saved.run + 1 for saved in self._loaded), default=0), self._acc.state_dict()
-        own = _Saved(run, rank, ranks, "" if state == self._scoring.empty().state_dict() else state["classtally"])
+        own = self._own_record()
         records = [*self._loaded, own]
         if not any(saved.state for saved in records):
             records = [own]
@@ -160,15 +182,13 @@ class Metrics(_Module):  # type: ignore[misc]
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any) -> None:
         others = dict(state_dict)
-        tensor, errors = others.pop(f"{prefix}counts", None), arguments[-1]
+        tensor = others.pop(f"{prefix}counts", None)
+        errors = arguments[-1]
         super()._load_from_state_dict(others, prefix, *arguments)
         if tensor is None or getattr(tensor, "is_meta", False):
             return
         try:
-            loaded = [_Saved(*record) for record in json.loads(tensor.to(_torch.uint8).numpy(force=True).tobytes())]
-            for saved in loaded:
-                if saved.state:
-                    self._restored(saved)  # refuses other settings now, and not at the end of an epoch
+            loaded = self._read_records(tensor)
         except (ValueError, TypeError, AttributeError) as error:
             reason = error if isinstance(error, ClasstallyError) else "This is not what Metrics saved."
             errors.append(f"{prefix}counts: {reason} To load the weights alone, delete this key.")
@@ -176,11 +196,28 @@ class Metrics(_Module):  # type: ignore[misc]
         self.reset()
         self._loaded = loaded
 
+    def _read_records(self, tensor: Any) -> list[_Saved]:
+        data = tensor.to(_torch.uint8).numpy(force=True).tobytes()
+        records = [_Saved(*record) for record in json.loads(data)]
+        for saved in records:
+            if saved.state:
+                self._restored(saved)  # refuses other settings now, and not at the end of an epoch
+        return records
+
+
+def _own_rank() -> int:
+    return _torch.distributed.get_rank() if has_ranks() else 0
+
+
+def _world_size() -> int:
+    return _torch.distributed.get_world_size() if has_ranks() else 1
+
 
 def _warn_of_missing_ranks(loaded: list[_Saved], group_size: int | None) -> None:
     for saved in loaded:
         found = len({other.rank for other in loaded if other.run == saved.run})
-        if saved.state and found < (expected := min(saved.ranks, group_size or saved.ranks)):
+        expected = min(saved.ranks, group_size or saved.ranks)
+        if saved.state and found < expected:
             text = (
                 f"The checkpoint holds the rows of {found:,} of {expected:,} ranks, so these metrics lack the others'. "
                 "Save and load a checkpoint on each rank, or call reset() before saving."
@@ -217,24 +254,24 @@ class EvaluationSampler(_DistributedSampler):  # type: ignore[misc]
             raise InputError(
                 f"dataset, of type {type(dataset).__name__}, has no length. Split an iterable dataset by rank yourself."
             )
-        if (num_replicas, rank) != (None, None) and not (
-            isinstance(num_replicas, int) and isinstance(rank, int) and 0 <= rank < num_replicas
-        ):
+        is_default = num_replicas is None and rank is None
+        is_valid = isinstance(num_replicas, int) and isinstance(rank, int) and 0 <= rank < num_replicas
+        if not (is_default or is_valid):
             raise InputError(
                 f"num_replicas is {num_replicas!r} and rank is {rank!r}. "
                 "Pass integers with 0 <= rank < num_replicas, or neither."
             )
-        self.dataset, self._num_replicas, self._rank = dataset, num_replicas, rank
+        self.dataset = dataset
+        self._num_replicas = num_replicas
+        self._rank = rank
 
     @property
     def num_replicas(self) -> int:
-        return self._num_replicas or (_torch.distributed.get_world_size() if has_ranks() else 1)
+        return self._num_replicas or _world_size()
 
     @property
     def rank(self) -> int:
-        if self._rank is not None:
-            return self._rank
-        return _torch.distributed.get_rank() if has_ranks() else 0
+        return _own_rank() if self._rank is None else self._rank
 
     def __iter__(self) -> Iterator[int]:
         return iter(self._indices())

@@ -5,8 +5,7 @@
 It works with and without `batch_eval_metrics`.
 """
 
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,14 +13,15 @@ import numpy as np
 import classtally as ct
 from classtally._support.errors import ClasstallyWarning, InputError, warn
 from classtally._support.extras import require
+from classtally.integrations._trainer_checks import warn_of_trainer_mistakes
 from classtally.integrations._training import (
     Keys,
     Outputs,
     SampleKeys,
     Scoring,
+    can_have_class_axis,
     check_outputs,
     has_a_score_a_cell,
-    is_higher_better,
 )
 
 __all__ = ["ComputeMetrics"]
@@ -29,6 +29,7 @@ __all__ = ["ComputeMetrics"]
 require("transformers", "transformers")
 
 _PADDING = -100
+_Shape = tuple[int, ...]
 
 
 class ComputeMetrics:
@@ -49,6 +50,7 @@ class ComputeMetrics:
         takes the argmax.
     shift
         Score the prediction at each position against the next position's label, for causal language models.
+        A warning says so if the Trainer's model needs it.
     axis
         The class axis of logits or probabilities.
     groups, clusters
@@ -83,22 +85,23 @@ class ComputeMetrics:
         pos_label: Any = 1,
         zero_division: float = 0.0,
     ) -> None:
-        self._scoring = Scoring(metrics, acc, exclude, pos_label, zero_division)
-        self._outputs, self._shift, self._axis = check_outputs(outputs), shift, axis
-        self._keys = SampleKeys(self._scoring, groups, clusters)
+        self._scoring = Scoring.validated(metrics, acc, exclude, pos_label, zero_division)
+        self._outputs = check_outputs(outputs)
+        self._shift = shift
+        self._axis = axis
+        self._keys = SampleKeys.validated(self._scoring, groups, clusters)
         if axis != -1:
             self._scoring.warn_of_unused_axis(self._outputs)
         self._acc = self._scoring.empty()
-        self._place: int | None = None  # among a model's outputs; a short last batch could make another one fit
+        # Kept for the whole evaluation, since a short last batch could make another output fit.
+        self._output_index: int | None = None
         self.last_result: ct.Result | None = None
 
     def __call__(self, eval_pred: Any, compute_result: bool = True) -> dict[str, float]:
         """Count `eval_pred`. With `compute_result`, also return the metrics and start afresh."""
-        predictions, labels = eval_pred.predictions, eval_pred.label_ids
         try:
-            # With eval_do_concat_batches=False, both are lists with an entry a batch.
-            for batch in zip(predictions, labels, strict=True) if isinstance(labels, list) else [(predictions, labels)]:
-                self._add(*batch)
+            for predicted, labels in _batches_of(eval_pred):
+                self._add(predicted, labels)
             if not compute_result:
                 return {}
             self.last_result = self._acc.result()
@@ -107,76 +110,111 @@ class ComputeMetrics:
             raise
         self.reset()
         values = self._scoring.read(self.last_result)
-        _warn_of_wrong_direction(list(values))
+        warn_of_trainer_mistakes(list(values), eval_pred.label_ids, self._shift)
         return values
 
     def reset(self) -> None:
         """Forget the batches so far. Needed only after an evaluation with `batch_eval_metrics` was interrupted."""
         self._acc.reset()
-        self._keys.seen, self._place = 0, None
+        self._keys.seen = 0
+        self._output_index = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_scoring": self._scoring.as_dict(), "_keys": self._keys.as_dict()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        attributes = dict(state)
+        # 0.2 called it `_place`. 0.1 had neither that nor `_keys`.
+        attributes.setdefault("_output_index", attributes.pop("_place", None))
+        vars(self).update(attributes)
+        self._scoring = Scoring.from_pickle(state["_scoring"])
+        self._keys = SampleKeys.from_pickle(state.get("_keys", {}))
 
     def _add(self, predicted: Any, labels: Any) -> None:
         if isinstance(predicted, tuple | list) and hasattr(labels, "shape"):
-            if self._place is None:
-                self._place = self._choose(predicted, tuple(labels.shape))
-            predicted = predicted[self._place]
+            if self._output_index is None:
+                self._output_index = self._choose_output(predicted, tuple(labels.shape))
+            predicted = predicted[self._output_index]
+        self._validate(predicted, labels)
+        if not hasattr(labels, "numpy"):
+            labels = np.asarray(labels)
+        elif not self._scoring.is_deferring:  # a copy to the host would wait for the device
+            labels = labels.numpy(force=True)
+        if self._shift:
+            labels = _next_labels(labels)
+        mask = labels != _PADDING
+        if isinstance(mask, np.ndarray) and mask.all():
+            mask = None
+        keys = self._keys.take(len(labels) if labels.ndim else 1)
+        self._scoring.count(self._acc, self._outputs, labels, predicted, self._axis, mask=mask, **keys)
+
+    def _validate(self, predicted: Any, labels: Any) -> None:
         if not hasattr(labels, "shape") or not hasattr(predicted, "shape"):
             raise InputError(
                 f"label_ids is of type {type(labels).__name__} and predictions of type {type(predicted).__name__}, "
                 "but one array of each is needed. Name one column in TrainingArguments(label_names=), and pick "
                 "one output with preprocess_logits_for_metrics."
             )
-        if not (self._scoring.defers and hasattr(labels, "numpy")):  # a copy to the host would wait for the device
-            labels = labels.numpy(force=True) if hasattr(labels, "numpy") else np.asarray(labels)
         is_scores = self._outputs != "labels" and "int" not in str(predicted.dtype)
-        if (
-            is_scores
-            and not self._scoring.is_multilabel
-            and has_a_score_a_cell(labels.shape, predicted.shape, self._axis)
-        ):
+        if not is_scores or self._scoring.is_multilabel:
+            return
+        if has_a_score_a_cell(labels.shape, predicted.shape, self._axis):
             raise InputError(
                 f"label_ids and the {self._outputs} both have shape {tuple(labels.shape)}. For several labels a row, "
                 "pass acc=Accumulator(multilabel=True). For a binary score a token, give the scores a last axis of "
                 "length 1."
             )
-        if self._shift:
-            labels = _next_labels(labels)
-        kept = labels != _PADDING
-        mask = None if isinstance(kept, np.ndarray) and kept.all() else kept
-        keys = self._keys.take(len(labels) if labels.ndim else 1)
-        self._scoring.count(self._acc, self._outputs, labels, predicted, self._axis, mask=mask, **keys)
 
-    def _choose(self, outputs: Sequence[Any], labels: tuple[int, ...]) -> int:
-        """The place of the predictions. A mixture of experts puts its auxiliary loss before them."""
-        shapes = {place: tuple(output.shape) for place, output in enumerate(outputs) if hasattr(output, "shape")}
-        flat = [place for place, shape in shapes.items() if _squeezed(shape) == _squeezed(labels) and shape]
-        wide = [place for place, shape in shapes.items() if self._has_class_axis(shape, labels)]
+    def _choose_output(self, outputs: Sequence[Any], label_shape: _Shape) -> int:
+        """The index of the predictions. A mixture of experts puts its auxiliary loss before them."""
+        shapes = {index: tuple(output.shape) for index, output in enumerate(outputs) if hasattr(output, "shape")}
         if self._outputs == "labels" or self._scoring.is_multilabel:
-            fitting = [place for place in flat if shapes[place] == labels] or flat
+            exact = [index for index, shape in shapes.items() if shape and shape == label_shape]
+            fitting = exact or _shaped_like_labels(shapes, label_shape)
         else:
-            # One score a row suits only two classes, and a batch of one sample has one loss too.
-            is_binary = self._scoring.columns in (None, 2) and not self._scoring.is_spans
-            fitting = sorted({*wide, *(flat if is_binary and (_squeezed(labels) or not wide) else ())})
-            if fitting and wide and fitting[0] < wide[0]:
-                text = (
-                    f"Outputs of the shapes {shapes[fitting[0]]} and {shapes[wide[0]]} both fit the labels, and the "
-                    "first is scored. Pick one with the Trainer's preprocess_logits_for_metrics."
-                )
-                warn(ClasstallyWarning("several outputs", text))
+            fitting = self._fitting_scores(shapes, label_shape)
         if not fitting and len(outputs) != 1:
             raise InputError(
                 f"None of the model's outputs, of the shapes {list(shapes.values())}, fits label_ids of the shape "
-                f"{labels}. Check axis=, outputs= and the declared labels, or pick one output with "
+                f"{label_shape}. Check axis=, outputs= and the declared labels, or pick one output with "
                 "preprocess_logits_for_metrics."
             )
         return fitting[0] if fitting else 0
 
-    def _has_class_axis(self, shape: tuple[int, ...], labels: tuple[int, ...]) -> bool:
-        if len(shape) < 2 or not -len(shape) <= self._axis < len(shape):
+    def _fitting_scores(self, shapes: dict[int, _Shape], label_shape: _Shape) -> list[int]:
+        """The outputs that may hold a score for each class, or one score a row."""
+        per_class = [index for index, shape in shapes.items() if self._has_class_axis(shape, label_shape)]
+        may_be_binary = self._scoring.score_columns in (None, 2) and not self._scoring.has_sentences
+        is_one_row = not _squeezed(label_shape)
+        # One score a row suits only two classes, and a batch of one sample has one loss too.
+        if not may_be_binary or (is_one_row and per_class):
+            return per_class
+        fitting = sorted({*per_class, *_shaped_like_labels(shapes, label_shape)})
+        if per_class and fitting[0] < per_class[0]:
+            text = (
+                f"Outputs of the shapes {shapes[fitting[0]]} and {shapes[per_class[0]]} both fit the labels, and the "
+                "first is scored. Pick one with the Trainer's preprocess_logits_for_metrics."
+            )
+            warn(ClasstallyWarning("several outputs", text))
+        return fitting
+
+    def _has_class_axis(self, shape: _Shape, label_shape: _Shape) -> bool:
+        if not can_have_class_axis(shape, self._axis):
             return False
         rows = list(shape)
         width = rows.pop(self._axis)
-        return _squeezed(rows) == _squeezed(labels) and self._scoring.columns in (None, max(width, 2))
+        return _squeezed(rows) == _squeezed(label_shape) and self._scoring.score_columns in (None, max(width, 2))
+
+
+def _batches_of(eval_pred: Any) -> Iterable[tuple[Any, Any]]:
+    """With eval_do_concat_batches=False, the predictions and the labels are lists with an entry a batch."""
+    if isinstance(eval_pred.label_ids, list):
+        return zip(eval_pred.predictions, eval_pred.label_ids, strict=True)
+    return [(eval_pred.predictions, eval_pred.label_ids)]
+
+
+def _shaped_like_labels(shapes: dict[int, _Shape], label_shape: _Shape) -> list[int]:
+    return [index for index, shape in shapes.items() if shape and _squeezed(shape) == _squeezed(label_shape)]
 
 
 def _squeezed(shape: Sequence[int]) -> list[int]:
@@ -196,27 +234,3 @@ def _next_labels(labels: Any) -> Any:
         shifted = labels.long().new_full(labels.shape, _PADDING)
     shifted[:, :-1] = labels[:, 1:]
     return shifted
-
-
-def _warn_of_wrong_direction(names: list[str]) -> None:
-    """The Trainer takes every name but those that end in "loss" for higher-is-better."""
-    arguments = _arguments_of_calling_trainer()
-    best = getattr(arguments, "metric_for_best_model", None) or ""
-    name = max((name for name in names if f"_{best}".endswith(f"_{name}")), key=len, default=None)
-    if name is not None and bool(arguments.greater_is_better) != (is_higher := is_higher_better(name)):
-        text = (
-            f"{'Higher' if is_higher else 'Lower'} is better for {name}, so the Trainer will keep the worst model. "
-            f"Pass greater_is_better={is_higher} to TrainingArguments."
-        )
-        warn(ClasstallyWarning("direction", text))
-
-
-def _arguments_of_calling_trainer() -> Any:
-    # The Trainer hands compute_metrics only the predictions, and whoever makes this mistake would pass no more.
-    frame: Any = sys._getframe()
-    while frame := frame.f_back:
-        if frame.f_globals.get("__name__", "").startswith("transformers.trainer"):
-            arguments = getattr(frame.f_locals.get("self"), "args", None)
-            if hasattr(arguments, "metric_for_best_model"):
-                return arguments
-    return None
