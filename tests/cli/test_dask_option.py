@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from classtally._logs import readers
+from classtally._logs.readers import dispatch
 from tests.cli.running import refusal, report
 from tests.support import ROOT, command
 
@@ -42,7 +42,7 @@ def test_a_bad_row_on_a_local_cluster_gets_one_line(logs):
 
 @pytest.mark.parametrize("text", ["x", '"one\nmore,a,b\nline"'], ids=["plain", "quoted lines"])
 def test_one_large_text_file_becomes_several_tasks(tmp_path, monkeypatch, text):
-    monkeypatch.setattr(readers, "PART_BYTES", 1000)
+    monkeypatch.setattr(dispatch, "PART_BYTES", 1000)
     rows = "".join(f"{text},{row % 3},{row % 7}\n" for row in range(2000))
     (path := tmp_path / "log.csv").write_text(f"text,label,pred\n{rows}")
     ports = {"dashboard_address": None, "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}

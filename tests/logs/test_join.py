@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import classtally as ct
-from classtally._logs import join
+from classtally._logs.join import by_key
 from tests.logs.test_values import WRITERS
 from tests.support import counted_by_hand, predictions, result, table
 
@@ -135,7 +135,7 @@ def test_a_join_that_spills_is_exact_and_leaves_nothing(tmp_path, monkeypatch):
     pd.DataFrame({"id": ids, "pred": pred})[::-1].to_parquet(tmp_path / "p.parquet")
     (temporary := tmp_path / "temporary").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))
-    monkeypatch.setattr(join, "_MEMORY", "64MB")
+    monkeypatch.setattr(by_key, "_MEMORY", "64MB")
     r = ct.score_files(tmp_path / "p.parquet", true_file=tmp_path / "t.parquet", on="id").result()
     assert table(r) == counted_by_hand(true, pred)
     assert not list(temporary.iterdir())
@@ -153,6 +153,6 @@ def test_an_interrupted_join_is_told_from_a_failed_one(joined, monkeypatch, mess
     def fail(_):
         raise OSError(message)
 
-    monkeypatch.setattr("classtally._logs.join._Join._batches", fail)
+    monkeypatch.setattr("classtally._logs.join.by_key._Join._batches", fail)
     with pytest.raises(raised):
         joined("id,true / 1,a", "id,pred / 1,a")

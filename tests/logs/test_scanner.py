@@ -14,7 +14,7 @@ import classtally as ct
 from classtally import _kernels
 from classtally._kernels.records import TEXT_PADDING
 from classtally._logs.sources import chunks
-from classtally._logs.spelling import Spelling
+from classtally._logs.values.spelling import Spelling
 from classtally._support.labels import Invalid
 from tests.support import ROOT, command, run_python
 

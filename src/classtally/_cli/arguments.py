@@ -5,7 +5,7 @@ import re
 from typing import Any, NoReturn
 
 from classtally import __version__
-from classtally._logs.times import UNITS
+from classtally._logs.values.times import UNITS
 from classtally._support.errors import InputError
 
 FORMATS = {".txt": "text", ".json": "json", ".csv": "csv", ".md": "markdown", ".html": "html", ".xml": "junit"}

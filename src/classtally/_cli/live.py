@@ -11,7 +11,7 @@ from classtally._accumulator import Accumulator
 from classtally._cli.terminal import say, write_all
 from classtally._logs.incremental.new_rows import Part
 from classtally._logs.incremental.updating import Updated
-from classtally._logs.times import span_seconds
+from classtally._logs.values.times import span_seconds
 from classtally._reports.outline import MAX_ROWS, outline
 from classtally._reports.summary import summarize
 from classtally._reports.text import lay_out

@@ -10,11 +10,11 @@ import numpy as np
 
 from classtally._cli.counted import Counted, title_of
 from classtally._cli.output import refuse_overwriting
-from classtally._logs.filters import Filter, read_filters
 from classtally._logs.options import LogOptions
-from classtally._logs.progress import progress_bar
+from classtally._logs.pipeline.progress import progress_bar
 from classtally._logs.sources.find import LogFile, find_files
-from classtally._logs.times import Clock, bucket_keys, span_seconds, span_text
+from classtally._logs.values.filters import Filter, read_filters
+from classtally._logs.values.times import Clock, bucket_keys, span_seconds, span_text
 from classtally._metrics.slicing import as_time, time_column
 from classtally._persistence import load
 from classtally._state.origin import MIXED

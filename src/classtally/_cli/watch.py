@@ -17,7 +17,7 @@ from classtally._logs.incremental.locking import locked
 from classtally._logs.incremental.updating import Updated
 from classtally._logs.options import LogOptions
 from classtally._logs.sources.find import LogFile
-from classtally._logs.times import span_seconds
+from classtally._logs.values.times import span_seconds
 from classtally._result import result_of
 from classtally._support.errors import InputError
 

@@ -8,12 +8,12 @@ from dataclasses import replace
 from typing import NamedTuple, ParamSpec
 
 from classtally._accumulator import Accumulator
-from classtally._logs.columns import Wanted
-from classtally._logs.counted import count_files
 from classtally._logs.incremental.rotation import lies_beside_its_log
 from classtally._logs.options import LogOptions, listed
-from classtally._logs.progress import progress_bar
-from classtally._logs.reading import Reading
+from classtally._logs.pipeline.origin import count_files
+from classtally._logs.pipeline.progress import progress_bar
+from classtally._logs.readers.header import Wanted
+from classtally._logs.readers.reading import Reading
 from classtally._logs.sources.find import LogFile, Warn, find_files, log_file
 from classtally._logs.sources.open import Advance, opened
 from classtally._state.merge import check_shard

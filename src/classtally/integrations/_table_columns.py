@@ -10,7 +10,7 @@ import numpy as np
 from classtally._inputs.arrays import library_of
 from classtally._inputs.coded import Coded, LazyColumn
 from classtally._inputs.columns import as_column
-from classtally._logs.spelling import as_text
+from classtally._logs.values.spelling import as_text
 from classtally._support.errors import InputError, quote_some
 
 

@@ -9,9 +9,9 @@ import time
 from collections import Counter
 from contextlib import suppress
 
-from classtally._logs.counting import settled
 from classtally._logs.incremental.new_rows import NewRows, Part
 from classtally._logs.incremental.updating import Updated
+from classtally._logs.pipeline.counting import settled
 from classtally._logs.sources.cursor import Cursor
 from classtally._logs.sources.find import STDIN, LogFile, Warn
 from classtally._state.state import State

@@ -7,7 +7,6 @@ from typing import Any
 
 from classtally._accumulator import Accumulator
 from classtally._comparing.comparison import Comparison
-from classtally._logs.counted import origin_of
 from classtally._logs.incremental.findings import Findings
 from classtally._logs.incremental.kept import MOST_KEPT, KeptFiles
 from classtally._logs.incremental.ledger import Ledger
@@ -15,7 +14,8 @@ from classtally._logs.incremental.new_rows import NewRows, Part
 from classtally._logs.incremental.round import Round
 from classtally._logs.incremental.survey import Survey
 from classtally._logs.options import LogOptions, listed
-from classtally._logs.reading import Reading
+from classtally._logs.pipeline.origin import origin_of
+from classtally._logs.readers.reading import Reading
 from classtally._logs.sources.find import STDIN, LogFile, Warn
 from classtally._logs.sources.open import Advance
 from classtally._persistence import load

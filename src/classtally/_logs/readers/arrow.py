@@ -11,9 +11,9 @@ import pyarrow as pa
 from classtally._inputs.arrays import Array
 from classtally._inputs.arrow import in_one_piece, nulls_of, numbers_of, read_arrow
 from classtally._inputs.coded import Coded
-from classtally._logs.columns import Header
-from classtally._logs.reading import Reading
-from classtally._logs.records import Column, Records, Task
+from classtally._logs.readers.header import Header
+from classtally._logs.readers.reading import Reading
+from classtally._logs.readers.records import Column, Records, Task
 from classtally._logs.sources.find import LogFile
 from classtally._logs.sources.open import Opened, random_access
 from classtally._support.errors import InputError, quote

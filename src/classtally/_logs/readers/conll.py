@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from classtally._logs.columns import Header
-from classtally._logs.reading import Reading
-from classtally._logs.records import Column, Records, Values
+from classtally._logs.readers.header import Header
+from classtally._logs.readers.reading import Reading
+from classtally._logs.readers.records import Column, Records, Values
 from classtally._logs.sources.chunks import Chunker
 from classtally._logs.sources.find import LogFile
 from classtally._support.errors import InputError

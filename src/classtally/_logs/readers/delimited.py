@@ -15,10 +15,10 @@ import numpy as np
 from classtally import _kernels
 from classtally._inputs.arrays import Array
 from classtally._kernels.records import LIMIT, NO_BYTE
-from classtally._logs.columns import USUAL_NAMES, Header, plain_name
+from classtally._logs.readers.header import USUAL_NAMES, Header, plain_name
+from classtally._logs.readers.reading import Reading
+from classtally._logs.readers.records import Column, Records, Task, Values, broken_row
 from classtally._logs.readers.text import Lexicon, Scan
-from classtally._logs.reading import Reading
-from classtally._logs.records import Column, Records, Task, Values, broken_row
 from classtally._logs.sources.chunks import MAX_LINE_BYTES, QUOTE, Chunk, Chunker, Quoting
 from classtally._logs.sources.find import LogFile
 from classtally._logs.sources.open import undecodable

@@ -13,11 +13,11 @@ from classtally import _kernels
 from classtally._inputs.arrays import Array
 from classtally._inputs.vocabulary import Vocabulary
 from classtally._kernels.records import Paths
-from classtally._logs.columns import Header
-from classtally._logs.paths import last_item, names_in, prefixes, value_at
+from classtally._logs.readers.header import Header
+from classtally._logs.readers.nested_names import last_item, names_in, prefixes, value_at
+from classtally._logs.readers.reading import Reading
+from classtally._logs.readers.records import Column, Records, Task, Values, broken_row
 from classtally._logs.readers.text import Lexicon, Scan
-from classtally._logs.reading import Reading
-from classtally._logs.records import Column, Records, Task, Values, broken_row
 from classtally._logs.sources.chunks import MAX_LINE_BYTES, QUOTE, Chunk, Chunker
 from classtally._logs.sources.find import LogFile
 from classtally._logs.sources.open import undecodable

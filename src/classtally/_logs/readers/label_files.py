@@ -9,9 +9,9 @@ import numpy as np
 
 from classtally._inputs.coded import Coded
 from classtally._inputs.columns import read_array
-from classtally._logs.columns import Constant, Header
-from classtally._logs.reading import Reading
-from classtally._logs.records import Records, Values
+from classtally._logs.readers.header import Constant, Header
+from classtally._logs.readers.reading import Reading
+from classtally._logs.readers.records import Records, Values
 from classtally._logs.sources.chunks import Chunker
 from classtally._logs.sources.find import LogFile
 from classtally._logs.sources.open import Stream

@@ -18,8 +18,8 @@ from classtally._logs.readers.arrow import (
     records_of,
     with_items,
 )
-from classtally._logs.reading import Reading
-from classtally._logs.records import Records, Task
+from classtally._logs.readers.reading import Reading
+from classtally._logs.readers.records import Records, Task
 from classtally._logs.sources.find import LogFile
 from classtally._logs.sources.open import naming_damage, random_access
 

@@ -9,8 +9,8 @@ import numpy as np
 from classtally._inputs.arrays import Array
 from classtally._inputs.coded import Coded, factorize_objects
 from classtally._inputs.indicators import LabelSets
-from classtally._logs.columns import Wanted
 from classtally._logs.options import LogOptions
+from classtally._logs.readers.header import Wanted
 from classtally._state.origin import UNKNOWN, Origin
 from classtally._state.state import State
 from classtally._state.tally import Tally

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from classtally._inputs.arrays import Array
-from classtally._logs.numbers import NUMBER, plain_numbers
-from classtally._logs.spelling import Spelling, as_text, is_blank
-from classtally._logs.times import UNITS, Clock, all_ticks, ticks_of
+from classtally._logs.values.numbers import NUMBER, plain_numbers
+from classtally._logs.values.spelling import Spelling, as_text, is_blank
+from classtally._logs.values.times import UNITS, Clock, all_ticks, ticks_of
 from classtally._support.errors import InputError, quote
 from classtally._support.labels import Invalid
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from classtally._inputs.arrays import Array
 from classtally._inputs.coded import Coded, factorize_objects
-from classtally._logs.columns import Constant, Header
-from classtally._logs.spelling import is_blank
+from classtally._logs.readers.header import Constant, Header
+from classtally._logs.values.spelling import is_blank
 from classtally._support.errors import InputError
 
 SKIP_REMEDY = "Mend the row, or drop such rows with --skip-bad."

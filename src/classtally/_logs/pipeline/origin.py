@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from classtally._logs.columns import USUAL_NAMES, plain_name
 from classtally._logs.options import listed
-from classtally._logs.readers import file_tasks
-from classtally._logs.reading import Reading
-from classtally._logs.run import count_tasks
+from classtally._logs.pipeline.run import count_tasks
+from classtally._logs.readers.dispatch import file_tasks
+from classtally._logs.readers.header import USUAL_NAMES, plain_name
+from classtally._logs.readers.reading import Reading
 from classtally._logs.sources.find import LogFile
-from classtally._logs.times import span_text
+from classtally._logs.values.times import span_text
 from classtally._state.origin import Origin
 from classtally._state.state import State
 
@@ -19,15 +19,15 @@ def count_files(sides: Sequence[Sequence[LogFile]], reading: Reading) -> State:
     """`sides` is the logs alone; or the files of the truth, and then those of each model."""
     options = reading.options
     if options.on:
-        from classtally._logs.join import count_joined
+        from classtally._logs.join.by_key import count_joined
 
         state = count_joined(sides, reading)
     elif len(sides) > 1:
-        from classtally._logs.side_by_side import side_by_side_tasks
+        from classtally._logs.join.side_by_side import side_by_side_tasks
 
         state = count_tasks(side_by_side_tasks([file for (file,) in sides], reading), reading)
     elif options.dask:
-        from classtally._logs.cluster import count_on_cluster
+        from classtally._logs.pipeline.dask import count_on_cluster
 
         state = count_on_cluster(options.dask, sides[0], reading)
     else:

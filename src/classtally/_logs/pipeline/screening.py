@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from classtally._inputs.arrays import Array
-from classtally._logs.columns import Constant
-from classtally._logs.fields import Field, FieldReader
-from classtally._logs.reading import Reading
-from classtally._logs.records import SKIP_REMEDY, Records
-from classtally._logs.times import NeedsOption
+from classtally._logs.pipeline.fields import Field, FieldReader
+from classtally._logs.readers.header import Constant
+from classtally._logs.readers.reading import Reading
+from classtally._logs.readers.records import SKIP_REMEDY, Records
+from classtally._logs.values.times import NeedsOption
 from classtally._support.errors import InputError, quote
 from classtally._support.labels import Invalid
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from classtally._inputs.arrays import Array
 from classtally._inputs.coded import Coded
-from classtally._logs.columns import USUAL_NAMES, Header, plain_name
-from classtally._logs.readers import side_records
-from classtally._logs.reading import Reading
-from classtally._logs.records import Column, Records, Task, Values
+from classtally._logs.readers.dispatch import side_records
+from classtally._logs.readers.header import USUAL_NAMES, Header, plain_name
+from classtally._logs.readers.reading import Reading
+from classtally._logs.readers.records import Column, Records, Task, Values
 from classtally._logs.sources.find import LogFile
-from classtally._logs.spelling import is_blank
+from classtally._logs.values.spelling import is_blank
 from classtally._support.errors import InputError, quote, quote_some
 
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from classtally._inputs.arrays import Array
 from classtally._inputs.coded import Coded, Judged
-from classtally._logs import numbers
-from classtally._logs.columns import USUAL_NAMES, Wanted, plain_name
-from classtally._logs.reading import Reading
-from classtally._logs.records import Column, Records
-from classtally._logs.spelling import BLANK, is_blank
-from classtally._logs.times import all_ticks, bucket_keys, ticks_of
+from classtally._logs.readers.header import USUAL_NAMES, Wanted, plain_name
+from classtally._logs.readers.reading import Reading
+from classtally._logs.readers.records import Column, Records
+from classtally._logs.values import numbers
+from classtally._logs.values.spelling import BLANK, is_blank
+from classtally._logs.values.times import all_ticks, bucket_keys, ticks_of
 from classtally._state.settings import NO_ANSWER
 from classtally._support.errors import quote
 from classtally._support.labels import Invalid, Label
@@ -224,7 +224,7 @@ class FieldReader:
         return 1 if is_there else Invalid(None, "and a row without a key can't be joined")
 
     def _keys(self, column: Column) -> Field:
-        from classtally._logs.keys import read_keys  # which needs pyarrow
+        from classtally._logs.pipeline.keys import read_keys  # which needs pyarrow
 
         keys, keyless = read_keys(column)
         if keyless is None:

@@ -10,12 +10,12 @@ from itertools import chain
 import numpy as np
 
 from classtally._kernels.threads import thread_limit
-from classtally._logs.counting import count_columns, require_few_slices, settled
-from classtally._logs.numbers import as_list
-from classtally._logs.reading import Reading
-from classtally._logs.records import Task
-from classtally._logs.screening import Screened, screen
-from classtally._logs.spelling import is_blank
+from classtally._logs.pipeline.counting import count_columns, require_few_slices, settled
+from classtally._logs.pipeline.screening import Screened, screen
+from classtally._logs.readers.reading import Reading
+from classtally._logs.readers.records import Task
+from classtally._logs.values.numbers import as_list
+from classtally._logs.values.spelling import is_blank
 from classtally._state.state import State
 from classtally._support.errors import InputError
 

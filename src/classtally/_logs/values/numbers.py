@@ -11,7 +11,7 @@ import numpy as np
 
 from classtally._inputs.arrays import Array
 from classtally._inputs.arrow import numbers_of, string_buffers
-from classtally._logs.spelling import BLANK, as_text, is_blank
+from classtally._logs.values.spelling import BLANK, as_text, is_blank
 from classtally._support.labels import INT64_MAX, Invalid
 
 LIMITS = {

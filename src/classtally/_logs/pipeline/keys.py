@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from classtally._inputs.arrays import Array
 from classtally._inputs.arrow import string_buffers
+from classtally._logs.readers.records import Column
 from classtally._logs.readers.text import Tokens
-from classtally._logs.records import Column
-from classtally._logs.spelling import as_text, is_blank
+from classtally._logs.values.spelling import as_text, is_blank
 
 
 def read_keys(column: Column) -> tuple[Any, Array | None]:

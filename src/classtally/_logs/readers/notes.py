@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from classtally._logs.columns import Wanted
 from classtally._logs.options import LogOptions
+from classtally._logs.readers.header import Wanted
 from classtally._state.state import State
 from classtally._state.task import FN, TP
 from classtally._support.errors import ClasstallyWarning, InputError, quote

@@ -12,7 +12,7 @@ import numpy as np
 from classtally._inputs.arrays import Array
 from classtally._inputs.arrow import numbers_of, string_buffers
 from classtally._inputs.coded import Coded
-from classtally._logs.spelling import is_blank
+from classtally._logs.values.spelling import is_blank
 from classtally._support.errors import InputError, quote
 from classtally._support.labels import Invalid
 

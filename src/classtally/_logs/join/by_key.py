@@ -12,11 +12,11 @@ import numpy as np
 from classtally._inputs.arrow import nulls_of, numbers_of
 from classtally._inputs.coded import Coded, Judged
 from classtally._kernels.threads import thread_limit
-from classtally._logs.columns import Wanted
-from classtally._logs.counting import count_columns, settled
-from classtally._logs.reading import Reading
+from classtally._logs.join.spooling import NUMBERS, REASONS, Side
+from classtally._logs.pipeline.counting import count_columns, settled
+from classtally._logs.readers.header import Wanted
+from classtally._logs.readers.reading import Reading
 from classtally._logs.sources.find import LogFile
-from classtally._logs.spooling import NUMBERS, REASONS, Side
 from classtally._state.settings import NO_ANSWER
 from classtally._state.state import State
 from classtally._support.errors import FileError, InputError, quote_some

@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Any, Literal
 
 from classtally._accumulator import Accumulator
-from classtally._logs.columns import Role, Wanted
-from classtally._logs.filters import Filter, read_filters
-from classtally._logs.spelling import Spelling, is_blank
-from classtally._logs.times import Clock, make_clock
+from classtally._logs.readers.header import Role, Wanted
+from classtally._logs.values.filters import Filter, read_filters
+from classtally._logs.values.spelling import Spelling, is_blank
+from classtally._logs.values.times import Clock, make_clock
 from classtally._state.settings import DEFAULT_MAX_BYTES, Settings, make_settings, whole_number
 from classtally._state.state import State
 from classtally._support.errors import InputError, quote, quote_some

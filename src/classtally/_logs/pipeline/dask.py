@@ -8,12 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from classtally._kernels.threads import thread_limit
-from classtally._logs.columns import ColumnChoice
-from classtally._logs.notes import Notes
 from classtally._logs.options import LogOptions
-from classtally._logs.readers import file_tasks, parts_of
-from classtally._logs.reading import Reading
-from classtally._logs.run import count_tasks, with_scores_settled
+from classtally._logs.pipeline.run import count_tasks, with_scores_settled
+from classtally._logs.readers.dispatch import file_tasks, parts_of
+from classtally._logs.readers.header import ColumnChoice
+from classtally._logs.readers.notes import Notes
+from classtally._logs.readers.reading import Reading
 from classtally._logs.sources.find import LogFile
 from classtally._state.container import pack, unpack
 from classtally._state.encoding import decode, encode

@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
-from classtally._logs.columns import ColumnChoice, Wanted
-from classtally._logs.notes import Notes
 from classtally._logs.options import LogOptions, listed
+from classtally._logs.readers.header import ColumnChoice, Wanted
+from classtally._logs.readers.notes import Notes
 from classtally._logs.sources.open import Advance
 
 Kept = TypeVar("Kept")

@@ -1,0 +1,1 @@
+"""What one value in a log means: a label, a number, a time, or a match for a filter."""
