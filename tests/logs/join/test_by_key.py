@@ -9,7 +9,7 @@ import pytest
 
 import classtally as ct
 from classtally._logs.join import by_key
-from tests.logs.test_values import WRITERS
+from tests.logs.writers import WRITERS
 from tests.support import counted_by_hand, predictions, result, table
 
 
