@@ -1,12 +1,11 @@
 """What a command has counted or loaded, on its way to the report."""
 
-import dataclasses
 import os
 from argparse import Namespace
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from classtally._logs.options import LogOptions
+from classtally._logs.options import OPTIONS, LogOptions
 from classtally._logs.sources.find import LogFile
 
 
@@ -19,7 +18,7 @@ class Counted(NamedTuple):
 
 
 def options_of(arguments: Namespace) -> LogOptions:
-    names = {field.name for field in dataclasses.fields(LogOptions)}
+    names = {row.name for row in OPTIONS}
     return LogOptions(**{name: value for name, value in vars(arguments).items() if name in names}, progress=True)
 
 

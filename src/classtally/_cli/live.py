@@ -11,7 +11,7 @@ from classtally._accumulator import Accumulator
 from classtally._cli.terminal import say, write_all
 from classtally._logs.incremental.new_rows import Part
 from classtally._logs.incremental.updating import Updated
-from classtally._logs.values.times import span_seconds
+from classtally._logs.values.times import duration_seconds
 from classtally._reports.outline import MAX_ROWS, outline
 from classtally._reports.summary import summarize
 from classtally._reports.text import lay_out
@@ -60,7 +60,7 @@ class LiveReport:
         self._updated = updated
         self._notices = notices
         self._last = last
-        self.seconds = None if last is None else span_seconds(last, "--last")
+        self.seconds = None if last is None else duration_seconds(last, "--last")
         self._exclude = [updated.options.label(text, "--exclude") for text in exclude]
         self._window: Window | None = None
         self._summary: dict[str, Any] = {}

@@ -14,7 +14,7 @@ from classtally._logs.options import LogOptions
 from classtally._logs.pipeline.progress import progress_bar
 from classtally._logs.sources.find import LogFile, find_files
 from classtally._logs.values.filters import Filter, read_filters
-from classtally._logs.values.times import Clock, bucket_keys, span_seconds, span_text
+from classtally._logs.values.times import Clock, bucket_keys, duration_seconds, duration_text
 from classtally._metrics.slicing import as_time, time_column
 from classtally._persistence import load
 from classtally._state.origin import MIXED
@@ -100,11 +100,14 @@ def _cut(holder: Any, options: LogOptions) -> Any:
     if options.every and state.rows:
         if time is None:
             raise InputError("--every needs a state that is sliced in time. Score with --time and --every.")
-        changes[time], by = _rolled_up(state, span_seconds(options.every, "--every")), list(dict.fromkeys([*by, time]))
+        changes[time], by = (
+            _rolled_up(state, duration_seconds(options.every, "--every")),
+            list(dict.fromkeys([*by, time])),
+        )
     cut = regrouped(state, by, tests, changes)
     if cut.origin.options is not None and (changes or time not in by):
         read = {name: value for name, value in cut.origin.options.items() if name != "every"}
-        every = {"every": span_text(span_seconds(options.every or "", "--every"))} if changes else {}
+        every = {"every": duration_text(duration_seconds(options.every or "", "--every"))} if changes else {}
         cut.origin = replace(cut.origin, options=read | every)
     return holder._holding(cut)
 
@@ -124,7 +127,7 @@ def _require_whole_slices(own: Filter, state: State, time: str) -> None:
     if (every := (state.origin.options or {}).get("every")) in (None, MIXED):
         return
     bounds, place = own._replace(wanted=[], unwanted=[]), state.group_names.index(time)
-    length = timedelta(seconds=span_seconds(str(every), "--every"), microseconds=-1)
+    length = timedelta(seconds=duration_seconds(str(every), "--every"), microseconds=-1)
     for start in sorted(filter(None, {as_time(key[place]) for key in state.groups.keys[1:]})):
         for bound in bounds.bounds:
             one = bounds._replace(bounds=[bound])
@@ -137,9 +140,9 @@ def _require_whole_slices(own: Filter, state: State, time: str) -> None:
 
 def _rolled_up(state: State, seconds: int) -> Callable[[Any], Any]:
     every = (state.origin.options or {}).get("every")
-    if every not in (None, MIXED) and seconds % span_seconds(str(every), "--every"):
+    if every not in (None, MIXED) and seconds % duration_seconds(str(every), "--every"):
         raise InputError(
-            f"The slices of {every} don't add up to --every {span_text(seconds)}. Pass a multiple of {every}."
+            f"The slices of {every} don't add up to --every {duration_text(seconds)}. Pass a multiple of {every}."
         )
 
     def start(key: Any) -> Any:

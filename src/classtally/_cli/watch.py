@@ -17,7 +17,7 @@ from classtally._logs.incremental.locking import locked
 from classtally._logs.incremental.updating import Updated
 from classtally._logs.options import LogOptions
 from classtally._logs.sources.find import LogFile
-from classtally._logs.values.times import span_seconds
+from classtally._logs.values.times import duration_seconds
 from classtally._result import result_of
 from classtally._support.errors import InputError
 
@@ -84,7 +84,7 @@ def _seconds(text: str) -> float:
         seconds = float(text[:-2]) / 1000 if text.endswith("ms") else float(text.removesuffix("s"))
         if 0 < seconds < 1e6:
             return seconds
-    return span_seconds(text, "--refresh")
+    return duration_seconds(text, "--refresh")
 
 
 @contextmanager

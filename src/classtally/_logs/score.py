@@ -3,18 +3,19 @@
 import functools
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, ParamSpec
 
 from classtally._accumulator import Accumulator
 from classtally._logs.incremental.rotation import lies_beside_its_log
 from classtally._logs.options import LogOptions, listed
-from classtally._logs.pipeline.origin import count_files
+from classtally._logs.options.wanted import Wanted
 from classtally._logs.pipeline.progress import progress_bar
-from classtally._logs.readers.header import Wanted
+from classtally._logs.pipeline.run import count_jobs, count_logs, note_origin
 from classtally._logs.readers.reading import Reading
 from classtally._logs.sources.find import LogFile, Warn, find_files, log_file
+from classtally._logs.sources.formats import NPY
 from classtally._logs.sources.open import Advance, opened
 from classtally._state.merge import check_shard
 from classtally._state.origin import Origin
@@ -86,20 +87,43 @@ def score_logs(options: LogOptions, on_found: Callable[[list[LogFile]], None] = 
     require_installed("pyarrow", "logs")
     warnings: list[ClasstallyWarning] = []
     sides = _sides(options, warnings.append)
-    on_found(files := [file for side in sides for file in side])
-    options, wanted = _with_array_scores(options, sides), [_unfiltered(side, options) for side in sides]
-    unread = len(files) - sum(map(len, wanted))
-    with progress_bar([file for side in wanted for file in side], options.progress) as advance:
+    files = [file for side in sides for file in side]
+    on_found(files)
+    options = _with_array_scores(options, sides)
+    sides = [_unfiltered(side, options) for side in sides]
+    to_read = [file for side in sides for file in side]
+    with progress_bar(to_read, options.progress) as advance:
         if options.update is not None:
-            return Scored(_updated(options, wanted[0], warnings, advance), files, warnings)
+            return Scored(_updated(options, to_read, warnings, advance), files, warnings)
         reading = Reading(options, advance)
         if len(files) > 1 and len(sides) == 1:
             reading.allow_missing()
-        state = count_files(wanted, reading)
-    state.origin = state.origin.plus(Origin(left_out={"files": unread})) if unread else state.origin
+        state = _count(sides, reading)
+    reading.conclude()
+    note_origin(state, reading)
+    if len(to_read) < len(files):
+        state.origin = state.origin.plus(Origin(left_out={"files": len(files) - len(to_read)}))
     if len(reading.notes.empty) == len(files):
         raise InputError(f"{files[0].name} is empty, without even a header. Check the job that wrote it.")
     return Scored(state, files, [*warnings, *reading.notes.conclude(state, reading.options)])
+
+
+def _count(sides: Sequence[Sequence[LogFile]], reading: Reading) -> State:
+    """`sides` is the logs alone; or the files of the truth, and then those of each model."""
+    options = reading.options
+    if options.on:
+        from classtally._logs.join.by_key import count_joined
+
+        return count_joined(sides, reading)
+    if len(sides) > 1:
+        from classtally._logs.join.side_by_side import side_by_side_jobs
+
+        return count_jobs(side_by_side_jobs([file for (file,) in sides], reading), reading)
+    if options.dask:
+        from classtally._logs.pipeline.dask import count_with_dask
+
+        return count_with_dask(options.dask, sides[0], reading)
+    return count_logs(sides[0], reading)
 
 
 def _sides(options: LogOptions, warn: Warn) -> list[list[LogFile]]:
@@ -107,8 +131,8 @@ def _sides(options: LogOptions, warn: Warn) -> list[list[LogFile]]:
         return [find_files(options.paths, warn, is_expected=lies_beside_its_log)]
     if options.true_file is None:
         return [find_files(options.paths, warn)]
-    given = [options.true_file, *(listed(options.pred_file) or [options.paths])]
-    sides = [find_files(paths, warn) if options.on else [log_file(paths)] for paths in given]
+    named = [options.true_file, *(listed(options.pred_file) or [options.paths])]
+    sides = [find_files(paths, warn) if options.on else [log_file(paths)] for paths in named]
     if len(sides) <= len(options.models):  # both models are in the same files
         if any(file.size is None for file in sides[1]):
             raise InputError("A pipe can't be read once for each model. Save it to a file.")
@@ -118,12 +142,15 @@ def _sides(options: LogOptions, warn: Warn) -> list[list[LogFile]]:
 
 def _with_array_scores(options: LogOptions, sides: list[list[LogFile]]) -> LogOptions:
     """A matrix in --pred-file holds class probabilities."""
-    if len(sides) != 2 or options.on or options.score or not (file := sides[1][0]).size:
+    if len(sides) != 2 or options.on or options.score:
+        return options
+    file = sides[1][0]
+    if not file.size:
         return options
     from classtally._logs.readers.label_files import array_header
 
     with opened(file, lambda _: None) as source:
-        shape = array_header(source.stream, file)[0] if source.format == "npy" else ()
+        shape = array_header(source.stream, file)[0] if source.format is NPY else ()
     return replace(options, score="probabilities") if len(shape) == 2 and shape[1] > 1 else options
 
 

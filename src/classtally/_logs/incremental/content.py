@@ -11,6 +11,7 @@ from classtally._logs.incremental.kept import KeptFiles, file_id
 from classtally._logs.incremental.ledger import MARK_SIZE, Entry
 from classtally._logs.incremental.survey import Sighting, sight, stamp_of
 from classtally._logs.sources.cursor import HEAD_BYTES, Cursor, line_end_of
+from classtally._logs.sources.formats import PARQUET
 from classtally._logs.sources.handle import Handle, Snapshot
 from classtally._logs.sources.open import Stream, as_utf8, opened, random_access
 from classtally._support.errors import DamagedError, FileError
@@ -39,7 +40,7 @@ class Content:
         self._encoding = encoding
         with opened(sighting.file, lambda _: None) as source:
             self.format = source.format
-            self.is_text = source.format == "text"
+            self.is_text = source.is_text
             self.is_plain_text = self.is_text and source.is_seekable
             self.opening = self._decoded(source.stream).peek(_OPENING_BYTES)
         self._line_end = line_end_of(self.opening)
@@ -93,7 +94,7 @@ class Content:
         """Whether anything in it is whole: a line of text, or the footer that a Parquet file gets last."""
         if self.is_text:
             return not self.is_short or self._line_end in self.opening.lstrip()
-        if self.format != "parquet" or self.sighting.file.size is None:
+        if self.format is not PARQUET or self.sighting.file.size is None:
             return True
         with random_access(self.sighting.file) as source:
             source.seek(max(4, self.sighting.file.size - 4))

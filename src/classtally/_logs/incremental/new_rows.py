@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from classtally._logs.options import LogOptions
-from classtally._logs.pipeline.origin import count_logs, note_origin
+from classtally._logs.pipeline.run import count_logs, note_origin
 from classtally._logs.readers.reading import Reading
 from classtally._logs.sources.find import LogFile
 from classtally._logs.sources.open import Advance

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from classtally._logs.incremental.new_rows import NewRows, Part
 from classtally._logs.incremental.updating import Updated
-from classtally._logs.pipeline.counting import settled
+from classtally._logs.pipeline.counting import finished_state
 from classtally._logs.sources.cursor import Cursor
 from classtally._logs.sources.find import STDIN, LogFile, Warn
 from classtally._state.state import State
@@ -89,7 +89,7 @@ class PipeFollower:
         lines = dropped.split(b"\n")
         self._line += len(lines)
         skipped = Counter(skipped=sum(1 for line in lines if line.strip()))
-        rows.add(settled(State(rows.total.settings), skipped), time.time())
+        rows.add(finished_state(State(rows.total.settings), skipped), time.time())
         self._warn(ClasstallyWarning("skipped rows", f"{error} The watch skips the lines that came with that one."))
 
 

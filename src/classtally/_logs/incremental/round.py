@@ -17,6 +17,7 @@ from classtally._logs.incremental.replacing import ReplacedTables
 from classtally._logs.incremental.survey import Sighting, Survey
 from classtally._logs.incremental.whereabouts import Whereabouts
 from classtally._logs.sources.cursor import Cursor
+from classtally._logs.sources.formats import PARQUET
 from classtally._support.errors import ClasstallyError, MissingFileError
 
 _SWEEPS = 4
@@ -187,7 +188,7 @@ class Round:
                     self._count(batch.planned)
                     return
             for planned in batch.planned:
-                with self._guarded(planned.file.sighting, may_be_unfinished=planned.file.format != "parquet"):
+                with self._guarded(planned.file.sighting, may_be_unfinished=planned.file.format is not PARQUET):
                     self._count([planned])
         finally:
             batch.close()

@@ -14,7 +14,6 @@ from classtally._logs.incremental.new_rows import NewRows, Part
 from classtally._logs.incremental.round import Round
 from classtally._logs.incremental.survey import Survey
 from classtally._logs.options import LogOptions, listed
-from classtally._logs.pipeline.origin import origin_of
 from classtally._logs.readers.reading import Reading
 from classtally._logs.sources.find import STDIN, LogFile, Warn
 from classtally._logs.sources.open import Advance
@@ -39,7 +38,7 @@ class Updated:
         self._kept = KeptFiles(MOST_KEPT if is_watching else 0)
         self._findings = Findings(is_watching)
         self.state = State(options.settings, check_shard(options.shard) or os.urandom(10).hex())
-        self.state.origin = origin_of(Reading(options))
+        self.state.origin = Reading(options).origin()
         self._is_saved = self._path is not None and os.path.exists(self._path)
         if self._path is not None and self._is_saved:
             self.state = self._checked(load(self._path, options.settings.max_bytes))

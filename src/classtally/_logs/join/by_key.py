@@ -1,20 +1,21 @@
-"""`--on`: our readers judge each side and spool it as codes, DuckDB joins those, and the result is counted."""
+"""`--on`: our readers parse each side and spool it as codes, DuckDB joins those, and the result is counted."""
 
 import os
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from classtally._inputs.arrays import Array
 from classtally._inputs.arrow import nulls_of, numbers_of
 from classtally._inputs.coded import Coded, Judged
 from classtally._kernels.threads import thread_limit
 from classtally._logs.join.spooling import NUMBERS, REASONS, Side
-from classtally._logs.pipeline.counting import count_columns, settled
-from classtally._logs.readers.header import Wanted
+from classtally._logs.options.wanted import Wanted
+from classtally._logs.pipeline.counting import count_columns, finished_state
 from classtally._logs.readers.reading import Reading
 from classtally._logs.sources.find import LogFile
 from classtally._state.settings import NO_ANSWER
@@ -26,16 +27,48 @@ _MEMORY = "1GB"  # beyond it, DuckDB spills to the temporary folder
 _INTERRUPTED = ("Query interrupted", "INTERRUPT Error")
 
 
+class _Source(NamedTuple):
+    """Where a column that is counted comes from."""
+
+    wanted: Wanted
+    side: int
+    index_in_side: int  # among that side's wanted columns
+
+    @property
+    def spooled(self) -> str:
+        return f"s{self.side}.c{self.index_in_side}"
+
+    @property
+    def alias(self) -> str:
+        return f"s{self.side}c{self.index_in_side}"
+
+
+class _Joined(NamedTuple):
+    """Some rows of the join."""
+
+    columns: list[Any]  # one for each source
+    has: Array  # sides × rows: whether that side has the key
+    is_kept: Array  # no side has left the key out
+    is_missed: Array  # a model has a row for it, but no answer there
+    repeats: Array  # how many equal rows of the join each stands for
+
+
 class _Join:
     def __init__(self, database: Any, sides: Sequence[Side], reading: Reading) -> None:
-        self._database, self._sides, self._reading, self._streams = database, sides, reading, 0
-        self._keys = [f"k{place}" for place, wanted in enumerate(w for w in sides[0].reading.wanted if w.role == "key")]
+        self._database = database
+        self._sides = sides
+        self._reading = reading
+        self._streams = 0
+        self._sources = _sources(sides, reading)
+        key_count = sum(wanted.role == "key" for wanted in sides[0].reading.wanted)
+        self._keys = [f"k{index}" for index in range(key_count)]
         schemas = [schema for side in sides for _, schema in side.spools]
         self._types = {
             key: "VARCHAR" if any(s.field(key).type == "string" for s in schemas) else "BIGINT" for key in self._keys
         }
         self._using = f"USING ({', '.join(self._keys)})"
-        self._excuses = [not (number and self._chooses_answers(side)) for number, side in enumerate(sides)]
+        # For each side, whether a row that --where leaves out takes its partners with it.
+        self._excuses = [number == 0 or not self._chooses_answers(side) for number, side in enumerate(sides)]
 
     def _row(self, query: str) -> tuple[Any, ...]:
         """The only one, if any. DuckDB takes no next query until a result is read to its end."""
@@ -52,27 +85,29 @@ class _Join:
 
     def _scan(self, side: Side, kind: str) -> str:
         """A subquery of spooled rows, which can be run once."""
-        keys = ", ".join(f"{key}::{kind} AS {key}" for key, kind in self._types.items())
-        nothing = [f"NULL::{kind} AS {key}" for key, kind in self._types.items()] + [
-            f"NULL::UTINYINT AS {name}" for name in ("reason", "amount", "missed")
-        ]
-        nothing += [f"NULL::TINYINT AS c{place}" for place in range(len(side.reading.wanted))]
+        keys = ", ".join(f"{key}::{sql_type} AS {key}" for key, sql_type in self._types.items())
+        # An empty first part supplies the columns that no spool has.
+        nothing = [f"NULL::{sql_type} AS {key}" for key, sql_type in self._types.items()]
+        nothing += [f"NULL::UTINYINT AS {name}" for name in ("reason", "amount", "missed")]
+        nothing += [f"NULL::TINYINT AS c{index}" for index in range(len(side.reading.wanted))]
         parts = [f"SELECT {', '.join(nothing)} WHERE false"]
-        for path in (path for (own, _), (path, _) in side.spools.items() if own == kind):
+        paths = [path for (own, _schema), (path, _writer) in side.spools.items() if own == kind]
+        for path in paths:
             self._streams += 1
             self._database.register(f"spool{self._streams}", side.pa.ipc.open_stream(side.pa.OSFile(path)))
             parts.append(f"SELECT * REPLACE ({keys}) FROM spool{self._streams}")
         return f"({' UNION ALL BY NAME '.join(parts)})"
 
     def _joined(self) -> str:
-        """Each side's first column is its label. The limit ends the flood that a repeated key brings."""
+        """The limit ends the flood that a repeated key brings."""
         using, sides = self._using, self._sides
         tables = [f"{self._scan(side, 'kept')} s{number}" for number, side in enumerate(sides)]
         joined = tables[0] + "".join(f" FULL JOIN {table} {using}" for table in tables[1:])
-        columns = [f"s{number}.{column} AS s{number}{column}" for number, column in self._columns()]
+        columns = [f"{source.spooled} AS {source.alias}" for source in self._sources]
         is_out = "false"
         if any(kind == "out" for side in sides for kind, _ in side.spools):
-            keys, is_out = ", ".join(self._keys), "o.is_out IS NOT NULL"
+            keys = ", ".join(self._keys)
+            is_out = "o.is_out IS NOT NULL"
             out = " UNION ALL ".join(
                 f"SELECT {keys} FROM {self._scan(side, 'out')} WHERE {excuses} OR reason > 0"
                 for side, excuses in zip(sides, self._excuses, strict=True)
@@ -84,79 +119,86 @@ class _Join:
         )
         return f"(SELECT {selected} FROM {joined} LIMIT {1 + sum(side.rows for side in sides)})"
 
-    def _columns(self) -> list[tuple[int, str]]:
-        """The side and column of each that is counted. The truth's side is asked first."""
-        sides = list(enumerate(self._sides))
-        found = [(number, "c0") for number, _ in sides]
-        for wanted in self._reading.wanted[len(sides) :]:
-            if wanted.role != "where":
-                number, side = next(entry for entry in sides if entry[1].reading.columns.has(wanted))
-                found.append((number, side.column(wanted)))
-        return found
-
     def _batches(self) -> Iterator[Any]:
-        names = [f"s{number}{column}" for number, column in self._columns()] + ["is_out", "missed"]
-        is_grouped = not any(wanted.role in NUMBERS for wanted in self._reading.wanted)
-        selected = ", ".join([*names, "count(*)" if is_grouped else "1::BIGINT"])
-        query = f"SELECT {selected} FROM {self._joined()}{' GROUP BY ALL' * is_grouped}"
+        """Equal rows come as one, unless they hold numbers, which seldom repeat."""
+        names = ", ".join([*(source.alias for source in self._sources), "is_out", "missed"])
+        if any(source.wanted.role in NUMBERS for source in self._sources):
+            query = f"SELECT {names}, 1::BIGINT FROM {self._joined()}"
+        else:
+            query = f"SELECT {names}, count(*) FROM {self._joined()} GROUP BY ALL"
         yield from self._database.sql(query).to_arrow_reader(2**17)
 
-    def count(self) -> State:
-        options, sides = self._reading.options, self._sides
-        state, met, paired = State(options.settings, scratch_rows=2**23), np.zeros(len(sides), int), 0
-        left_out = self._left_out()
-        wanted = [each for each in self._reading.wanted if each.role != "where"]
-        missing = NO_ANSWER if options.settings.task.has_one_label else ()
-        values = [
-            Judged(
-                [
-                    *sides[number].values[sides[number].reading.wanted[int(column[1:])]],
-                    missing if each.role == "pred" else None,
-                ]
-            )
-            for each, (number, column) in zip(wanted, self._columns(), strict=True)
-        ]
-        is_unanswered = False
+    def _joined_rows(self) -> Iterator[_Joined]:
+        values = [self._values(source) for source in self._sources]
         for batch in self._batches():
-            *arrays, is_out, missed, times = batch.columns
-            times, is_kept = numbers_of(times), numbers_of(is_out) == 0
-            has = np.array(
-                [
-                    np.ones(len(batch), bool) if (nulls := nulls_of(label)) is None else ~nulls
-                    for label in arrays[: len(sides)]
-                ]
-            )
-            met, paired = met + has @ times, paired + int(has.all(axis=0) @ times)
-            columns = [_column(each, array, own) for each, array, own in zip(wanted, arrays, values, strict=True)]
-            amounts = times * next(
-                (column for each, column in zip(wanted, columns, strict=True) if each.role == "count"), 1
-            )
-            ignored = columns[0].is_among(options.settings.ignore if options.settings.ignored_classes else ())
-            is_asked = has[0] if ignored is None else has[0] & ~ignored
-            unanswered, is_empty = is_asked & ~has.all(axis=0) & is_kept, has.all(axis=0) & (numbers_of(missed) > 0)
-            left_out["unlabelled"] += int(amounts[~has[0] & is_kept].sum())
-            left_out["unanswered"] += int(amounts[unanswered | (is_asked & is_empty)].sum())
-            is_unanswered |= bool(unanswered.any())
-            kept = has.all(axis=0) | (has[0] & is_kept & (~unanswered | (options.unanswered == "miss")))
-            if options.unanswered == "miss" and unanswered.any():
-                self._require_amounts(wanted)
-            if kept.any():
-                count_columns(state, wanted, columns, kept, options, amounts)
-        is_even = met.tolist() == [side.rows for side in sides]  # then a repeat can only be among rows with no partner
-        for side in sides:
-            if not (is_even and side.rows == paired):
-                self._refuse_repeats(side)
-        if not paired and all(side.rows for side in sides) and not options.filters:
-            raise self._disjoint()
-        if is_unanswered and not options.unanswered:
-            raise self._unanswered(left_out["unanswered"])
-        return settled(state, left_out)
+            *arrays, is_out, missed, repeats = batch.columns
+            columns = [
+                _column(source.wanted, array, own)
+                for source, array, own in zip(self._sources, arrays, values, strict=True)
+            ]
+            has = np.array([_is_present(labels) for labels in arrays[: len(self._sides)]])
+            yield _Joined(columns, has, numbers_of(is_out) == 0, numbers_of(missed) > 0, numbers_of(repeats))
 
-    def _require_amounts(self, wanted: Sequence[Wanted]) -> None:
-        for each, (number, _) in zip(wanted, self._columns(), strict=True):
-            if number and each.role in NUMBERS:
+    def _values(self, source: _Source) -> Judged:
+        """What a column's codes stand for. The last is for the rows that its side lacks."""
+        side = self._sides[source.side]
+        absent: Any = None
+        if source.wanted.role == "pred":
+            absent = NO_ANSWER if self._reading.options.settings.task.has_one_label else ()
+        return Judged([*side.values[side.reading.wanted[source.index_in_side]], absent])
+
+    def count(self) -> State:
+        options = self._reading.options
+        state = State(options.settings, scratch_rows=2**23)
+        left_out = self._left_out()
+        met = np.zeros(len(self._sides), int)  # the rows of the join that each side has a part in
+        paired = 0
+        lacks_answers = False
+        for rows in self._joined_rows():
+            met += rows.has @ rows.repeats
+            paired += int(rows.has.all(axis=0) @ rows.repeats)
+            lacks_answers |= self._count_rows(rows, state, left_out)
+        self._require_matching_keys(met.tolist(), paired)
+        if lacks_answers and not options.unanswered:
+            raise self._unanswered(left_out["unanswered"])
+        return finished_state(state, left_out)
+
+    def _count_rows(self, rows: _Joined, state: State, left_out: Counter[str]) -> bool:
+        """Count each row or note why not, and say whether any truth lacks a model's row."""
+        options = self._reading.options
+        wanted = [source.wanted for source in self._sources]
+        roles = [each.role for each in wanted]
+        amounts = rows.repeats * rows.columns[roles.index("count")] if "count" in roles else rows.repeats
+        has_truth = rows.has[0]
+        is_paired = rows.has.all(axis=0)
+        ignored = rows.columns[0].is_among(options.settings.ignore if options.settings.ignored_classes else ())
+        is_asked = has_truth if ignored is None else has_truth & ~ignored
+        is_lone = has_truth & ~is_paired & rows.is_kept
+        unanswered = is_lone & is_asked
+        left_out["unlabelled"] += int(amounts[~has_truth & rows.is_kept].sum())
+        left_out["unanswered"] += int(amounts[unanswered | (is_asked & is_paired & rows.is_missed)].sum())
+        kept = is_paired | (is_lone & ~is_asked)  # the state reports an ignored row itself
+        if options.unanswered == "miss" and unanswered.any():
+            self._require_amounts()
+            kept |= unanswered
+        if kept.any():
+            count_columns(state, wanted, rows.columns, kept, options, amounts)
+        return bool(unanswered.any())
+
+    def _require_matching_keys(self, met: list[int], paired: int) -> None:
+        sizes = [side.rows for side in self._sides]
+        for side in self._sides:
+            # If the join has multiplied no row, a repeat can only be among rows with no partner.
+            if met != sizes or side.rows != paired:
+                self._refuse_repeats(side)
+        if not paired and all(sizes) and not self._reading.options.filters:
+            raise self._disjoint()
+
+    def _require_amounts(self) -> None:
+        for wanted, side, _ in self._sources:
+            if side > 0 and wanted.role in NUMBERS:
                 raise InputError(
-                    f"A row with no prediction has no {each.role}, so it can't be a miss. Put {each} in the truth."
+                    f"A row with no prediction has no {wanted.role}, so it can't be a miss. Put {wanted} in the truth."
                 )
 
     def _refuse_repeats(self, side: Side) -> None:
@@ -185,7 +227,9 @@ class _Join:
 
     def _left_out(self) -> Counter[str]:
         """By reason. A key is one row, though several sides may have left it out; its other rows count apart."""
-        sides, keys, found = self._sides, ", ".join(self._keys), Counter[str]()
+        sides = self._sides
+        keys = ", ".join(self._keys)
+        found = Counter[str]()
         distinct = [0, 1] if sides[-1].files == sides[1].files else range(len(sides))  # two models may share files
         for number in distinct:
             found += sides[number].left_out
@@ -199,25 +243,50 @@ class _Join:
         ranked = f"SELECT *, row_number() OVER (PARTITION BY {keys} ORDER BY reason, -amount) = 1 AS holds FROM ({own})"
         query = f"SELECT side, reason, holds, sum(amount) FROM ({ranked}) GROUP BY ALL"
         for number, reason, holds, amount in self._database.execute(query).fetchall():
-            found[REASONS[reason]] += amount * (holds - (number in distinct))
+            if number in distinct:  # it was added above, with the rest of its side
+                found[REASONS[reason]] -= amount
+            if holds:
+                found[REASONS[reason]] += amount
         return found
+
+
+def _sources(sides: Sequence[Side], reading: Reading) -> list[_Source]:
+    """Each side's first column is its label. For the others, the truth's side is asked first."""
+    sources = [_Source(reading.wanted[number], number, 0) for number in range(len(sides))]
+    for wanted in reading.wanted[len(sides) :]:
+        if wanted.role != "where":
+            number = next(number for number, side in enumerate(sides) if side.reading.columns.has(wanted))
+            sources.append(_Source(wanted, number, sides[number].reading.wanted.index(wanted)))
+    return sources
+
+
+def _is_present(array: Any) -> Array:
+    nulls = nulls_of(array)
+    return np.ones(len(array), bool) if nulls is None else ~nulls
 
 
 def _column(wanted: Wanted, array: Any, values: Judged) -> Any:
     """Where a side has no row, a number is 1, and a code that of the last value."""
     if str(array.type).startswith("fixed_size_list"):
         return numbers_of(array.values).reshape(-1, array.type.list_size)[array.offset :][: len(array)]
-    nulls, is_coded = nulls_of(array), wanted.role not in (*NUMBERS, "cluster")
-    numbers = (
-        numbers_of(array)
-        if nulls is None
-        else np.where(
-            nulls,
-            len(values) - 1 if is_coded else 1,
-            numbers_of(array).astype(np.float64 if wanted.role in ("score", "weight") else np.int64),
-        )
-    )
+    is_coded = wanted.role not in (*NUMBERS, "cluster")
+    numbers = numbers_of(array)
+    nulls = nulls_of(array)
+    if nulls is not None:
+        dtype = np.float64 if wanted.role in ("score", "weight") else np.int64
+        numbers = np.where(nulls, len(values) - 1 if is_coded else 1, numbers.astype(dtype))
     return numbers if wanted.role in NUMBERS else Coded(numbers, values if is_coded else None)
+
+
+def _configuration(folder: str) -> dict[str, Any]:
+    return {
+        "memory_limit": _MEMORY,
+        "threads": thread_limit(),
+        "temp_directory": os.path.join(folder, "spill"),
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "preserve_insertion_order": False,
+    }
 
 
 def count_joined(sides: Sequence[Sequence[LogFile]], reading: Reading) -> State:
@@ -232,9 +301,7 @@ def count_joined(sides: Sequence[Sequence[LogFile]], reading: Reading) -> State:
             for number in [*range(1, len(sides)), 0]
         }
         reading.gather(readings)
-        settings = {"memory_limit": _MEMORY, "threads": thread_limit(), "temp_directory": os.path.join(folder, "spill")}
-        off = ("autoinstall_known_extensions", "autoload_known_extensions", "preserve_insertion_order")
-        database = stack.enter_context(closing(duckdb.connect(config=settings | dict.fromkeys(off, False))))
+        database = stack.enter_context(closing(duckdb.connect(config=_configuration(folder))))
         database.execute("SET enable_progress_bar = false")
         try:
             return _Join(database, [spooled[number] for number in range(len(sides))], reading).count()

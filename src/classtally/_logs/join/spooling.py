@@ -1,4 +1,4 @@
-"""One side of a join: its rows, judged by our readers and written to disk as keys and codes."""
+"""One side of a join: its rows, parsed by our readers and written to disk as keys and codes."""
 
 import tempfile
 import threading
@@ -12,11 +12,11 @@ import numpy as np
 from classtally._inputs.arrays import Array
 from classtally._inputs.coded import Coded
 from classtally._inputs.row_options import buckets_of
+from classtally._logs.options.wanted import Wanted
 from classtally._logs.pipeline.counting import require_few_slices
-from classtally._logs.pipeline.run import run_tasks
+from classtally._logs.pipeline.run import run_jobs
 from classtally._logs.pipeline.screening import Screened
-from classtally._logs.readers.dispatch import file_tasks
-from classtally._logs.readers.header import Wanted
+from classtally._logs.readers.dispatch import file_jobs
 from classtally._logs.readers.reading import Reading
 from classtally._logs.sources.find import LogFile
 from classtally._support.extras import require
@@ -30,35 +30,24 @@ class Side:
     """One side's rows on disk. Those that are left out keep only their keys, so that their partners go quietly too."""
 
     def __init__(self, files: Sequence[LogFile], reading: Reading, path: str, stack: ExitStack) -> None:
-        self.pa, self.reading, self.name = require("pyarrow", "logs"), reading, files[0].name
-        self.files, self.rows, self.left_out = files, 0, Counter[str]()
+        self.pa = require("pyarrow", "logs")
+        self.reading = reading
+        self.files = files
+        self.name = files[0].name
+        self.rows = 0  # those that are kept
+        self.left_out = Counter[str]()
         self.values: dict[Wanted, dict[Any, int]] = {wanted: {} for wanted in reading.wanted}  # to their codes
         self.spools: dict[tuple[str, Any], tuple[str, Any]] = {}  # by their kind and schema
-        self._path, self._stack, self._lock = path, stack, threading.Lock()
+        self._path = path
+        self._stack = stack
+        self._lock = threading.Lock()
         with naming_file("write", tempfile.gettempdir()):
-            run_tasks(file_tasks(files, reading), reading, self._take)
+            run_jobs(file_jobs(files, reading), reading, self._take)
             for _, writer in self.spools.values():
                 writer.close()
 
-    def column(self, wanted: Wanted) -> str:
-        return f"c{self.reading.wanted.index(wanted)}"
-
     def _take(self, rows: Screened) -> None:
-        keys, columns, has_key = dict[str, Any](), {}, np.ones(rows.records.size, bool)
-        for place, (wanted, field) in enumerate(zip(self.reading.wanted, rows.fields, strict=False)):
-            if wanted.role == "key":
-                keys[f"k{len(keys)}"] = field.data
-                has_key &= True if (keyless := field.bad()) is None else ~keyless
-            elif wanted.role != "where" and place not in rows.records.header.absent:
-                columns[f"c{place}"] = self._array(
-                    field.data if wanted.role in NUMBERS else self._codes(wanted, field.data)
-                )
-        if rows.missed is not None:
-            columns["missed"] = self._array(rows.missed.view(np.uint8))
-        tables = {"kept": self.pa.record_batch(keys | columns)} if keys else {}
-        if rows.kept is not None and keys:
-            tables["kept"] = tables["kept"].take(self._array(np.flatnonzero(rows.kept)))
-            tables["out"] = self._left_out(rows, self.pa.record_batch(keys), has_key)
+        tables = self._tables(rows) if rows.fields else {}
         with self._lock:
             self.left_out += rows.left_out(with_missed=False)  # a miss needs a truth, which the join finds
             self.rows += len(tables.get("kept", ()))
@@ -66,15 +55,41 @@ class Side:
                 if len(table):
                     self._writer(kind, table.schema).write_batch(table)
 
+    def _tables(self, rows: Screened) -> dict[str, Any]:
+        """The rows by the kind of spool. Key `i` is the column `k<i>`, and wanted column `i` is `c<i>`."""
+        keys: dict[str, Any] = {}
+        columns: dict[str, Any] = {}
+        has_key = np.ones(rows.records.size, bool)
+        for index, (wanted, field) in enumerate(zip(self.reading.wanted, rows.fields, strict=True)):
+            if wanted.role == "key":
+                keys[f"k{len(keys)}"] = field.data
+                keyless = field.bad()
+                if keyless is not None:
+                    has_key &= ~keyless
+            elif wanted.role != "where" and index not in rows.records.header.absent:
+                numbers = field.data if wanted.role in NUMBERS else self._codes(wanted, field.data)
+                columns[f"c{index}"] = self._array(numbers)
+        if rows.missed is not None:
+            columns["missed"] = self._array(rows.missed.view(np.uint8))
+        table = self.pa.record_batch(keys | columns)
+        if rows.kept is None:
+            return {"kept": table}
+        return {
+            "kept": table.take(self._array(np.flatnonzero(rows.kept))),
+            "out": self._left_out(rows, self.pa.record_batch(keys), has_key),
+        }
+
     def _left_out(self, rows: Screened, keys: Any, has_key: Array) -> Any:
-        reasons, amounts = np.full(len(has_key), len(REASONS), np.uint8), np.ones(len(has_key), np.int64)
+        reasons = np.full(len(has_key), len(REASONS), np.uint8)
+        amounts = np.ones(len(has_key), np.int64)
         for reason, own in rows.reasons.items():
             np.copyto(reasons, np.uint8(REASONS.index(reason)), where=own)
-            if (counts := rows.amounts(reason)) is not None:
+            counts = rows.amounts(reason)
+            if counts is not None:
                 amounts[own] = counts[own]
-        places = np.flatnonzero((reasons < len(REASONS)) & has_key)
-        table = keys.take(self._array(places)).append_column("reason", self._array(reasons[places]))
-        return table.append_column("amount", self._array(amounts[places]))
+        indexes = np.flatnonzero((reasons < len(REASONS)) & has_key)
+        table = keys.take(self._array(indexes)).append_column("reason", self._array(reasons[indexes]))
+        return table.append_column("amount", self._array(amounts[indexes]))
 
     def _writer(self, kind: str, schema: Any) -> Any:
         if (kind, schema) not in self.spools:
@@ -92,9 +107,8 @@ class Side:
 
     def _codes(self, wanted: Wanted, column: Coded) -> Array:
         if wanted.role == "cluster":  # a small integer of the same bucket stands for each
-            return np.unique(buckets_of(np.arange(256)), return_index=True)[1].astype(np.int32)[
-                buckets_of(column.as_column())
-            ]
+            _, stand_ins = np.unique(buckets_of(np.arange(256)), return_index=True)
+            return stand_ins.astype(np.int32)[buckets_of(column.as_column())]
         codes, values = column.used() if column.values is None or len(column.values) > 1024 else column
         with self._lock:
             known = self.values[wanted]

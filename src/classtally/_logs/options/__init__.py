@@ -1,5 +1,6 @@
 """The reading options. Each is one row of `LogOptions`, from which its flag, its keyword and its checks follow."""
 
-from classtally._logs.options.log_options import LogOptions, listed
+from classtally._logs.options.arguments import listed
+from classtally._logs.options.log_options import OPTIONS, LogOptions
 
-__all__ = ["LogOptions", "listed"]
+__all__ = ["OPTIONS", "LogOptions", "listed"]

@@ -1,81 +1,464 @@
-"""What to read and how to count it: the one record behind the command's flags and the keywords of `score_files`."""
+"""The table of reading options: the one record behind the command's flags and the keywords of `score_files`.
 
-import io
-import json
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+To add an option, add a row here, use it in one place, and give it an example in tests/laws/reading_examples.py. For
+an option that acts on labels, that place is `_rewrites` in pipeline/labels.py.
+"""
+
+# ruff: noqa: RUF009, as `option` makes a dataclass field
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any, Literal
 
 from classtally._accumulator import Accumulator
-from classtally._logs.readers.header import Role, Wanted
+from classtally._logs.options.arguments import is_encoding, listed, read_delimiter, read_map
+from classtally._logs.options.row import Conflict, Flag, Meaning, Section, Unused, option, rows_of
+from classtally._logs.options.settings import settings_of
+from classtally._logs.options.wanted import USUAL_NAMES, Role, Wanted, plain_name
 from classtally._logs.values.filters import Filter, read_filters
 from classtally._logs.values.spelling import Spelling, is_blank
-from classtally._logs.values.times import Clock, make_clock
-from classtally._state.settings import DEFAULT_MAX_BYTES, Settings, make_settings, whole_number
-from classtally._state.state import State
-from classtally._support.errors import InputError, quote, quote_some
-from classtally._support.files import PathLike, is_url, naming_file, open_file
+from classtally._logs.values.times import UNITS, Clock, duration_text, make_clock
+from classtally._state.settings import Settings
+from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some
+from classtally._support.files import PathLike, is_url
 from classtally._support.labels import Invalid, Label
-from classtally._tasks import task_for
 
-_MAX_BINNED_CLASSES = 100
+_READERS = ("score", "compare", "diff", "watch")
+
+STATE = Section(("score", "compare", "watch"))
+COLUMNS = Section(_READERS, "columns", "Names match in any case. A nested field is a.b, and an item a[0].")
+SLICES = Section(_READERS, "slices")
+READING = Section(_READERS, "reading")
+ONE_MODEL = COLUMNS._replace(commands=("score", "diff", "watch"))
+TRUTH_FILE = Section(("score", "compare", "diff"), "the truth in another file")
+WORKERS = Section(("score", "compare", "diff"))
+LIMITS = Section((*_READERS, "merge"))
+SECTIONS = (STATE, COLUMNS, SLICES, READING, ONE_MODEL, TRUTH_FILE, WORKERS, LIMITS)
+
+# The conflicts that belong to several rows.
+_NEEDS_SCORE = Conflict(
+    "--pos-label and --threshold are for scores. Pass --score too.",
+    when=lambda options: options.is_for_two_classes and not options.score,
+    order=11,
+)
+_NEEDS_TIMES = Conflict(
+    "--time-unit and --time-format say how times are read. Pass --time and --every too.",
+    when=lambda options: (options.time_unit or options.time_format) and not options.reads_times,
+    order=9,
+)
+_NEEDS_BOTH_SIDES = Conflict(
+    "--true-file and --pred-file go together. Pass both; or to join --true-file to logs by a key, pass --on.",
+    when=lambda options: (options.true_file is not None) != bool(listed(options.pred_file) or options.on),
+    order=1,
+)
+
+
+def _unusual_names(argument: Any, role: str) -> list[str] | str | None:
+    """Whichever usual name a shard has, it means the same."""
+    names = listed(argument)
+    if len(names) > 1:
+        return names
+    return next((name for name in names if plain_name(name) not in USUAL_NAMES[role]), None)
+
+
+def _has_uneven_models(options: "LogOptions") -> bool:
+    columns = len(listed(options.pred))
+    return columns > 1 and len(listed(options.pred_file)) not in (0, 1, columns)
+
+
+def _has_typed_times(options: "LogOptions", met: Set[str]) -> bool:
+    """Whether the column of times came as timestamps, which need no parsing."""
+    return bool(options.time) and "times as text" not in met
 
 
 @dataclass(frozen=True)
 class LogOptions:
     """With two of `pred` or `pred_file`, the run is a comparison."""
 
-    paths: PathLike | Iterable[PathLike] = ()
+    paths: PathLike | Iterable[PathLike] = option((), None, meaning=Meaning.UNCHANGED)
     _: KW_ONLY
-    true: str | None = None
-    pred: str | Sequence[str] | None = None
-    by: str | Sequence[str] = ()
-    like: Accumulator | None = None
-    weight: str | None = None
-    count: str | None = None
-    score: str | None = None
-    pos_label: int | str | None = None
-    threshold: float = 0.5
-    time: str | None = None
-    every: str | None = None
-    time_unit: str | None = None
-    time_format: str | None = None
-    true_file: PathLike | None = None
-    pred_file: PathLike | Sequence[PathLike] | None = None
-    on: str | Sequence[str] = ()
-    unanswered: Literal["miss", "skip"] | None = None
-    skip_unlabelled: bool = False
-    where: str | Sequence[str] = ()
-    map: Mapping[Any, Any] | PathLike | Sequence[str] | None = None
-    no_header: bool = False
-    delimiter: str | None = None
-    spans: bool | str = False
-    cluster: str | None = None
-    update: PathLike | None = None
-    max_bytes: int | None = None
-    ignore: int | str | Sequence[int | str] | None = None
-    multilabel: bool = False
-    label_separator: str | None = None
-    ignore_case: bool = False
-    literal: bool = False
-    skip_bad: bool = False
-    no_quotes: bool = False
-    encoding: str = "utf-8"
-    shard: str | int | None = None
-    dask: str | None = None
-    progress: bool = False
+    true: str | None = option(
+        None,
+        Flag(COLUMNS, "COL", "the true labels (default: a usual name, such as y_true)", order=1),
+        meaning=Meaning.RECORDED,
+        recorded_as=lambda options: _unusual_names(options.true, "true"),
+    )
+    pred: str | Sequence[str] | None = option(
+        None,
+        Flag(
+            COLUMNS,
+            "COL",
+            "the predictions (default: a usual name, such as y_pred)",
+            takes="texts",
+            help_in={"compare": "give it twice: model A, then model B"},
+            order=2,
+        ),
+        meaning=Meaning.RECORDED,
+        recorded_as=lambda options: _unusual_names(options.pred, "pred"),
+    )
+    by: str | Sequence[str] = option(
+        (),
+        Flag(
+            SLICES,
+            "COL",
+            "a column or key=value folder; may be repeated",
+            takes="texts",
+            help_in={"merge": "keep only this column's slices; may be repeated"},
+            order=1,
+        ),
+        meaning=Meaning.IN_STATE,
+        conflicts=[
+            Conflict(
+                lambda options: f"--by and --time name {quote_some(options.group_names)}. Name each column once.",
+                when=lambda options: len(set(options.group_names)) < len(options.group_names),
+                order=13,
+            )
+        ],
+    )
+    like: Accumulator | None = option(
+        None,
+        None,
+        meaning=Meaning.IN_STATE,
+        conflicts=[
+            Conflict(
+                lambda options: (
+                    f"like is of type {type(options.like).__name__}. Pass an Accumulator, whose settings will be used."
+                ),
+                when=lambda options: not isinstance(options.like, Accumulator | None),
+                order=12,
+            )
+        ],
+    )
+    weight: str | None = option(
+        None,
+        Flag(COLUMNS, "COL", "a weight for each row", order=3),
+        meaning=Meaning.RECORDED,
+    )
+    count: str | None = option(
+        None,
+        Flag(COLUMNS, "COL", "how many identical rows each row stands for", order=4),
+        meaning=Meaning.RECORDED,
+    )
+    score: str | None = option(
+        None,
+        Flag(ONE_MODEL, "COL", "in place of --pred: a probability, or a list with one a class", order=1),
+        meaning=Meaning.RECORDED,
+        conflicts=[
+            Conflict(
+                "--score makes the predictions, for two classes. Leave out --pred and --multilabel.",
+                when=lambda options: options.score and (options.pred or options.multilabel),
+                order=10,
+            )
+        ],
+    )
+    pos_label: int | str | None = option(
+        None,
+        Flag(ONE_MODEL, "LABEL", "the label that --score is for (default: 1 or true)", order=2),
+        meaning=Meaning.RECORDED,
+        recorded_as=lambda options: None if options.positive is None else str(options.positive),
+        conflicts=[_NEEDS_SCORE],
+    )
+    threshold: float = option(
+        0.5,
+        Flag(ONE_MODEL, "P", "scores above it are positive (default: 0.5)", takes="number", order=3),
+        meaning=Meaning.IN_STATE,
+        conflicts=[_NEEDS_SCORE],
+    )
+    time: str | None = option(
+        None,
+        Flag(SLICES, "COL", "slice by this column's time, in UTC", order=2),
+        meaning=Meaning.IN_STATE,
+    )
+    every: str | None = option(
+        None,
+        Flag(
+            SLICES,
+            "SPAN",
+            "the length of a time slice: 30s, 15m, 1h, 1d, 1w",
+            help_in={"merge": "roll slices in time up into longer ones, such as 1d"},
+            order=3,
+        ),
+        meaning=Meaning.RECORDED,
+        recorded_as=lambda options: duration_text(options.clock.seconds) if options.time else None,
+    )
+    time_unit: str | None = option(
+        None,
+        Flag(SLICES, None, "for times that are numbers since 1970", choices=tuple(UNITS), order=4),
+        meaning=Meaning.FILE_LAYOUT,
+        conflicts=[_NEEDS_TIMES],
+        unused=Unused(
+            "the times aren't read as numbers",
+            when=lambda options, met: options.time_format or _has_typed_times(options, met),
+            order=7,
+        ),
+    )
+    time_format: str | None = option(
+        None,
+        Flag(SLICES, "FORMAT", "for times that aren't ISO 8601, as in %d/%m/%Y", order=5),
+        meaning=Meaning.FILE_LAYOUT,
+        conflicts=[_NEEDS_TIMES],
+        unused=Unused("the times aren't text", when=_has_typed_times, order=8),
+    )
+    true_file: PathLike | None = option(
+        None,
+        Flag(TRUTH_FILE, "FILE", "a table, a label a line, or .npy; row for row, or joined by --on", order=1),
+        meaning=Meaning.FILE_LAYOUT,
+        conflicts=[
+            _NEEDS_BOTH_SIDES,
+            Conflict(
+                "--dask and --update read logs that hold both labels. With --true-file, leave them out.",
+                when=lambda options: options.true_file is not None and (options.dask or options.update),
+                order=3,
+            ),
+        ],
+    )
+    pred_file: PathLike | Sequence[PathLike] | None = option(
+        None,
+        Flag(TRUTH_FILE, "FILE", "likewise, in place of logs", takes="texts", order=2),
+        meaning=Meaning.FILE_LAYOUT,
+        conflicts=[
+            _NEEDS_BOTH_SIDES,
+            Conflict(
+                "The predictions are in --pred-file or in the logs. With --pred-file, leave out other files.",
+                when=lambda options: listed(options.pred_file) and options.paths,
+                order=2,
+            ),
+            Conflict(
+                "--pred-file is given more or less often than --pred. Give each model its own, or all the same.",
+                when=_has_uneven_models,
+                order=5,
+            ),
+        ],
+    )
+    on: str | Sequence[str] = option(
+        (),
+        Flag(TRUTH_FILE, "COL", "join by this key, in any order; may be repeated", takes="texts", order=3),
+        meaning=Meaning.RECORDED,
+        recorded_as=lambda options: listed(options.on),
+        conflicts=[_NEEDS_BOTH_SIDES],
+    )
+    unanswered: Literal["miss", "skip"] | None = option(
+        None,
+        Flag(READING, None, "what to do with a truth that has no prediction", choices=("miss", "skip"), order=4),
+        meaning=Meaning.RECORDED,
+        conflicts=[
+            Conflict(
+                lambda options: f"--unanswered is {quote(options.unanswered)}. Pass miss or skip.",
+                when=lambda options: options.unanswered not in (None, "miss", "skip"),
+                order=6,
+            ),
+            Conflict(
+                "A row with no score has no place on a curve. With --score, pass --unanswered skip.",
+                when=lambda options: options.score and options.unanswered == "miss",
+                order=7,
+            ),
+        ],
+    )
+    skip_unlabelled: bool = option(
+        False,
+        Flag(READING, None, "drop and count rows that have no truth yet", takes="nothing", order=5),
+        meaning=Meaning.UNCHANGED,
+    )
+    where: str | Sequence[str] = option(
+        (),
+        Flag(
+            READING,
+            "CONDITION",
+            "score only these rows, as in 'model=v2' or 'latency<200'; may be repeated",
+            takes="texts",
+            help_in={"merge": "keep only these slices, as in 'region=eu'; may be repeated"},
+            order=1,
+        ),
+        meaning=Meaning.RECORDED,
+        recorded_as=lambda options: sorted(listed(options.where)),
+    )
+    map: Mapping[Any, Any] | PathLike | Sequence[str] | None = option(
+        None,
+        Flag(
+            READING,
+            "OLD=NEW|FILE",
+            "rename a label on both sides, or many from a JSON file; may be repeated",
+            takes="texts",
+            order=2,
+        ),
+        meaning=Meaning.RECORDED,
+        recorded_as=lambda options: sorted(f"{old}={new}" for old, new in options.renames.items()),
+        unused=Unused(
+            "no row has a label that it renames",
+            when=lambda options, met: options.renames and "renamed label" not in met,
+            needs_all_rows=True,
+            order=6,
+        ),
+    )
+    no_header: bool = option(
+        False,
+        Flag(READING, None, "columns are numbers from 1, and -1 is the last", takes="nothing", order=6),
+        meaning=Meaning.FILE_LAYOUT,
+        unused=Unused("no input is CSV or TSV", when=lambda _, met: not met & {"csv", "conll"}, order=3),
+    )
+    delimiter: str | None = option(
+        None,
+        Flag(READING, "D", "between fields: a character, tab or space (default: found)", order=7),
+        meaning=Meaning.FILE_LAYOUT,
+        unused=Unused("no input is read as CSV or TSV", when=lambda _, met: not met & {"csv", "conll"}, order=4),
+    )
+    spans: bool | str = option(
+        False,
+        Flag(
+            COLUMNS,
+            "SCHEME",
+            "score entities, in lists of tags or CoNLL; strictly under iob2, iobes or bilou",
+            takes="optional text",
+            order=6,
+        ),
+        meaning=Meaning.IN_STATE,
+        conflicts=[
+            Conflict(
+                "--spans reads tags. Leave out --score and --multilabel.",
+                when=lambda options: options.spans and (options.score or options.multilabel),
+                order=8,
+            )
+        ],
+    )
+    cluster: str | None = option(
+        None,
+        Flag(COLUMNS, "COL", "rows that belong together, such as a user's, for intervals", order=5),
+        meaning=Meaning.RECORDED,
+    )
+    update: PathLike | None = option(
+        None,
+        Flag(STATE, "STATE", "count only what this state hasn't seen, and save it", order=1),
+        meaning=Meaning.UNCHANGED,
+        conflicts=[
+            Conflict(
+                "--update counts on this machine, into a local file. Leave out --dask, and pass a path.",
+                when=lambda options: options.update and (options.dask or is_url(options.update)),
+                order=4,
+            )
+        ],
+    )
+    max_bytes: int | None = option(
+        None,
+        Flag(LIMITS, "N", "the most that a state may take (default: 2G)", takes="size"),
+        meaning=Meaning.UNCHANGED,
+    )
+    ignore: int | str | Sequence[int | str] | None = option(
+        None,
+        Flag(READING, "LABEL", "drop rows with this true label; may be repeated", takes="texts", order=3),
+        meaning=Meaning.IN_STATE,
+    )
+    multilabel: bool = option(
+        False,
+        Flag(ONE_MODEL, None, "each cell holds a list of labels", takes="nothing", order=4),
+        meaning=Meaning.IN_STATE,
+    )
+    label_separator: str | None = option(
+        None,
+        Flag(COLUMNS, "TEXT", "between a cell's labels (default: any of , ; |)", order=7),
+        meaning=Meaning.RECORDED,
+        unused=Unused(
+            "it is for cells that hold several labels, under --multilabel or --spans",
+            when=lambda options, met: options.settings.task.has_one_label or "conll" in met,
+            order=5,
+        ),
+    )
+    ignore_case: bool = option(
+        False,
+        Flag(READING, None, "labels that differ only in case are the same", takes="nothing", order=8),
+        meaning=Meaning.RECORDED,
+    )
+    literal: bool = option(
+        False,
+        Flag(READING, None, "keep 1, 1.0 and True apart, as text", takes="nothing", order=9),
+        meaning=Meaning.RECORDED,
+    )
+    skip_bad: bool = option(
+        False,
+        Flag(READING, None, "drop and count broken rows, instead of stopping", takes="nothing", order=10),
+        meaning=Meaning.UNCHANGED,
+    )
+    no_quotes: bool = option(
+        False,
+        Flag(READING, None, "quotes are ordinary characters, as in some TSV", takes="nothing", order=11),
+        meaning=Meaning.FILE_LAYOUT,
+        unused=Unused("no input is CSV or TSV", when=lambda _, met: "csv" not in met, order=2),
+    )
+    encoding: str = option(
+        "utf-8",
+        Flag(READING, "NAME", "of text files (default: utf-8)", order=12),
+        meaning=Meaning.FILE_LAYOUT,
+        conflicts=[
+            Conflict(
+                lambda options: (
+                    f"--encoding is {quote(options.encoding)}. Pass a name such as utf-8, utf-16 or cp1252."
+                ),
+                when=lambda options: not is_encoding(options.encoding),
+                order=14,
+            )
+        ],
+        unused=Unused("no input is text", when=lambda _, met: "text" not in met, order=1),
+    )
+    shard: str | int | None = option(
+        None,
+        Flag(STATE, "NAME", "the saved state's id (default: a digest of the inputs)", order=2),
+        meaning=Meaning.UNCHANGED,
+    )
+    dask: str | None = option(
+        None,
+        Flag(WORKERS, "local|ADDRESS", "count on a Dask cluster"),
+        meaning=Meaning.UNCHANGED,
+    )
+    progress: bool = option(False, None, meaning=Meaning.UNCHANGED)
+
+    # What follows from the rows
+
+    def check(self) -> None:
+        """Refuse what can't work, before any file is opened."""
+        _ = self.wanted  # reading --where, --time and --every raises their own errors
+        conflicts = [conflict for row in OPTIONS for conflict in row.conflicts]
+        for message, when, _order in sorted(conflicts, key=lambda conflict: conflict.order):
+            if when(self):
+                raise InputError(message if isinstance(message, str) else message(self))
+        _ = self.separator, self.renames  # likewise
+        if self.unanswered == "miss" and self.settings.task.has_one_label and self.settings.labels is not None:
+            raise InputError("With declared labels there is no place for a missing answer. Leave them out of like.")
+
+    def recorded(self) -> dict[str, Any]:
+        """The options that decide what a row means, for a state's origin."""
+        values = {row.name: row.record(self) for row in OPTIONS}
+        return {name: value for name, value in values.items() if value}
+
+    def unused_warnings(self, met: Set[str], has_all_rows: bool) -> Iterator[ClasstallyWarning]:
+        rules = [(row, row.unused) for row in OPTIONS if row.unused is not None and row.is_set(self)]
+        for row, unused in sorted(rules, key=lambda rule: rule[1].order):
+            if (has_all_rows or not unused.needs_all_rows) and unused.when(self, met):
+                yield ClasstallyWarning("unused", f"{row.flag_name} is not used: {unused.reason}.")
+
+    # The options, as the readers need them
 
     @property
     def models(self) -> list[str]:
-        """The names of the predictions, as far as they are given."""
-        preds, files = listed(self.pred), [str(file) for file in listed(self.pred_file)]
-        return files if len(files) >= len(preds) else preds
+        """The names of the predictions, as far as the options say."""
+        columns = listed(self.pred)
+        files = [str(file) for file in listed(self.pred_file)]
+        return files if len(files) >= len(columns) else columns
+
+    @property
+    def is_for_two_classes(self) -> bool:
+        return self.pos_label is not None or self.threshold != 0.5
+
+    @property
+    def reads_times(self) -> bool:
+        return bool(self.time) or any(each.has_times for each in self.filters)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return settings_of(self)
 
     @cached_property
     def spelling(self) -> Spelling:
-        return Spelling(self.literal, self.ignore_case, self.label_separator)
+        return Spelling(self.literal, self.ignore_case)
 
     @cached_property
     def clock(self) -> Clock:
@@ -88,24 +471,15 @@ class LogOptions:
     @cached_property
     def separator(self) -> str | None:
         """A space stands for any run of spaces and tabs."""
-        named = {"tab": "\t", "\\t": "\t", "space": " ", "spaces": " ", None: None}
-        separator = named.get(self.delimiter, self.delimiter)
-        if separator is not None and (len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0'):
-            raise InputError(f"--delimiter is {quote(self.delimiter)}. Pass one ASCII character, tab or space.")
-        return separator
+        return None if self.delimiter is None else read_delimiter(self.delimiter)
 
     @cached_property
     def renames(self) -> dict[Label, Label | None]:
         """None makes a label a missing value."""
-        pairs: list[tuple[Any, Any]] = list(self.map.items()) if isinstance(self.map, Mapping) else []
-        for entry in [] if isinstance(self.map, Mapping) else map(os.fspath, listed(self.map)):
-            if "=" in entry and not os.path.isfile(entry):
-                pairs.append(entry.partition("=")[::2])
-            else:
-                pairs += _read_map(entry)
         renames: dict[Label, Label | None] = {}
-        for old, new in pairs:
-            old, new = self.label(old, "--map"), None if is_blank(new) else self.label(new, "--map")
+        for old_name, new_name in read_map(self.map):
+            old = self.label(old_name, "--map")
+            new = None if is_blank(new_name) else self.label(new_name, "--map")
             if renames.setdefault(old, new) != new:
                 raise InputError(f"--map renames {quote(old)} twice. Give it one new name.")
         return renames
@@ -117,147 +491,28 @@ class LogOptions:
 
     @cached_property
     def wanted(self) -> list[Wanted]:
-        """The columns to read, the truth first."""
-        preds = listed(self.pred) or [None]
-        preds *= max(1, len(self.models) // len(preds))
-        named: list[tuple[Role, str | None]] = [("weight", self.weight), ("count", self.count)]
-        named += [*(("by", name) for name in listed(self.by)), ("time", self.time), ("cluster", self.cluster)]
-        named += [("where", each.column) for each in self.filters]
-        return [
-            Wanted("true", self.true),
-            *([Wanted("score", self.score)] if self.score else (Wanted("pred", name) for name in preds)),
-            *(Wanted(role, name) for role, name in named if name is not None),
-        ]
+        """The columns to read: the truth, then each model's, then the others."""
+        if self.score:
+            answers = [Wanted("score", self.score)]
+        else:
+            answers = [Wanted("pred", name) for name in listed(self.pred) or [None]]
+            answers *= max(1, len(self.models) // len(answers))  # one name may serve each --pred-file
+        others: list[tuple[Role, str | None]] = [("weight", self.weight), ("count", self.count)]
+        others += [("by", name) for name in listed(self.by)]
+        others += [("time", self.time), ("cluster", self.cluster)]
+        others += [("where", each.column) for each in self.filters]
+        return [Wanted("true", self.true), *answers, *(Wanted(role, name) for role, name in others if name is not None)]
 
     @cached_property
     def group_names(self) -> list[str]:
         return [str(wanted.name) for wanted in self.wanted if wanted.role in ("by", "time")]
 
     def label(self, value: Any, flag: str) -> Label:
-        """An option's value, read as it would be in the log."""
+        """An option's value, spelled as it would be in the log."""
         label = self.spelling.label(value)
         if isinstance(label, Invalid):
             raise label.error(flag)
         return label
 
-    def check(self) -> None:
-        """Refuse what can't work, before any file is opened."""
-        files, preds = listed(self.pred_file), listed(self.pred)
-        has_sides, has_times = self.true_file is not None, self.time or any(each.has_times for each in self.filters)
-        conflicts = {
-            "--true-file and --pred-file go together. Pass both; or to join --true-file to logs by a key, pass --on.": (
-                (files or self.on) and not has_sides
-            )
-            or (has_sides and not files and not self.on),
-            "The predictions are in --pred-file or in the logs. With --pred-file, leave out other files.": files
-            and self.paths,
-            "--dask and --update read logs that hold both labels. With --true-file, leave them out.": has_sides
-            and (self.dask or self.update),
-            "--update counts on this machine, into a local file. Leave out --dask, and pass a path.": self.update
-            and (self.dask or is_url(self.update)),
-            "--pred-file is given more or less often than --pred. Give each model its own, or all the same.": len(preds)
-            > 1
-            and len(files) not in (0, 1, len(preds)),
-            f"--unanswered is {quote(self.unanswered)}. Pass miss or skip.": self.unanswered
-            not in (None, "miss", "skip"),
-            "A row with no score has no place on a curve. With --score, pass --unanswered skip.": self.score
-            and self.unanswered == "miss",
-            "--spans reads tags. Leave out --score and --multilabel.": self.spans and (self.score or self.multilabel),
-            "--time-unit and --time-format say how times are read. Pass --time and --every too.": not has_times
-            and (self.time_unit or self.time_format),
-            "--score makes the predictions, for two classes. Leave out --pred and --multilabel.": self.score
-            and (self.pred or self.multilabel),
-            "--pos-label and --threshold are for scores. Pass --score too.": not self.score
-            and (self.pos_label is not None or self.threshold != 0.5),
-            f"like is of type {type(self.like).__name__}. Pass an Accumulator, whose settings will be used.": not (
-                self.like is None or isinstance(self.like, Accumulator)
-            ),
-            f"--by and --time name {quote_some(self.group_names)}. Name each column once.": len(set(self.group_names))
-            < len(self.group_names),
-        }
-        for message, is_conflict in conflicts.items():
-            if is_conflict:
-                raise InputError(message)
-        try:
-            io.TextIOWrapper(io.BytesIO(), self.encoding)
-        except LookupError:
-            raise InputError(
-                f"--encoding is {quote(self.encoding)}. Pass a name such as utf-8, utf-16 or cp1252."
-            ) from None
-        _ = self.separator, self.renames
-        if self.unanswered == "miss" and self.settings.task.has_one_label and self.settings.labels is not None:
-            raise InputError("With declared labels there is no place for a missing answer. Leave them out of like.")
 
-    @cached_property
-    def settings(self) -> Settings:
-        ignore = [self.label(label, "--ignore") for label in listed(self.ignore)]
-        if self.like is not None:
-            return self._settings_like(self.like._settings, ignore)
-        shared: dict[str, Any] = {
-            "ignore": ignore,
-            "max_bytes": DEFAULT_MAX_BYTES if self.max_bytes is None else self.max_bytes,
-        }
-        if not self.score:
-            flags = (
-                ["multilabel"] * self.multilabel + ["spans"] * bool(self.spans) + ["paired"] * (len(self.models) == 2)
-            )
-            return make_settings(task_for(*flags), confusion=not flags, spans=self.spans, **shared)
-        names = None if self.positive is None else [f"not {self.positive}", self.positive]
-        return make_settings(task_for(), 2, names=names, confusion=True, threshold=self.threshold, bins=True, **shared)
-
-    def for_scores(self, width: int) -> "LogOptions":
-        """The options for rows with a list of this many probabilities, or with 0 for one alone."""
-        settings = self.settings
-        if width <= 2 and self.like is None and {0, 1}.intersection(settings.ignore):
-            raise InputError("With --score the two classes are 0 and 1, so --ignore can't name either.")
-        if self.like is not None and self.like._settings.labels is not None:
-            if len(self.like._settings.labels) != max(2, width):
-                raise InputError(f"The log's scores are for {max(2, width)} classes. Check the labels of like.")
-            return self
-        if width <= 2:
-            return self
-        if self.pos_label is not None or self.threshold != 0.5:
-            raise InputError(
-                f"--pos-label and --threshold are for two classes, and the scores are for {width}. Leave them out."
-            )
-        wider = replace(settings, labels=range(width))
-        if self.like is None:  # histograms for each of a thousand classes would take a gigabyte
-            top_k, has_bins = tuple(k for k in (2, 3, 5) if k < width), width <= _MAX_BINNED_CLASSES
-            wider = replace(wider, top_k=top_k, bins=settings.bins if has_bins else None, loss=not has_bins)
-        return replace(self, like=Accumulator._holding(State(wider)), ignore=None)
-
-    def _settings_like(self, like: Settings, ignore: list[Label]) -> Settings:
-        is_set_here = self.positive is not None or self.threshold != 0.5 or self.spans not in (False, like.spans)
-        is_multilabel = like.task.name == "multilabel"
-        if (ignore and set(ignore) != set(like.ignore)) or self.multilabel > is_multilabel or is_set_here:
-            raise InputError(
-                "like gives the settings. Set ignore, multilabel, spans, threshold and the order of the labels on it."
-            )
-        if not like.task.has_one_label if self.score else like.needs_scores:
-            raise InputError(
-                "A log's scores are for one label a row, and top_k and bins need them. Check like and score."
-            )
-        like = like if self.max_bytes is None else replace(like, max_bytes=whole_number(self.max_bytes, "max_bytes"))
-        return like if like.labels is not None or not self.score else replace(like, labels=range(2))
-
-
-def _read_map(path: str) -> list[tuple[Any, Any]]:
-    """A JSON object from old to new names, or a list of the names of the labels 0, 1, ..."""
-    if not (is_url(path) or os.path.exists(path)):
-        raise InputError(f"--map is {quote(path)}. Pass OLD=NEW, or the path of a JSON file.")
-    with naming_file("read", path), open_file(path) as file:
-        data = file.read()
-    try:
-        names = json.loads(data)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f'{path} is not valid JSON ({error}). Write {{"old": "new"}}.') from None
-    if not isinstance(names, dict | list):
-        raise InputError(f'{path} holds no names. Write {{"old": "new"}}.')
-    return list(names.items() if isinstance(names, dict) else enumerate(names))
-
-
-def listed(value: Any) -> list[Any]:
-    """An option that may be given once, several times or not at all."""
-    if value is None or (isinstance(value, str) and not value):
-        return []
-    return [value] if isinstance(value, str | bytes) or not isinstance(value, Iterable) else list(value)
+OPTIONS = rows_of(LogOptions)

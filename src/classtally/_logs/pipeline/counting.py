@@ -10,7 +10,7 @@ from classtally._inputs.arrays import Array
 from classtally._inputs.coded import Coded, factorize_objects
 from classtally._inputs.indicators import LabelSets
 from classtally._logs.options import LogOptions
-from classtally._logs.readers.header import Wanted
+from classtally._logs.options.wanted import Wanted
 from classtally._state.origin import UNKNOWN, Origin
 from classtally._state.state import State
 from classtally._state.tally import Tally
@@ -22,10 +22,12 @@ from classtally._tasks.paired import prepare_models
 _SLICE_BYTES = 2**13  # what a slice takes by the time that it is reported
 
 
-def settled(scratch: State, left_out: Counter[str]) -> State:
+def finished_state(scratch: State, left_out: Counter[str]) -> State:
     """An ordinary state of what a scratch state has counted, and of the rows that it never saw, by reason."""
-    total, totals, others = State(scratch.settings), np.zeros((1, 4), np.int64), +left_out
+    others = +left_out
+    totals = np.zeros((1, 4), np.int64)
     totals[0, SKIPPED] = others.pop("skipped", 0)
+    total = State(scratch.settings)
     total.add(contents(scratch))
     total.add(Tally((), {"totals": totals}, origin=Origin(left_out=others) if others else UNKNOWN))
     return total
@@ -39,33 +41,49 @@ def count_columns(
     options: LogOptions,
     counts: Any = None,
 ) -> None:
-    settings, by_role = options.settings, defaultdict[str, list[Any]](list)
-    for each, data in zip(wanted, columns, strict=True):
-        if each.role in ("true", "pred") and not settings.task.has_one_label:
-            truth = by_role["true"][0] if settings.spans and each.role == "pred" else None
-            data = _label_sets(data, kept, truth)
-        elif isinstance(data, Coded):
-            if each.role == "by" and len(data.codes if data.values is None else data.values) > _most_slices(options):
-                require_few_slices(len(data.take(kept).used()[1]), options)
-            data = data.codes if data.values is None else data.as_column()
-        by_role["by" if each.role == "time" else each.role].append(data)
+    settings = options.settings
+    by_role = _by_role(wanted, columns, kept, options)
     weights, own_counts, clusters = (next(iter(by_role[role]), None) for role in ("weight", "count", "cluster"))
     groups = dict(zip(options.group_names, by_role["by"], strict=True)) or None
-    given = weights, own_counts if counts is None else counts, kept, groups, clusters
+    row_options = weights, own_counts if counts is None else counts, kept, groups, clusters
     task: Any = settings.task
     true, *preds = by_role["true"] + by_role["pred"]
     if by_role["score"]:
-        batches = [task.prepare_scores(settings, true, by_role["score"][0], False, -1, given)]
+        batches = [task.prepare_scores(settings, true, by_role["score"][0], False, -1, row_options)]
     elif len(preds) == 2:
-        batches = prepare_models(settings, true, preds[0], preds[1], given)
+        batches = prepare_models(settings, true, preds[0], preds[1], row_options)
     else:
-        batches = [task.prepare_labels(settings, true, preds[0], -1, given)]
+        batches = [task.prepare_labels(settings, true, preds[0], -1, row_options)]
     for batch in batches:
         batch.allows_mixed = True
         step = max(1, 2**18 // batch.width) if by_role["score"] else batch.size
         for start in range(0, batch.size, step):
             count_into(state, batch, start, min(start + step, batch.size))
-    require_few_slices(len(state.groups) // (64 if clusters is not None else 1), options)
+    require_few_groups(state, options)
+
+
+def _by_role(
+    wanted: Sequence[Wanted], columns: Sequence[Any], kept: Array | None, options: LogOptions
+) -> defaultdict[str, list[Any]]:
+    """The columns as the tasks take them. A time is one more column to slice by."""
+    settings = options.settings
+    by_role = defaultdict[str, list[Any]](list)
+    for each, data in zip(wanted, columns, strict=True):
+        if each.role in ("true", "pred") and not settings.task.has_one_label:
+            truth = by_role["true"][0] if settings.spans and each.role == "pred" else None
+            data = _label_sets(data, kept, truth)
+        elif isinstance(data, Coded):
+            most_values = len(data.codes if data.values is None else data.values)
+            if each.role == "by" and most_values > _most_slices(options):
+                require_few_slices(len(data.take(kept).used()[1]), options)
+            data = data.codes if data.values is None else data.as_column()
+        by_role["by" if each.role == "time" else each.role].append(data)
+    return by_role
+
+
+def require_few_groups(state: State, options: LogOptions) -> None:
+    groups_a_slice = 64 if options.cluster else 1  # one for each bucket of clusters
+    require_few_slices(len(state.groups) // groups_a_slice, options)
 
 
 def _most_slices(options: LogOptions) -> int:
@@ -86,8 +104,14 @@ def _label_sets(column: Coded, kept: Array | None, truth: LabelSets | None) -> L
     sets = [labels if isinstance(labels, tuple) else () for labels in cells]
     members = factorize_objects([*(label for labels in sets for label in labels), "O"])
     lengths = np.array(list(map(len, sets)), np.int64)
-    sizes = lengths[codes] * (True if kept is None else kept) if truth is None else np.diff(truth.offsets)
-    starts, offsets = np.cumsum(lengths) - lengths, np.append(0, np.cumsum(sizes))
+    if truth is not None:
+        sizes = np.diff(truth.offsets)
+    elif kept is not None:
+        sizes = lengths[codes] * kept
+    else:
+        sizes = lengths[codes]
+    starts = np.cumsum(lengths) - lengths  # of each distinct cell, among the members
+    offsets = np.append(0, np.cumsum(sizes))
     positions = np.repeat(starts[codes] - offsets[:-1], sizes) + np.arange(offsets[-1])
     positions[np.repeat(lengths[codes] == 0, sizes)] = len(members.codes) - 1
     return LabelSets(offsets, members.take(positions))

@@ -1,17 +1,18 @@
-"""Counting files on a Dask cluster. Only saved states travel."""
+"""Counting files on Dask's workers. Only saved states travel."""
 
 import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from classtally._kernels.threads import thread_limit
 from classtally._logs.options import LogOptions
-from classtally._logs.pipeline.run import count_tasks, with_scores_settled
-from classtally._logs.readers.dispatch import file_tasks, parts_of
-from classtally._logs.readers.header import ColumnChoice
+from classtally._logs.options.wanted import Wanted
+from classtally._logs.pipeline.run import count_logs, with_score_width_known
+from classtally._logs.readers.dispatch import file_jobs, parts_of
+from classtally._logs.readers.header import ColumnChoice, Lack
 from classtally._logs.readers.notes import Notes
 from classtally._logs.readers.reading import Reading
 from classtally._logs.sources.find import LogFile
@@ -22,35 +23,47 @@ from classtally._support.errors import FileError, InputError
 from classtally._support.extras import require
 from classtally._support.files import is_url
 
-Partial = tuple[bytes, Notes]
-
 _FAN_IN = 8
 
 
-def count_on_cluster(address: str, sources: Sequence[LogFile], reading: Reading) -> State:
+class _Partial(NamedTuple):
+    """What a worker sends back."""
+
+    state: bytes
+    notes: Notes
+    found: set[Wanted]
+    lacking: dict[Wanted, Lack]
+
+
+def count_with_dask(address: str, files: Sequence[LogFile], reading: Reading) -> State:
     distributed = require("distributed", "dask")
-    if piped := [source.name for source in sources if source.size is None]:
+    if piped := [file.name for file in files if file.size is None]:
         raise InputError(f"Workers can't read {piped[0]}, which is a pipe. Save it to a file, or leave out --dask.")
-    sources = [file if is_url(file.path) else file._replace(path=os.path.abspath(file.path)) for file in sources]
-    first = Reading(reading.options)
-    first.columns = reading.columns
-    with closing(file_tasks(sources, first)) as tasks:  # settles the columns that are guessed, and the scores
-        next(filter(None, (with_scores_settled(task, first) for task in tasks)), None)
-    if first.score_width is not None:
-        reading.settle_scores(first.score_width)
+    files = [file if is_url(file.path) else file._replace(path=os.path.abspath(file.path)) for file in files]
+    _read_start(files, reading)
     options = replace(reading.options, paths=(), map=reading.options.renames)
     with _client(distributed, address) as client:
-        parts = [part for source in sources for part in parts_of(source, reading)]
-        found = _count_parts(distributed, client, parts, options, reading)
-        data, notes = found or _count_parts(distributed, client, _whole_texts(parts), options, reading)
-    reading.columns.found |= notes.found
-    reading.columns.lacking |= notes.lacking
-    reading.notes.add(notes)
-    return _unpacked(data, options)
+        parts = [part for file in files for part in parts_of(file, reading)]
+        total = _count_parts(distributed, client, parts, options, reading)
+        if total is None:
+            whole_texts = list(dict.fromkeys(part._replace(byte_range=None) for part in parts))
+            total = _count_parts(distributed, client, whole_texts, options, reading)
+    reading.columns.found |= total.found
+    reading.columns.lacking |= total.lacking
+    reading.notes.add(total.notes)
+    return _unpacked(total.state, options)
 
 
-def _whole_texts(parts: Sequence[LogFile]) -> list[LogFile]:
-    return list(dict.fromkeys(part._replace(span=None) for part in parts))
+def _read_start(files: Sequence[LogFile], reading: Reading) -> None:
+    """Guess the columns and the width of the scores here, so that all workers agree on them."""
+    first = Reading(reading.options)
+    first.columns = reading.columns
+    with closing(file_jobs(files, first)) as jobs:
+        job = next(jobs, None)
+        if job is not None:
+            with_score_width_known(job, first)
+    if first.score_width is not None:
+        reading.set_score_width(first.score_width)
 
 
 def _count_parts(distributed: Any, client: Any, parts: Sequence[LogFile], options: LogOptions, reading: Reading) -> Any:
@@ -68,10 +81,10 @@ def _count_parts(distributed: Any, client: Any, parts: Sequence[LogFile], option
         for future in finished:
             part = by_key[future.key]
             if future.status == "error":
-                if part.span is not None and isinstance(future.exception(), InputError):
+                if part.byte_range is not None and isinstance(future.exception(), InputError):
                     return None
                 future.result()
-            reading.advance(part.size or 0 if part.span is None else len(part.span))
+            reading.advance((part.size or 0) if part.byte_range is None else len(part.byte_range))
         return level[0].result()
     except distributed.KilledWorker as error:
         raise FileError(f"Dask workers kept dying ({error}). Check their memory and their logs.") from None
@@ -87,8 +100,8 @@ def _client(distributed: Any, address: str) -> Iterator[Any]:
                 dashboard_address=None,
                 scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
                 **options,
-            ) as cluster,
-            distributed.Client(cluster, set_as_default=False) as client,
+            ) as workers,
+            distributed.Client(workers, set_as_default=False) as client,
         ):
             yield client
         return
@@ -100,21 +113,25 @@ def _client(distributed: Any, address: str) -> Iterator[Any]:
         yield client
 
 
-def _count(part: LogFile, options: LogOptions, columns: ColumnChoice) -> Partial:
+def _count(part: LogFile, options: LogOptions, columns: ColumnChoice) -> _Partial:
     reading = Reading(options)
     reading.columns = columns
-    state = count_tasks(file_tasks([part], reading), reading, threads=1)  # the cluster has its own threads
-    reading.notes.found, reading.notes.lacking = columns.found, columns.lacking
-    return _packed(state), reading.notes
+    state = count_logs([part], reading, threads=1)  # the worker has its own threads
+    return _Partial(_packed(state), reading.notes, columns.found, columns.lacking)
 
 
-def _merge(options: LogOptions, *partials: Partial) -> Partial:
-    # Into a new state: a retried task must find its inputs as they were.
-    total, all_notes = State(options.settings), Notes()
-    for data, notes in partials:
-        total.add(_unpacked(data, options).view())
-        all_notes.add(notes)
-    return _packed(total), all_notes
+def _merge(options: LogOptions, *partials: _Partial) -> _Partial:
+    # Into new objects: if Dask calls this again, it must find its inputs as they were.
+    total = State(options.settings)
+    notes = Notes()
+    found: set[Wanted] = set()
+    lacking: dict[Wanted, Lack] = {}
+    for each in partials:
+        total.add(_unpacked(each.state, options).view())
+        notes.add(each.notes)
+        found |= each.found
+        lacking |= each.lacking
+    return _Partial(_packed(total), notes, found, lacking)
 
 
 def _packed(state: State) -> bytes:

@@ -8,34 +8,44 @@ import pyarrow as pa
 
 from classtally._inputs.arrays import Array
 from classtally._inputs.arrow import string_buffers
-from classtally._logs.readers.records import Column
+from classtally._logs.readers.records import RawColumn
 from classtally._logs.readers.text import Tokens
 from classtally._logs.values.spelling import as_text, is_blank
 
 
-def read_keys(column: Column) -> tuple[Any, Array | None]:
+def read_keys(column: RawColumn) -> tuple[Any, Array | None]:
     """An Arrow array of int64 or of strings, and the rows that have no key."""
     array = column.text() if isinstance(column, Tokens) else column.arrow()
-    if array is not None and not array.null_count and pa.types.is_integer(array.type) and array.type != pa.uint64():
+    is_whole = array is not None and not array.null_count
+    if is_whole and pa.types.is_integer(array.type) and array.type != pa.uint64():
         return array.cast(pa.int64()), None
-    is_text = array is not None and not array.null_count and array.type in (pa.string(), pa.large_string())
-    if not (is_text and _is_bare(array)):
-        if isinstance(column, Tokens):
-            texts = list(map(_spelled, column.as_written()))
-        else:
-            codes, values = column.coded().used()
-            spelled = list(map(_spelled, values))
-            texts = [spelled[code] for code in codes.tolist()]
+    if not (is_whole and array.type in (pa.string(), pa.large_string()) and _is_bare(array)):
+        texts = _texts(column)
         array = pa.array(texts, pa.binary()).cast(pa.string(), safe=False)
         if "" in texts:
             return array, np.array([not text for text in texts])
+    return _as_integers_if_exact(array), None
+
+
+def _texts(column: RawColumn) -> list[str]:
+    if isinstance(column, Tokens):
+        return list(map(_spelled, column.as_written()))
+    codes, values = column.coded().used()
+    spelled = list(map(_spelled, values))
+    return [spelled[code] for code in codes.tolist()]
+
+
+def _as_integers_if_exact(array: Any) -> Any:
+    """A sign or a leading zero would be lost."""
     text, offsets = string_buffers(array)
     firsts = text[offsets[:-1]]
-    if ((firsts > ord("0")) & (firsts <= ord("9")) | (firsts == ord("0")) & (np.diff(offsets) == 1)).all():
+    is_zero = (firsts == ord("0")) & (np.diff(offsets) == 1)
+    starts_as_number = (firsts > ord("0")) & (firsts <= ord("9"))
+    if (starts_as_number | is_zero).all():
         with suppress(pa.ArrowInvalid):
             array[:8].cast(pa.int64())  # a whole column is slow to fail
-            return array.cast(pa.int64()), None
-    return array.cast(pa.string()), None
+            return array.cast(pa.int64())
+    return array.cast(pa.string())
 
 
 def _is_bare(array: Any) -> bool:

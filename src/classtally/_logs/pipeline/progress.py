@@ -21,7 +21,10 @@ def progress_bar(files: Sequence[LogFile], wanted: bool) -> Iterator[Advance]:
         yield lambda _: None
         return
     require_installed("rich", "logs")
-    start, done, bar, lock = time.monotonic(), 0, None, threading.Lock()
+    start = time.monotonic()
+    done = 0
+    bar = None
+    lock = threading.Lock()
 
     def advance(size: int) -> None:
         nonlocal done, bar

@@ -1,71 +1,80 @@
-"""Running a log's tasks on threads, with only a few chunks in memory at a time."""
+"""Running a log's read jobs on threads, with only a few chunks in memory at a time."""
 
 import threading
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
 from classtally._kernels.threads import thread_limit
-from classtally._logs.pipeline.counting import count_columns, require_few_slices, settled
+from classtally._logs.pipeline.counting import count_columns, finished_state, require_few_groups
 from classtally._logs.pipeline.screening import Screened, screen
+from classtally._logs.readers.dispatch import file_jobs
 from classtally._logs.readers.reading import Reading
-from classtally._logs.readers.records import Task
+from classtally._logs.readers.records import ReadJob
+from classtally._logs.sources.find import LogFile
 from classtally._logs.values.numbers import as_list
 from classtally._logs.values.spelling import is_blank
 from classtally._state.state import State
 from classtally._support.errors import InputError
 
-Tasks = Generator[Task, None, None]
+ReadJobs = Generator[ReadJob, None, None]
 
 
-def count_tasks(tasks: Tasks, reading: Reading, threads: int | None = None) -> State:
+def count_logs(files: Sequence[LogFile], reading: Reading, threads: int | None = None) -> State:
+    """Files that hold both labels, on this machine."""
+    return count_jobs(file_jobs(files, reading), reading, threads)
+
+
+def note_origin(state: State, reading: Reading) -> None:
+    state.origin = replace(reading.origin(), left_out=state.origin.left_out)
+
+
+def count_jobs(jobs: ReadJobs, reading: Reading, threads: int | None = None) -> State:
     """Each thread counts into a state of its own."""
     states: dict[int, State] = defaultdict(lambda: State(reading.options.settings, scratch_rows=2**23))
     left_out: dict[int, Counter[str]] = defaultdict(Counter)
 
     def count(rows: Screened) -> None:
+        thread = threading.get_ident()
         if rows.fields:
             columns = [field.data for field in rows.fields]
-            count_columns(states[threading.get_ident()], reading.wanted, columns, rows.kept, reading.options)
-        left_out[threading.get_ident()] += rows.left_out()
+            count_columns(states[thread], reading.wanted, columns, rows.kept, reading.options)
+        left_out[thread] += rows.left_out()
 
-    run_tasks(tasks, reading, count, threads)
+    run_jobs(jobs, reading, count, threads)
     scratch = states.popitem()[1] if states else states[0]
-    while states and (other := states.popitem()[1]) is not scratch:  # while their tables are still dense
-        scratch.absorb(other.view(), None)
-    total = settled(scratch, sum(left_out.values(), Counter[str]()))
-    require_few_slices(len(total.groups) // (64 if reading.options.cluster else 1), reading.options)
+    while states:  # added up while their tables are still dense
+        _, other = states.popitem()
+        if other is not scratch:
+            scratch.absorb(other.view(), None)
+    total = finished_state(scratch, sum(left_out.values(), Counter[str]()))
+    require_few_groups(total, reading.options)
     return total
 
 
-def run_tasks(tasks: Tasks, reading: Reading, take: Callable[[Screened], None], threads: int | None = None) -> None:
+def run_jobs(jobs: ReadJobs, reading: Reading, take: Callable[[Screened], None], threads: int | None = None) -> None:
     """This thread reads, so that Ctrl-C reaches it even in a stalled pipe. The others scan, and call `take`."""
-    threads, abandoned = threads or thread_limit(), threading.Event()
+    threads = threads or thread_limit()
+    abandoned = threading.Event()
 
-    def run(task: Task) -> None:
-        for records in task():
+    def run(job: ReadJob) -> None:
+        for records in job():
             if abandoned.is_set():
                 return
             for rows in screen(records, reading):
                 take(rows)
 
-    pool, running = ThreadPoolExecutor(threads), deque[Future[None]]()
+    pool = ThreadPoolExecutor(threads)
+    running: deque[Future[None]] = deque()
     try:
-        with closing(tasks):
-            while True:
-                try:
-                    task = next(tasks, None)
-                    task = task and with_scores_settled(task, reading)
-                except InputError:
-                    _finish(running)  # an earlier row's error comes first
-                    raise
-                if task is None:
-                    break
-                running.append(pool.submit(run, task))
+        with closing(jobs):
+            while job := _next_job(jobs, reading, running):
+                running.append(pool.submit(run, job))
                 while running and (len(running) > threads + 1 or running[0].done()):
                     running.popleft().result()
         _finish(running)
@@ -74,18 +83,29 @@ def run_tasks(tasks: Tasks, reading: Reading, take: Callable[[Screened], None], 
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def with_scores_settled(task: Task, reading: Reading) -> Task:
+def _next_job(jobs: ReadJobs, reading: Reading, running: deque[Future[None]]) -> ReadJob | None:
+    try:
+        job = next(jobs, None)
+        return None if job is None else with_score_width_known(job, reading)
+    except InputError:
+        _finish(running)  # an earlier row's error comes first
+        raise
+
+
+def with_score_width_known(job: ReadJob, reading: Reading) -> ReadJob:
     """The first score says whether a row has one or a list of them, and so which tables are kept."""
     roles = [wanted.role for wanted in reading.wanted]
     if reading.score_width is not None or "score" not in roles:
-        return task
-    rest = iter(task())
-    if (first := next(rest, None)) is None:
+        return job
+    rest = iter(job())
+    first = next(rest, None)
+    if first is None:
         return list
     if first.size:
-        _, values = first.wanted()[roles.index("score")].coded().take(np.arange(min(first.size, 4096))).used()
+        scores = first.wanted()[roles.index("score")].coded()
+        _, values = scores.take(np.arange(min(first.size, 4096))).used()
         items = as_list(next((value for value in values if not is_blank(value)), None))
-        reading.settle_scores(0 if items is None else len(items))
+        reading.set_score_width(0 if items is None else len(items))
     return lambda: chain([first], rest)
 
 

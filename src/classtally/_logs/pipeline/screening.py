@@ -1,14 +1,17 @@
-"""Which rows of some records count. Every other one is an error, or is reported as left out."""
+"""Which rows of some records count. Every other one is an error, or is reported as left out.
+
+A set of rows is an array of flags, or None if it is known to be empty, so that clean records cost no pass over them.
+"""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import partial, reduce
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from classtally._inputs.arrays import Array
-from classtally._logs.pipeline.fields import Field, FieldReader
+from classtally._logs.pipeline.fields import Field, FieldReader, field_reader
 from classtally._logs.readers.header import Constant
 from classtally._logs.readers.reading import Reading
 from classtally._logs.readers.records import SKIP_REMEDY, Records
@@ -37,114 +40,194 @@ class Screened(NamedTuple):
 
     def left_out(self, *, with_missed: bool = True) -> Counter[str]:
         found = Counter(skipped=self.records.skipped)
-        for reason, rows in [*self.reasons.items(), ("unanswered", self.missed if with_missed else None)]:
-            if rows is not None:
-                amounts = self.amounts(reason)
-                found[reason] += int(np.count_nonzero(rows) if amounts is None else amounts[rows].sum())
+        reported = list(self.reasons.items())
+        if with_missed and self.missed is not None:
+            reported.append(("unanswered", self.missed))
+        for reason, rows in reported:
+            amounts = self.amounts(reason)
+            found[reason] += int(np.count_nonzero(rows) if amounts is None else amounts[rows].sum())
         return +found
 
 
 def screen(records: Records, reading: Reading) -> Iterator[Screened]:
     """The rows that needed a second look come first, since the earliest error is among them."""
-    fields = _fields(records, reading) if records.size else []
-    roles = [wanted.role for wanted in reading.wanted[: len(fields)]]
-    excused, missed = _excused(roles, fields, reading)
-    faults = _faults(roles, fields, _any(list(excused.values())), reading)
-    fatal = {place: rows for place, bad in faults.items() if (rows := _fatal(fields[place], bad, reading)) is not None}
-    if fatal and reading.is_watching:
-        _warn_of_skipping(records, _first_fault(records, roles, fields, fatal), reading)
-        fatal = {}
-    doubtful = None
+    rows = _Rows(records, reading)
+    unanswered = rows.unanswered()
+    excused = rows.excused(unanswered)
+    faults = rows.faults(_union(excused.values()))
+    fatal = rows.fatal(faults)
+    suspect = None
     if records.reread is not None:
-        doubtful = _any([*fatal.values(), _may_be_empty(records, fields), _may_be_header(roles, fields)])
-        if doubtful is not None or records.unsure:
-            yield from screen(records.reread(np.flatnonzero(() if doubtful is None else doubtful)), reading)
+        suspect = _union([*fatal.values(), rows.maybe_empty(), rows.maybe_header()])
+        if suspect is not None or records.unsure:
+            yield from screen(records.reread(np.flatnonzero(() if suspect is None else suspect)), reading)
     elif fatal:
-        raise _first_fault(records, roles, fields, fatal)
+        raise rows.first_error(fatal)
     if records.error is not None:
         raise records.error
-    dropped, reasons = doubtful, {}
-    for reason, rows in [*excused.items(), ("skipped", _any(list(faults.values())))]:
+    reasons, kept = _one_reason_each(excused | {"skipped": _union(faults.values())}, suspect)
+    missed = unanswered if reading.options.unanswered == "miss" else None
+    uneven = rows.uneven_sentences(kept, missed) if reading.options.settings.spans else None
+    if uneven is not None:
+        reasons["skipped"] = reasons["skipped"] | uneven if "skipped" in reasons else uneven
+        kept = ~uneven if kept is None else kept & ~uneven
+    if missed is not None and kept is not None:
+        missed = missed & kept
+    yield Screened(records, rows.fields, kept, reasons, missed, rows.counts())
+
+
+def _one_reason_each(
+    by_reason: dict[str, Array | None], dropped: Array | None
+) -> tuple[dict[str, Array], Array | None]:
+    """Each row that isn't `dropped` already under its first reason, and the rows that have none."""
+    reasons = {}
+    for reason, rows in by_reason.items():
         if rows is not None:
-            reasons[reason], dropped = rows if dropped is None else rows & ~dropped, _any([dropped, rows])
-    kept = None if dropped is None else ~dropped
-    if reading.options.settings.spans and (uneven := _uneven_sentences(records, roles, fields, kept, missed)):
-        rows, error = uneven
-        if not reading.is_watching:
+            reasons[reason] = rows if dropped is None else rows & ~dropped
+            dropped = _union([dropped, rows])
+    return reasons, None if dropped is None else ~dropped
+
+
+class _Rows:
+    """Some records, with their wanted columns parsed."""
+
+    def __init__(self, records: Records, reading: Reading) -> None:
+        self._records = records
+        self._reading = reading
+        self._options = reading.options
+        self.fields = _parse(records, reading) if records.size else []
+        self._roles = [wanted.role for wanted in reading.wanted[: len(self.fields)]]
+
+    def _of(self, *roles: str) -> list[Field]:
+        return [field for role, field in zip(self._roles, self.fields, strict=True) if role in roles]
+
+    def counts(self) -> Array | None:
+        return self._of("count")[0].data if "count" in self._roles else None
+
+    def _ignored(self) -> Array | None:
+        settings = self._options.settings
+        if self._roles[0] != "true" or not settings.task.has_one_label:
+            return None
+        return self.fields[0].data.is_among(settings.ignore)
+
+    def unanswered(self) -> Array | None:
+        """The rows with no prediction, if an option says what to do with them."""
+        if not self._options.unanswered:
+            return None
+        rows = _union(field.missing() for field in self._of("pred", "score"))
+        if rows is None:
+            return None
+        ignored = self._ignored()
+        return rows if ignored is None else rows & ~ignored
+
+    def excused(self, unanswered: Array | None) -> dict[str, Array | None]:
+        """The rows that options leave out, by reason."""
+        found = {"filtered": _union(~field.data for field in self._of("where"))}
+        if self._options.skip_unlabelled:
+            found["unlabelled"] = _union(field.missing() for field in self._of("true"))
+        if self._options.unanswered == "skip":
+            found["unanswered"] = unanswered
+        return {reason: rows for reason, rows in found.items() if rows is not None and rows.any()}
+
+    def faults(self, excused: Array | None) -> dict[int, Array]:
+        """The bad rows of each field that has any. What an ignored row predicts doesn't matter."""
+        faults = {}
+        for index, field in enumerate(self.fields):
+            bad = field.bad()
+            if bad is None:
+                continue
+            matters_if_ignored = index == 0 or self._roles[index] == "key"
+            spared = excused if matters_if_ignored else _union([excused, self._ignored()])
+            if spared is not None:
+                bad = bad & ~spared
+            if bad.any():
+                faults[index] = bad
+        return faults
+
+    def fatal(self, faults: dict[int, Array]) -> dict[int, Array]:
+        """Those of the faults that can't be skipped. A watcher skips all."""
+        if self._options.skip_bad:
+            left = {index: _needing_option(self.fields[index], bad) for index, bad in faults.items()}
+            faults = {index: rows for index, rows in left.items() if rows is not None}
+        if faults and self._reading.is_watching:
+            self._warn_of_skipping(self.first_error(faults))
+            return {}
+        return faults
+
+    def first_error(self, faults: dict[int, Array]) -> InputError:
+        row, index = min((int(rows.argmax()), index) for index, rows in faults.items())
+        invalid = self.fields[index].value(row)
+        problem = invalid.error(quote(self._records.header.names[index]))
+        return InputError(f"{self._records.location(row)}: {problem} {_remedy(invalid, self._roles[index])}".rstrip())
+
+    def _warn_of_skipping(self, error: InputError) -> None:
+        """A whole kind of row may be at fault, so a watcher that skips one says why."""
+        self._reading.notes.warn("skipped rows", self._records.source, f"{error} The watch skips such rows.")
+
+    def uneven_sentences(self, kept: Array | None, missed: Array | None) -> Array | None:
+        """The rows with more or fewer predicted tags than true ones. Only a watcher goes on past one."""
+        sides = self._of("true", "pred")
+        if len(sides) < 2:
+            return None
+        true, *preds = map(_sentence_lengths, sides)
+        rows = np.any([pred != true for pred in preds], axis=0)
+        if kept is not None:
+            rows &= kept
+        if missed is not None:
+            rows &= ~missed
+        if not rows.any():
+            return None
+        row = int(rows.argmax())
+        predicted = next(pred[row] for pred in preds if pred[row] != true[row])
+        error = InputError(
+            f"{self._records.location(row)}: The sentence has {true[row]:,} true tags and {predicted:,} "
+            "predicted ones. Give every token a tag on both sides."
+        )
+        if not self._reading.is_watching:
             raise error
-        _warn_of_skipping(records, error, reading)
-        reasons["skipped"] = reasons["skipped"] | rows if "skipped" in reasons else rows
-        kept = ~rows if kept is None else kept & ~rows
-    counts = fields[roles.index("count")].data if "count" in roles else None
-    yield Screened(records, fields, kept, reasons, missed if missed is None or kept is None else missed & kept, counts)
+        self._warn_of_skipping(error)
+        return rows
+
+    def maybe_empty(self) -> Array | None:
+        """The rows that are blank in every wanted column of the file."""
+        rows = None
+        for index, field in zip(self._records.header.indexes, self.fields, strict=False):
+            if isinstance(index, Constant):
+                continue
+            blank = field.blank()
+            if blank is None:
+                return None
+            rows = blank if rows is None else rows & blank
+        return rows if rows is not None and rows.any() else None
+
+    def maybe_header(self) -> Array | None:
+        """The rows whose truth and prediction are two different names of columns; or on a side of a join, its name."""
+        labels = self._of("true", "pred", "score")[:2]
+        names = [field.parsed.names if field.parsed else {} for field in labels]
+        if len(names) == 1:
+            return labels[0].rows_with(list(names[0]))
+        if not names or not all(names) or len({*names[0].values(), *names[1].values()}) < 2:
+            return None
+        true, pred = (field.rows_with(list(own), list(own.values())) for field, own in zip(labels, names, strict=True))
+        if true is None or pred is None:
+            return None
+        rows = (true > 0) & (pred > 0) & (true != pred)
+        return rows if rows.any() else None
 
 
-def _first_fault(records: Records, roles: Sequence[str], fields: list[Field], faults: dict[int, Array]) -> InputError:
-    row, place = min((int(rows.argmax()), place) for place, rows in faults.items())
-    invalid = fields[place].value(row)
-    remedy = _remedy(invalid, roles[place])
-    return InputError(f"{records.place(row)}: {invalid.error(quote(records.header.names[place]))} {remedy}".rstrip())
-
-
-def _warn_of_skipping(records: Records, error: InputError, reading: Reading) -> None:
-    """A whole kind of row may be at fault, so a watcher that skips one says why."""
-    reading.notes.warn("skipped rows", records.source, f"{error} The watch skips such rows.")
-
-
-def _fields(records: Records, reading: Reading) -> list[Field]:
+def _parse(records: Records, reading: Reading) -> list[Field]:
     def make() -> list[FieldReader]:
-        return [FieldReader(reading, wanted, records) for wanted in reading.wanted]
+        return [field_reader(reading, wanted, records) for wanted in reading.wanted]
 
     key = ("fields", records.header.columns, records.header.absent, records.separator, records.reread is None)
     readers = reading.of_thread(key, make)
-    return list(map(partial(FieldReader.read, records=records), readers, records.wanted()))
+    return [read(column, records) for read, column in zip(readers, records.wanted(), strict=False)]
 
 
-def _ignored(roles: Sequence[str], fields: list[Field], reading: Reading) -> Any:
-    settings = reading.options.settings
-    return fields[0].data.is_among(settings.ignore) if roles[0] == "true" and settings.task.has_one_label else None
-
-
-def _excused(roles: Sequence[str], fields: list[Field], reading: Reading) -> tuple[dict[str, Array], Array | None]:
-    """The rows that options leave out, by reason; and those with no answer that count all the same."""
-    options = reading.options
-
-    def missing(*own: str) -> Array | None:
-        return _any([field.missing() for role, field in zip(roles, fields, strict=True) if role in own])
-
-    unanswered = missing("pred", "score") if options.unanswered else None
-    if unanswered is not None and (ignored := _ignored(roles, fields, reading)) is not None:
-        unanswered = unanswered & ~ignored
-    found = {
-        "filtered": _any([~field.data for role, field in zip(roles, fields, strict=True) if role == "where"]),
-        "unlabelled": missing("true") if options.skip_unlabelled else None,
-        "unanswered": unanswered if options.unanswered == "skip" else None,
-    }
-    excused = {reason: rows for reason, rows in found.items() if rows is not None and rows.any()}
-    return excused, unanswered if options.unanswered == "miss" else None
-
-
-def _faults(roles: Sequence[str], fields: list[Field], excused: Array | None, reading: Reading) -> dict[int, Array]:
-    """The bad rows of each field that has any. What an ignored row predicts doesn't matter."""
-    faults = {}
-    for place, field in enumerate(fields):
-        if (bad := field.bad()) is None:
-            continue
-        if (
-            spared := _any([excused, _ignored(roles, fields, reading) if place and roles[place] != "key" else None])
-        ) is not None:
-            bad = bad & ~spared
-        if bad.any():
-            faults[place] = bad
-    return faults
-
-
-def _fatal(field: Field, bad: Array, reading: Reading) -> Array | None:
-    """The bad rows that can't be skipped."""
-    if not reading.options.skip_bad:
-        return bad
-    verdicts: Any = field.verdicts
-    rows = field.rows_with([code for code in verdicts.bad if isinstance(verdicts.values[code], NeedsOption)])
+def _needing_option(field: Field, bad: Array) -> Array | None:
+    """The bad rows that an option would mend."""
+    assert field.parsed is not None
+    rows = field.rows_with([code for code in field.parsed.bad if isinstance(field.parsed.values[code], NeedsOption)])
     return None if rows is None or not (rows & bad).any() else rows & bad
 
 
@@ -155,55 +238,11 @@ def _remedy(invalid: Invalid, role: str) -> str:
     return "" if isinstance(invalid, NeedsOption) or invalid.kind == "other kind" else SKIP_REMEDY
 
 
-def _uneven_sentences(
-    records: Records, roles: Sequence[str], fields: list[Field], kept: Array | None, missed: Array | None
-) -> tuple[Array, InputError] | None:
-    """The rows with more or fewer predicted tags than true ones, and the error of the first."""
-    sides = [field.data for role, field in zip(roles, fields, strict=True) if role in ("true", "pred")]
-    if len(sides) < 2:
-        return None
-    true, *preds = (
-        np.array([len(tags) if isinstance(tags, tuple) else 0 for tags in values])[codes] for codes, values in sides
-    )
-    rows = np.any([pred != true for pred in preds], axis=0)
-    if kept is not None:
-        rows &= kept
-    if missed is not None:
-        rows &= ~missed
-    if not rows.any():
-        return None
-    row = int(rows.argmax())
-    predicted = next(pred[row] for pred in preds if pred[row] != true[row])
-    return rows, InputError(
-        f"{records.place(row)}: The sentence has {true[row]:,} true tags and {predicted:,} "
-        "predicted ones. Give every token a tag on both sides."
-    )
+def _sentence_lengths(field: Field) -> Array:
+    codes, sentences = field.data
+    return np.array([len(tags) if isinstance(tags, tuple) else 0 for tags in sentences])[codes]
 
 
-def _may_be_empty(records: Records, fields: list[Field]) -> Array | None:
-    rows = None
-    for place, field in zip(records.header.places, fields, strict=False):
-        if not isinstance(place, Constant):
-            if (blank := field.blank()) is None:
-                return None
-            rows = blank if rows is None else rows & blank
-    return rows if rows is not None and rows.any() else None
-
-
-def _may_be_header(roles: Sequence[str], fields: list[Field]) -> Array | None:
-    """The rows whose truth and prediction are two different names of columns; or on one side of a join, its name."""
-    labels = [field for role, field in zip(roles[:2], fields, strict=False) if role in ("true", "pred", "score")]
-    names = [field.verdicts.names if field.verdicts else {} for field in labels]
-    if len(names) == 1:
-        return labels[0].rows_with(list(names[0]))
-    if not names or not all(names) or len({*names[0].values(), *names[1].values()}) < 2:
-        return None
-    true, pred = (field.rows_with(list(own), list(own.values())) for field, own in zip(labels, names, strict=True))
-    if true is None or pred is None:
-        return None
-    return rows if (rows := (true > 0) & (pred > 0) & (true != pred)).any() else None
-
-
-def _any(flags: Sequence[Array | None]) -> Array | None:
+def _union(flags: Iterable[Array | None]) -> Array | None:
     present = [rows for rows in flags if rows is not None]
     return reduce(np.logical_or, present) if present else None

@@ -11,9 +11,9 @@ import pyarrow as pa
 from classtally._inputs.arrays import Array
 from classtally._inputs.arrow import in_one_piece, nulls_of, numbers_of, read_arrow
 from classtally._inputs.coded import Coded
-from classtally._logs.readers.header import Header
+from classtally._logs.readers.header import Header, HeaderAt
 from classtally._logs.readers.reading import Reading
-from classtally._logs.readers.records import Column, Records, Task
+from classtally._logs.readers.records import RawColumn, ReadJob, Records
 from classtally._logs.sources.find import LogFile
 from classtally._logs.sources.open import Opened, random_access
 from classtally._support.errors import InputError, quote
@@ -41,15 +41,13 @@ class ArrowColumn(NamedTuple):
 
 def column_names(fields: Iterable[Any], above: str = "") -> list[str]:
     """With the fields of structs as columns named `a.b`."""
-    return [
-        name
-        for field in fields
-        for name in (
-            column_names(field.type, f"{above}{field.name}.")
-            if pa.types.is_struct(field.type)
-            else [above + field.name]
-        )
-    ]
+    names: list[str] = []
+    for field in fields:
+        if pa.types.is_struct(field.type):
+            names += column_names(field.type, f"{above}{field.name}.")
+        else:
+            names.append(above + field.name)
+    return names
 
 
 def with_items(fields: Any, reading: Reading) -> list[str]:
@@ -67,12 +65,12 @@ def list_of(name: str, columns: Iterable[str]) -> str:
 
 def _item(array: Any, name: str, column: str, source: str) -> Any:
     for index, key in re.findall(r"\[(\d{1,9})\]|\.([^.[]+)", name[len(column) :]):
+        keys = [field.name.casefold() for field in array.type] if pa.types.is_struct(array.type) else []
         if index and hasattr(array, "value_lengths"):
             lengths = numbers_of(array.value_lengths().fill_null(0))
-            array = array.flatten().take(
-                pa.array(np.cumsum(lengths) - lengths + int(index), mask=lengths <= int(index))
-            )
-        elif pa.types.is_struct(array.type) and key.casefold() in (keys := [own.name.casefold() for own in array.type]):
+            starts = np.cumsum(lengths) - lengths
+            array = array.flatten().take(pa.array(starts + int(index), mask=lengths <= int(index)))
+        elif key.casefold() in keys:
             array = array.flatten()[keys.index(key.casefold())]
         else:
             raise InputError(f"{source}: {quote(column)} holds no {quote(name)}. It goes on as {array.type}.")
@@ -92,14 +90,17 @@ def _leaves(batch: Any) -> Iterator[Any]:
 def records_of(batch: Any, header: Header, file: LogFile, first_row: int, empty_rows: Callable[[], Array]) -> Records:
     """`batch` holds at least the wanted columns. `empty_rows` asks the others too."""
     arrays = dict(zip(column_names(batch.schema), _leaves(batch), strict=True))
-    columns: dict[int, Column] = {}
-    for place in header.used:
-        column = list_of(name := header.columns[place], arrays)
-        columns[place] = ArrowColumn(_item(in_one_piece(arrays[column]), name, column, file.name))
+    columns: dict[int, RawColumn] = {}
+    for index in header.used:
+        name = header.columns[index]
+        column = list_of(name, arrays)
+        columns[index] = ArrowColumn(_item(in_one_piece(arrays[column]), name, column, file.name))
     plain = Records(file.name, header, len(batch), columns, lambda row: f"{file.name}, row {first_row + row + 1}")
-    return Records(
-        file.name, header, len(batch), columns, plain.place, reread=lambda rows: plain.take(rows[~empty_rows()[rows]])
-    )
+
+    def without_empty(rows: Array) -> Records:
+        return plain.take(rows[~empty_rows()[rows]])
+
+    return Records(file.name, header, len(batch), columns, plain.location, reread=without_empty)
 
 
 def empty_rows_of(batch: Any) -> Array:
@@ -108,20 +109,25 @@ def empty_rows_of(batch: Any) -> Array:
             return np.ones(len(array), bool)
         if pa.types.is_floating(array.type):
             return np.isnan(array.to_numpy(zero_copy_only=False))
-        return nulls if (nulls := nulls_of(array)) is not None else np.zeros(len(array), bool)
+        nulls = nulls_of(array)
+        return np.zeros(len(array), bool) if nulls is None else nulls
 
     return reduce(np.logical_and, (is_missing(in_one_piece(leaf)) for leaf in _leaves(batch)))
 
 
-def arrow_tasks(opened: Opened, file: LogFile, reading: Reading) -> Iterator[Task]:
-    if opened.format == "arrow file" and opened.is_seekable:
-        with random_access(file) as source:
-            reader = pa.ipc.open_file(source)
-            yield from _tasks(reader.schema, _file_batches(reader, file, reading), file, reading)
+def file_jobs(opened: Opened, file: LogFile, reading: Reading) -> Iterator[ReadJob]:
+    if not opened.is_seekable:
+        opened.stream.read(8)  # after its mark, a file is a stream
+        yield from stream_jobs(opened, file, reading)
         return
-    opened.stream.read(8 if opened.format == "arrow file" else 0)  # after its mark, a file is a stream
+    with random_access(file) as source:
+        reader = pa.ipc.open_file(source)
+        yield from _jobs(reader.schema, _file_batches(reader, file, reading), file, reading)
+
+
+def stream_jobs(opened: Opened, file: LogFile, reading: Reading) -> Iterator[ReadJob]:
     reader = pa.ipc.open_stream(pa.PythonFile(opened.stream, "r"))
-    yield from _tasks(reader.schema, reader, file, reading)
+    yield from _jobs(reader.schema, reader, file, reading)
     if opened.stream.last_read != _END_OF_STREAM:
         text = f"{file.name} stops without the mark that ends an Arrow stream. It may be cut short."
         reading.notes.warn("cut stream", file.name, text)
@@ -133,14 +139,15 @@ def _file_batches(reader: Any, file: LogFile, reading: Reading) -> Iterator[Any]
         yield reader.get_batch(batch)
 
 
-def _tasks(schema: Any, batches: Iterable[Any], file: LogFile, reading: Reading) -> Iterator[Task]:
-    header, first_row = reading.columns.header(with_items(schema, reading), file.folders, file.name), 0
+def _jobs(schema: Any, batches: Iterable[Any], file: LogFile, reading: Reading) -> Iterator[ReadJob]:
+    header = reading.columns.header(with_items(schema, reading), file.folders, HeaderAt(file.name))
 
     def records(table: Any, first_row: int) -> Iterator[Records]:
         for start in range(0, len(table), BATCH_ROWS):
             part = table.slice(start, BATCH_ROWS)
             yield records_of(part, header, file, first_row + start, partial(empty_rows_of, part))
 
+    first_row = 0
     for table in in_tables(batches, BATCH_ROWS // 8):
         yield partial(records, table, first_row)
         first_row += len(table)
@@ -152,9 +159,11 @@ def in_tables(batches: Iterable[Any], least: int) -> Iterator[Any]:
     rows = nbytes = 0
     for batch in batches:
         gathered.append(batch)
-        rows, nbytes = rows + len(batch), nbytes + batch.get_total_buffer_size()
+        rows += len(batch)
+        nbytes += batch.get_total_buffer_size()
         if rows >= least or nbytes >= 2**23:
             yield pa.Table.from_batches(gathered) if len(gathered) > 1 else batch
-            gathered, rows, nbytes = [], 0, 0
+            gathered = []
+            rows = nbytes = 0
     if gathered:
         yield pa.Table.from_batches(gathered) if len(gathered) > 1 else gathered[0]

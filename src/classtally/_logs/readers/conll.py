@@ -3,11 +3,13 @@
 import io
 import re
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
-from classtally._logs.readers.header import Header
+from classtally._logs.readers.delimited_header import has_header
+from classtally._logs.readers.header import HeaderAt
 from classtally._logs.readers.reading import Reading
-from classtally._logs.readers.records import Column, Records, Values
+from classtally._logs.readers.records import RawColumn, ReadJob, Records, Values
 from classtally._logs.sources.chunks import Chunker
 from classtally._logs.sources.find import LogFile
 from classtally._support.errors import InputError
@@ -16,51 +18,76 @@ SENTENCE = "sentence"  # a column that holds each sentence's number
 _SENTENCES = 2**12
 
 
-def conll_records(chunker: Chunker, file: LogFile, reading: Reading) -> Iterator[Records]:
-    sentences: list[list[list[str]]] = []
-    lines: list[int] = []
-    done, is_open, separator = 0, False, reading.options.separator
-    fields = re.compile(r"[^ \t\n]+" if separator in (None, " ") else f"[^{re.escape(separator or '')}\n]+")
+class _Sentence(NamedTuple):
+    line: int  # of its first token
+    rows: list[list[str]]
+
+
+def is_conll(chunker: Chunker, file: LogFile, reading: Reading) -> bool:
+    return bool(reading.options.settings.spans) and not has_header(chunker, file, reading)
+
+
+def conll_jobs(chunker: Chunker, file: LogFile, reading: Reading) -> Iterator[ReadJob]:
+    done = 0
+    for sentences in _sentences(chunker, reading.options.separator):
+        yield partial(list, [_records(sentences, done, file, reading)])
+        done += len(sentences)
+
+
+def _sentences(chunker: Chunker, separator: str | None) -> Iterator[list[_Sentence]]:
+    """A few thousand at a time."""
+    fields = re.compile(r"[^ \t\n]+" if separator is None or separator == " " else f"[^{re.escape(separator)}\n]+")
+    sentences: list[_Sentence] = []
+    rows: list[list[str]] | None = None  # of the open sentence
     for chunk in chunker.chunks():
         text = io.StringIO(chunk.text(0, chunk.size), newline=None)
         chunker.release(chunk)
         for number, line in enumerate(text, chunk.line):
             if not line.strip(" \t\n"):
-                is_open = False
+                rows = None
                 continue
-            if not is_open:
+            if rows is None:
                 if len(sentences) == _SENTENCES:
-                    yield _records(sentences, lines, done, file, reading)
-                    sentences, lines, done = [], [], done + _SENTENCES
-                sentences.append([])
-                lines.append(number)
-            sentences[-1].append(fields.findall(line))
-            is_open = True
+                    yield sentences
+                    sentences = []
+                rows = []
+                sentences.append(_Sentence(number, rows))
+            rows.append(fields.findall(line))
     if sentences:
-        yield _records(sentences, lines, done, file, reading)
+        yield sentences
 
 
-def _records(sentences: list[list[list[str]]], lines: list[int], done: int, file: LogFile, reading: Reading) -> Records:
-    width, sides = len(sentences[0][0]), sum(wanted.role in ("true", "pred") for wanted in reading.wanted)
-    for sentence, first in zip(sentences, lines, strict=True):
-        for place in (place for place, row in enumerate(sentence) if len(row) != width):
-            raise InputError(
-                f"{file.name}, line {first + place}: The line has {len(sentence[place])} fields, but line "
-                f"{lines[0]} has {width}. Give every token the same columns; if tokens hold spaces, pass "
-                "--delimiter tab."
-            )
-    names = [*map(str, range(1, width + 1))]
-    header: Header = reading.columns.numbered(names, file.folders, f"{file.name}, line {lines[0]}", [SENTENCE])
-    tagged = {
-        place for wanted, place in zip(reading.wanted, header.places, strict=True) if wanted.role in ("true", "pred")
-    }
+def _width(sentences: list[_Sentence], file: LogFile) -> int:
+    """The number of fields, which every line must share."""
+    width = len(sentences[0].rows[0])
+    for first, rows in sentences:
+        for line, row in enumerate(rows, first):
+            if len(row) != width:
+                raise InputError(
+                    f"{file.name}, line {line}: The line has {len(row)} fields, but line {sentences[0].line} has "
+                    f"{width}. Give every token the same columns; if tokens hold spaces, pass --delimiter tab."
+                )
+    return width
 
-    def values(place: int) -> list[Any]:
-        if place == width:
+
+def _records(sentences: list[_Sentence], done: int, file: LogFile, reading: Reading) -> Records:
+    width = _width(sentences, file)
+    lines = [sentence.line for sentence in sentences]
+    header = reading.columns.numbered(width, file.folders, HeaderAt(file.name, lines[0]), [SENTENCE])
+    tag_columns = [
+        index for wanted, index in zip(reading.wanted, header.indexes, strict=True) if wanted.role in ("true", "pred")
+    ]
+
+    def values(index: int) -> list[Any]:
+        if index == width:
             return list(range(done, done + len(sentences)))
-        return [tuple(row[place] for row in rows) if place in tagged else rows[0][place] for rows in sentences]
+        if index in tag_columns:
+            return [tuple(row[index] for row in rows) for _, rows in sentences]
+        return [rows[0][index] for _, rows in sentences]
 
-    columns: dict[int, Column] = {place: Values.of(values(place)) for place in header.used}
+    columns: dict[int, RawColumn] = {index: Values.of(values(index)) for index in header.used}
     records = Records(file.name, header, len(sentences), columns, lambda row: f"{file.name}, line {lines[row]}")
-    records.lines, records.tokens = lines, [[row[0] for row in rows] for rows in sentences] if width > sides else []
+    records.lines = lines
+    if width > len(tag_columns):
+        records.tokens = [[row[0] for row in rows] for _, rows in sentences]
     return records

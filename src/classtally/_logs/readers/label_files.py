@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -14,10 +14,14 @@ from classtally._logs.readers.reading import Reading
 from classtally._logs.readers.records import Records, Values
 from classtally._logs.sources.chunks import Chunker
 from classtally._logs.sources.find import LogFile
-from classtally._logs.sources.open import Stream
+from classtally._logs.sources.open import Opened, Stream
 from classtally._support.errors import InputError
 
 _CELLS = 2**19
+
+
+def refuse_as_log(_: Opened, file: LogFile, reading: Reading) -> NoReturn:
+    raise InputError(f"{file.name} is a NumPy array. Pass two of them as --true-file and --pred-file.")
 
 
 def _records(file: LogFile, reading: Reading, column: Values, first: int, unit: str) -> Records:
@@ -56,7 +60,8 @@ def array_records(stream: Stream, file: LogFile, reading: Reading) -> Iterator[R
     step = max(1, shape[0] if is_by_column and is_scores else _CELLS // width)
     for start in range(0, shape[0], step):
         size = min(step, shape[0] - start) * width * dtype.itemsize
-        if len(data := stream.read(size)) < size:
+        data = stream.read(size)
+        if len(data) < size:
             raise InputError(f"{file.name} is cut short. Save or copy it again.")
         array: Any = np.frombuffer(data, dtype)
         if is_scores:

@@ -40,7 +40,10 @@ def value_at(record: Any, name: str, fold_case: bool) -> Any:
         rest = name[len(head) :]
         while item := _ITEM.match(rest):
             has_item = isinstance(value, list) and int(item[1]) < len(value)
-            value, rest = value[int(item[1])] if has_item else None, rest[item.end() :]
-        if (value := value_at(value, rest[1:], fold_case) if rest else value) is not None:
+            value = value[int(item[1])] if has_item else None
+            rest = rest[item.end() :]
+        if rest:
+            value = value_at(value, rest[1:], fold_case)
+        if value is not None:
             return value
     return None

@@ -1,7 +1,7 @@
 """Parquet, through pyarrow. Only the wanted columns are read, and labels stay dictionary codes."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,11 @@ from classtally._logs.readers.arrow import (
     records_of,
     with_items,
 )
+from classtally._logs.readers.header import HeaderAt
 from classtally._logs.readers.reading import Reading
-from classtally._logs.readers.records import Records, Task
+from classtally._logs.readers.records import ReadJob, Records
 from classtally._logs.sources.find import LogFile
-from classtally._logs.sources.open import naming_damage, random_access
+from classtally._logs.sources.open import Opened, naming_damage, random_access
 
 _PART_ROWS = 2**19
 
@@ -32,12 +33,12 @@ def parquet_parts(file: LogFile) -> list[LogFile]:
         return [part for part, _ in _parts(file, pq.ParquetFile(source).metadata)]
 
 
-def parquet_tasks(file: LogFile, reading: Reading) -> Iterator[Task]:
+def parquet_jobs(_: Opened, file: LogFile, reading: Reading) -> Iterator[ReadJob]:
     with random_access(file) as source:
         footer = pq.ParquetFile(source)
         metadata, schema = footer.metadata, footer.schema_arrow
-    header = reading.columns.header(with_items(schema, reading), file.folders, file.name)
-    used = list(dict.fromkeys(list_of(header.columns[place], column_names(schema)) for place in header.used))
+    header = reading.columns.header(with_items(schema, reading), file.folders, HeaderAt(file.name))
+    used = list(dict.fromkeys(list_of(header.columns[index], column_names(schema)) for index in header.used))
     # Not fields of structs, whose dictionaries pyarrow can't join across row groups.
     plain = {field.name for field in schema if not pa.types.is_nested(field.type)}
     roles = zip(header.names, reading.columns.wanted, strict=True)
@@ -60,12 +61,15 @@ def parquet_tasks(file: LogFile, reading: Reading) -> Iterator[Task]:
             )
 
     def records(part: LogFile, first_row: int) -> Iterator[Records]:
-        done, empty = 0, list[Array]()
+        @cache
+        def all_empty_rows() -> Array:
+            """It reads every column, so only a part with a blank row asks."""
+            return np.concatenate(list(map(empty_rows_of, batches(part, None))))
 
         def empty_rows(start: int) -> Array:
-            empty[:] = empty or [np.concatenate(list(map(empty_rows_of, batches(part, None))))]
-            return empty[0][start:]
+            return all_empty_rows()[start:]
 
+        done = 0
         for batch in in_tables(batches(part, used), _PART_ROWS):
             yield records_of(batch, header, file, first_row + done, partial(empty_rows, done))
             done += len(batch)
@@ -78,10 +82,12 @@ def parquet_tasks(file: LogFile, reading: Reading) -> Iterator[Task]:
 
 def _parts(file: LogFile, metadata: Any) -> Iterator[tuple[LogFile, int]]:
     """Each with the number of the rows before it."""
-    first, before, rows = 0, 0, 0
+    first = before = rows = 0
     for group in range(metadata.num_row_groups):
         rows += metadata.row_group(group).num_rows
         if rows >= _PART_ROWS or group == metadata.num_row_groups - 1:
             size = (file.size or 0) * rows // max(1, metadata.num_rows)
             yield file._replace(size=size, row_groups=range(first, group + 1)), before
-            first, before, rows = group + 1, before + rows, 0
+            first = group + 1
+            before += rows
+            rows = 0

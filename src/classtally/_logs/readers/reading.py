@@ -4,39 +4,59 @@ import copy
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Self, TypeVar
 
 from classtally._logs.options import LogOptions, listed
-from classtally._logs.readers.header import ColumnChoice, Wanted
+from classtally._logs.options.settings import with_score_width
+from classtally._logs.options.wanted import Wanted
+from classtally._logs.readers.header import ColumnChoice
 from classtally._logs.readers.notes import Notes
 from classtally._logs.sources.open import Advance
+from classtally._state.origin import Origin
 
 Kept = TypeVar("Kept")
 
 _MAX_KEPT = 64
 
 
+@dataclass
+class _Shared:
+    """What the first scores change, for a run and all of its sides."""
+
+    options: LogOptions
+    score_width: int | None = None
+
+
 class Reading:
     def __init__(self, options: LogOptions, advance: Advance = lambda _: None, *, is_watching: bool = False) -> None:
         """For a watcher, no row is so bad that it stops the reading."""
         self.is_watching = is_watching
-        self._settled: dict[str, Any] = {"options": options, "score_width": None}  # shared with its sides
-        self.advance, self.wanted, self.notes = advance, options.wanted, Notes()
-        self.columns = ColumnChoice(self.wanted)
+        self.advance = advance
+        self.notes = Notes()
         self.spare_buffers: deque[bytearray] = deque()  # a new one costs a page fault for every 4 KiB
+        self._shared = _Shared(options)
+        self.want(options.wanted)
+
+    def want(self, wanted: list[Wanted], optional: frozenset[str] = frozenset()) -> Self:
+        """Read these columns. A file may lack those of the `optional` roles."""
+        self.wanted = wanted
+        self.columns = ColumnChoice(wanted, optional)
         self._local = threading.local()
+        return self
 
     @property
     def options(self) -> LogOptions:
-        return self._settled["options"]  # type: ignore[no-any-return,unused-ignore]
+        return self._shared.options
 
     @property
     def score_width(self) -> int | None:
         """How many probabilities a row has as a list; 0 for one alone, and None before the first is seen."""
-        return self._settled["score_width"]  # type: ignore[no-any-return,unused-ignore]
+        return self._shared.score_width
 
-    def settle_scores(self, width: int) -> None:
-        self._settled.update(options=self.options.for_scores(width), score_width=width)
+    def set_score_width(self, width: int) -> None:
+        self._shared.options = with_score_width(self.options, width)
+        self._shared.score_width = width
 
     def allow_missing(self) -> None:
         """Among several files, older ones may lack a column to slice or filter by."""
@@ -44,24 +64,35 @@ class Reading:
 
     def side(self, number: int) -> "Reading":
         """For the files of the truth, or of a model. Each side gives the other columns that it has."""
-        side, labels = copy.copy(self), 1 + max(1, len(self.options.models))
         keys = [Wanted("key", name) for name in listed(self.options.on)]
-        side.wanted, side._local = [self.wanted[number], *keys, *self.wanted[labels:]], threading.local()
-        side.columns = ColumnChoice(side.wanted, {wanted.role for wanted in self.wanted[labels:]})
-        return side
+        others = self.wanted[1 + max(1, len(self.options.models)) :]
+        optional = frozenset(wanted.role for wanted in others)
+        return copy.copy(self).want([self.wanted[number], *keys, *others], optional)
 
     def gather(self, sides: Sequence["Reading"]) -> None:
         """Take over what the sides have found, and refuse a column that none has."""
-        names = [side.columns.label_name for side in sides]
-        for wanted in self.wanted[len(sides) :]:
+        others = self.wanted[len(sides) :]
+        for wanted in others:
             if not any(side.columns.has(wanted) for side in sides):
-                raise next(filter(None, (side.columns.lacking.get(wanted) for side in sides)), None) or wanted.nowhere()
-        self.columns.names = (*names, *(str(wanted.name) for wanted in self.wanted[len(sides) :]))
+                lacks = [side.columns.lacking[wanted] for side in sides if wanted in side.columns.lacking]
+                raise lacks[0].error if lacks else wanted.nowhere()
+        label_names = [side.columns.label_name for side in sides]
+        self.columns.names = (*label_names, *(str(wanted.name) for wanted in others))
 
     def conclude(self) -> None:
         """Refuse what only all the files together can show."""
         self.columns.conclude(self.notes.warn)
         self.notes.check()
+
+    def origin(self) -> Origin:
+        """The record of how the rows were read."""
+        columns: dict[str, str | list[object]] = {}
+        for wanted, name in zip(self.wanted, self.columns.names, strict=False):
+            if wanted.role == "pred" and "pred" in columns:
+                columns["pred"] = [columns["pred"], name]
+            elif wanted.role in ("true", "pred", "score", "weight", "count", "cluster"):
+                columns[wanted.role] = name
+        return Origin(columns, self.options.recorded())
 
     def of_thread(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         """This thread's own object for `key`. It is a cache, and may be made anew at any time."""

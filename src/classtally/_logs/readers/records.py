@@ -15,7 +15,9 @@ from classtally._support.errors import InputError
 SKIP_REMEDY = "Mend the row, or drop such rows with --skip-bad."
 
 
-class Column(Protocol):
+class RawColumn(Protocol):
+    """One column of some records, not parsed yet."""
+
     def coded(self) -> Coded:
         """The distinct values. Later records may bring the same list again, with more at its end."""
 
@@ -48,8 +50,8 @@ class Records:
     source: str
     header: Header
     size: int
-    columns: dict[int, Column]  # by their places in the header
-    place: Callable[[int], str]  # a row's file and line
+    columns: dict[int, RawColumn]  # by their indexes in the header
+    location: Callable[[int], str]  # a row's file and line
     separator: str | None = None
     skipped: int = 0
     # A reader that has only glanced at its rows gives the last word on some here, without those that are empty or a
@@ -65,36 +67,45 @@ class Records:
     def of_skipped(source: str, lines: int) -> "Records":
         return Records(source, Header((), (), ()), 0, {}, lambda _: source, skipped=lines)
 
-    def wanted(self) -> list[Column]:
+    def wanted(self) -> list[RawColumn]:
         return [
-            Values(Coded(np.zeros(self.size, np.uint8), [place.value]))
-            if isinstance(place, Constant)
-            else self.columns[place]
-            for place in self.header.places
+            Values(Coded(np.zeros(self.size, np.uint8), [index.value]))
+            if isinstance(index, Constant)
+            else self.columns[index]
+            for index in self.header.indexes
         ]
 
     def in_order(self) -> "Records":
-        """With every row settled, so that the next file's rows can be laid beside them."""
-        is_sure = not self.unsure and not any(
-            is_blank(value) or (isinstance(value, str) and value.strip() in self.header.columns and self.separator)
-            for value in self.wanted()[0].coded().values or ()
-        )
-        settled = self if self.reread is None or is_sure else self.reread(np.arange(self.size))
-        if settled.error is not None or settled.skipped or self.skipped:
-            raise settled.error or InputError(
+        """With no row left to reread, so that the next file's rows can be laid beside them."""
+        final = self
+        if self.reread is not None and (self.unsure or self._may_hold_other_lines()):
+            final = self.reread(np.arange(self.size))
+        if final.error is not None:
+            raise final.error
+        if final.skipped or self.skipped:
+            raise InputError(
                 f"{self.source} has broken rows, and skipping them would put the files out of step. Mend them."
             )
-        return settled
+        return final
+
+    def _may_hold_other_lines(self) -> bool:
+        """Whether a row may be an empty line, or a repeated header."""
+        names = self.header.columns if self.separator else ()
+        labels = self.wanted()[0].coded().values or ()
+        return any(is_blank(label) or (isinstance(label, str) and label.strip() in names) for label in labels)
 
     def take(self, rows: Array) -> "Records":
-        columns: dict[int, Column] = {
-            place: Values(Coded(*column.coded().take(rows).used())) for place, column in self.columns.items()
+        columns: dict[int, RawColumn] = {
+            index: Values(Coded(*column.coded().take(rows).used())) for index, column in self.columns.items()
         }
-        return Records(self.source, self.header, len(rows), columns, lambda row: self.place(int(rows[row])))
+        return Records(self.source, self.header, len(rows), columns, lambda row: self.location(int(rows[row])))
 
 
-Task = Callable[[], Iterable[Records]]  # the costly part of reading, to be run on any thread
+ReadJob = Callable[[], Iterable[Records]]  # the costly part of reading, to be run on any thread
 
 
-def broken_row(place: str, cause: str) -> InputError:
-    return InputError(f"{place}: {cause}. {SKIP_REMEDY}")
+def broken_row(location: str, cause: str, is_cut: bool) -> InputError:
+    """`is_cut` says that the file ends in this row."""
+    if is_cut:
+        cause += "; the file may be cut short"
+    return InputError(f"{location}: {cause}. {SKIP_REMEDY}")

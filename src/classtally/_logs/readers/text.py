@@ -1,4 +1,4 @@
-"""What the readers of text share: columns that are places in a chunk, and are never built."""
+"""What the readers of text share: columns that are positions in a chunk, and are never built."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -10,7 +10,10 @@ from classtally._inputs.arrays import Array
 from classtally._inputs.coded import Coded
 from classtally._inputs.vocabulary import Vocabulary
 from classtally._kernels.records import TEXT_PADDING
+from classtally._logs.readers.header import Header
+from classtally._logs.readers.records import RawColumn, Records, Values
 from classtally._logs.sources.chunks import Chunk
+from classtally._support.errors import InputError
 from classtally._support.extras import require
 
 _BULK_ROWS = 2**11  # Python parses fewer numbers sooner than it imports pyarrow
@@ -21,12 +24,16 @@ class Lexicon:
     """The distinct spellings in one column. Each is decoded once, by the module that has the last word."""
 
     def __init__(self, decode: Callable[[bytes], Any]) -> None:
-        self.decode, self._vocabulary, self._values = decode, Vocabulary(), list[Any]()
+        self.decode = decode
+        self._vocabulary = Vocabulary()
+        self._values: list[Any] = []
 
     def coded(self, data: Array, starts: Array, ends: Array) -> Coded:
         known = len(self._values)
         if known > _MAX_TOKENS or self._vocabulary.strings.offsets[known] > _MAX_TOKEN_BYTES:
-            self._vocabulary, self._values, known = Vocabulary(), [], 0
+            self._vocabulary = Vocabulary()
+            self._values = []
+            known = 0
         codes = self._vocabulary.number(data, starts, ends)
         if len(self._vocabulary) > known:
             self._values += map(self.decode, self._vocabulary.since(known))
@@ -58,7 +65,8 @@ class Tokens(NamedTuple):
     def text(self) -> Any:
         """An Arrow array of the text between any quotes. Escapes stay as they are, and no number or time has one."""
         pa = require("pyarrow", "logs")
-        text, offsets = np.empty(len(self.data) + TEXT_PADDING, np.uint8), np.empty(len(self.starts) + 1, np.int32)
+        text = np.empty(len(self.data) + TEXT_PADDING, np.uint8)
+        offsets = np.empty(len(self.starts) + 1, np.int32)
         size = _kernels.gather_fields(self.data, self.starts, self.ends, self.quote, text, offsets)
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text[:size])]
         return pa.Array.from_buffers(pa.string(), len(self.starts), buffers, 0)
@@ -68,8 +76,10 @@ class Scan:
     """Where a scanner finds the records of a chunk, and some fields of each."""
 
     def __init__(self, chunk: Chunk, fields: int) -> None:
-        self.chunk, self.data = chunk, chunk.data
-        self.spans = np.empty((2 + 2 * fields, chunk.max_records + 1), np.int32)
+        self.chunk = chunk
+        self.data = chunk.data
+        # A start and an end for each record, then for each field. The unsure records fill it from the right.
+        self.bounds = np.empty((2 + 2 * fields, chunk.max_records + 1), np.int32)
         self.found = np.zeros(4, np.int64)
 
     @property
@@ -81,15 +91,43 @@ class Scan:
         return self.found.item(1)
 
     def tokens(self, field: int, quote: int, lexicon: Lexicon) -> Tokens:
-        starts, ends = self.spans[2 + 2 * field : 4 + 2 * field, : self.rows]
+        starts, ends = self.bounds[2 + 2 * field : 4 + 2 * field, : self.rows]
         return Tokens(self.data, starts, ends, quote, lexicon)
 
-    def place(self, row: int) -> str:
-        return self.chunk.place(self.spans.item(0, row))
+    def location(self, row: int) -> str:
+        return self.chunk.location(self.bounds.item(0, row))
 
     def texts(self, rows: Array) -> Iterator[tuple[int, str, bool]]:
         """These rows and the unsure records, in order: each one's start, its text, and whether the file ends in it."""
-        chunk, room = self.chunk, self.spans.shape[1]
+        chunk, room = self.chunk, self.bounds.shape[1]
         chosen = np.append(rows, np.arange(room - self.unsure, room)).astype(np.int64)
-        for start, end in sorted(self.spans[:2, chosen].T.tolist()):
+        for start, end in sorted(self.bounds[:2, chosen].T.tolist()):
             yield start, chunk.text(start, end), end + 1 == chunk.size and not chunk.has_own_end
+
+
+class Reread:
+    """The rows of a chunk that the `csv` or `json` module has parsed, up to the first error."""
+
+    def __init__(self, chunk: Chunk) -> None:
+        self.chunk = chunk
+        self.skipped = 0
+        self.error: InputError | None = None
+        self._rows: list[list[Any]] = []
+        self._starts: list[int] = []
+
+    def add(self, start: int, values: list[Any]) -> None:
+        """`values` has one for each used column."""
+        self._starts.append(start)
+        self._rows.append(values)
+
+    def records(self, header: Header, separator: str | None) -> Records:
+        columns: dict[int, RawColumn] = {
+            index: Values.of([row[field] for row in self._rows]) for field, index in enumerate(header.used)
+        }
+        size = len(self._rows)
+        return Records(
+            self.chunk.source, header, size, columns, self._location, separator, self.skipped, error=self.error
+        )
+
+    def _location(self, row: int) -> str:
+        return self.chunk.location(self._starts[row])

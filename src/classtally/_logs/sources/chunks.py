@@ -20,6 +20,7 @@ from classtally._support.errors import InputError
 CHUNK_BYTES = 2**21
 MAX_LINE_BYTES = 2**24
 QUOTE = ord('"')
+_LINE_END = re.compile(rb"[\r\n]")
 _WATCHED_BYTES = 2**27  # of a file in one round, so that a backlog doesn't hold up reports and signals
 _MAX_WAITING_LINES = 1000  # in a growing file, a quote that stays open for longer is taken for a broken row
 
@@ -42,14 +43,14 @@ class Chunk:
     def data(self) -> Array:
         return np.frombuffer(self.buffer, np.uint8, self.size + TEXT_PADDING)
 
-    def place(self, position: int) -> str:
+    def location(self, position: int) -> str:
         return f"{self.source}, line {self.line + self.buffer.count(self.line_end, 0, position)}"
 
     def text(self, start: int, stop: int) -> str:
         try:
             return self.buffer[start:stop].decode()
         except UnicodeDecodeError as error:
-            raise undecodable(self.place(start + error.start), error) from None
+            raise undecodable(self.location(start + error.start), error) from None
 
     def require_utf8(self) -> None:
         if not self.is_ascii and not _kernels.is_utf8(self.data, self.size):
@@ -87,7 +88,7 @@ class Chunker:
         self.line = 1
         self.line_end = line_end_of(stream.peek(2**16))
         self.is_spaced = False  # runs of spaces and tabs separate the fields
-        self._span = file.span
+        self._byte_range = file.byte_range
         self._spare = spare
         self._is_watched = is_watched
         self._header = b""
@@ -103,8 +104,8 @@ class Chunker:
 
     def chunks(self, quoting: Quoting | None = None) -> Iterator[Chunk]:
         """With `quoting`, a quoted field stays whole, whatever line ends it holds."""
-        if self._span is not None:
-            self.stream = _lines_in(self.stream, self._span, len(self._header), self.line_end)
+        if self._byte_range is not None:
+            self.stream = _lines_in(self.stream, self._byte_range, len(self._header), self.line_end)
             quoting = quoting and quoting._replace(skip_bad=False)  # an open quote may mean a cut inside a field
         if self.cursor is not None:
             self._resume(self.cursor)
@@ -165,7 +166,9 @@ class Chunker:
         # A cursor's checksums are of the file's own bytes, and mending rewrites the buffer.
         is_mended = self.cursor is not None and (has_quotes or self._is_watched)
         raw = bytes(buffer[: block.size]) if is_mended else buffer
-        whole, open_quote, skipped = block.stop, -1, 0
+        whole = block.stop
+        open_quote = -1
+        skipped = 0
         if quoting is not None and has_quotes:
             quoting.mend(buffer, block.stop)
             whole, open_quote, skipped = _closed_part(block, quoting, self._lines_to_wait(block))
@@ -178,7 +181,7 @@ class Chunker:
         if self.is_spaced and whole and open_quote < 0:
             whole = _collapse_spaces(buffer, whole)
         chunk = self._chunk(buffer, whole, not block.is_cut or bool(rest), skipped)
-        return chunk, rest, _open_quote_error(chunk.place(open_quote)) if open_quote >= 0 else None
+        return chunk, rest, _open_quote_error(chunk.location(open_quote)) if open_quote >= 0 else None
 
     def _lines_to_wait(self, block: _Block) -> float:
         """For how many lines a quote may stay open, in the hope that what follows closes it."""
@@ -195,11 +198,13 @@ class Chunker:
             )
         after = replace(self.cursor)
         data = bytes(block.buffer[: block.size])
-        while (end := data.find(self.line_end) + 1) == 0:
+        while self.line_end not in data:
             after.advance(data)
-            if not (more := self.stream.read(2**20)):
+            more = self.stream.read(2**20)
+            if not more:
                 return self._chunk(block.buffer, 0, True, 0), bytearray(data)
             data = more
+        end = data.find(self.line_end) + 1
         after.advance(data[:end])
         vars(self.cursor).update(vars(after))
         block.buffer[0] = ord(self.line_end)
@@ -223,7 +228,7 @@ def _collapse_spaces(buffer: bytearray, stop: int) -> int:
 
 
 def _closed_part(block: _Block, quoting: Quoting, lines_to_wait: float) -> tuple[int, int, int]:
-    """The end of the whole records; the place of a quote after them that can't close, or -1; the records blanked."""
+    """The end of the whole records; the position of a quote after them that can't close, or -1; the records blanked."""
     buffer = block.buffer
     data = np.frombuffer(buffer, np.uint8)
     found = np.empty(2, np.int64)
@@ -254,35 +259,45 @@ def _blank_undecodable(buffer: bytearray, stop: int) -> int:
     return len(lines)
 
 
-def _lines_in(stream: Stream, span: range, position: int, line_end: bytes) -> Stream:
-    """The lines that start in `span`, of a stream that is at `position`."""
-    if span.start > position:
-        stream.skip(span.start - 1 - position)
-        position = span.start - 1
-        while (ahead := stream.peek(2**16)) and not stream.read(
-            size := ahead.find(line_end) + 1 or len(ahead)
-        ).endswith(line_end):
-            position += size
-        position += size if ahead else 0
-    left, is_whole = span.stop - position, True
+def _lines_in(stream: Stream, byte_range: range, position: int, line_end: bytes) -> Stream:
+    """The lines that start in `byte_range`, of a stream that is at `position`."""
+    if byte_range.start > position:
+        stream.skip(byte_range.start - 1 - position)
+        position = byte_range.start - 1 + _skip_line(stream, line_end)
+    left = byte_range.stop - position
+    is_whole = True  # what has been read ends in a line end
 
     def read_some(view: memoryview) -> int:
         nonlocal left, is_whole
         if left <= 0 and is_whole:
             return 0
-        ahead = stream.peek(2**16) if left <= 0 else b""
-        size = stream.readinto(view[: left if left > 0 else ahead.find(line_end) + 1 or len(ahead)])
-        left, is_whole = left - size, not size or view[size - 1 : size] == line_end
+        wanted = left if left > 0 else _rest_of_line(stream, line_end)
+        size = stream.readinto(view[:wanted])
+        left -= size
+        is_whole = not size or view[size - 1 : size] == line_end
         return size
 
     return Stream(read_some)
 
 
-_LINE_END = re.compile(rb"[\r\n]")
+def _skip_line(stream: Stream, line_end: bytes) -> int:
+    """Read past the next line end, and say how many bytes that took."""
+    skipped = 0
+    while True:
+        data = stream.read(_rest_of_line(stream, line_end))
+        skipped += len(data)
+        if not data or data.endswith(line_end):
+            return skipped
 
 
-def _open_quote_error(place: str) -> InputError:
+def _rest_of_line(stream: Stream, line_end: bytes) -> int:
+    """How many bytes lead up to the next line end, as far as one look ahead shows."""
+    ahead = stream.peek(2**16)
+    return ahead.find(line_end) + 1 or len(ahead)
+
+
+def _open_quote_error(location: str) -> InputError:
     return InputError(
-        f"{place}: A quote opens here and is never closed. Close it, drop such lines with --skip-bad, "
+        f"{location}: A quote opens here and is never closed. Close it, drop such lines with --skip-bad, "
         "or pass --no-quotes if quotes are ordinary characters in this file."
     )

@@ -9,18 +9,19 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from classtally._logs.sources.cursor import Cursor
+from classtally._logs.sources.formats import FORMATS
 from classtally._logs.sources.handle import Snapshot
 from classtally._logs.sources.tables import Tables
 from classtally._support.errors import ClasstallyWarning, InputError, MissingFileError, quote_some
 from classtally._support.files import PathLike, file_system, is_url, naming_file
 
 Warn = Callable[[ClasstallyWarning], None]
-PassOver = Callable[[str, list[str]], None]  # told of a place, and of the files there that aren't read
+PassOver = Callable[[str, list[str]], None]  # told of a location, and of the files there that aren't read
 
 STDIN = "-"
-_LOG = re.compile(
-    r"(.*\.(csv|tsv|psv|jsonl|ndjson|json|parquet|pq|arrows?|feather|ipc)|(part-|0)[^.]*(\.c\d+|\.txt)?)(\.gz|\.zstd?)?"
-)
+_ENDINGS = "|".join(re.escape(suffix) for each in FORMATS for suffix in each.suffixes)
+_HADOOP_PART = r"(part-|0)[^.]*(\.c\d+|\.txt)?"  # which may have no suffix
+_LOG = re.compile(rf"(.*({_ENDINGS})|{_HADOOP_PART})(\.gz|\.zstd?)?")
 _BACKUP = re.compile(r".*(\.(bak|backup|old|orig|tmp|temp|swp|part|partial|crc|crdownload|inprogress|_copying_)|~)")
 
 
@@ -30,7 +31,7 @@ class LogFile(NamedTuple):
     path: str
     size: int | None  # None for a pipe
     row_groups: range | None = None
-    span: range | None = None
+    byte_range: range | None = None
     data: bytes | None = None  # what has come through a pipe so far
     table: str | None = None  # the folder of the Delta table or Spark stream that lists it
     snapshot: Snapshot | None = None  # what to read, whatever the path leads to by now
@@ -53,12 +54,14 @@ class LogFile(NamedTuple):
     def folders(self) -> dict[str, str | None]:
         """The keys and values of Hive-style `key=value` folders."""
         path = self.path if is_url(self.path) else os.path.abspath(self.path).replace(os.sep, "/")
-        pairs = (part.split("=", 1) for part in path.split("/")[:-1] if "=" in part) if "=" in path else ()
+        if "=" not in path:
+            return {}
+        pairs = (part.split("=", 1) for part in path.split("/")[:-1] if "=" in part)
         return {unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in pairs}
 
 
 def is_log(name: str) -> bool:
-    return bool(_LOG.fullmatch(name.lower()))  # Hadoop's have no suffix
+    return bool(_LOG.fullmatch(name.lower()))
 
 
 def identity(path: PathLike) -> str:
@@ -82,25 +85,25 @@ def find_files(
     is_expected: Callable[[str], bool] = lambda _: False,
 ) -> list[LogFile]:
     """Each file once, in order. In folders, only those with `wanted` names; others draw a warning unless expected."""
-    given = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    if not given:
+    patterns = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if not patterns:
         raise InputError("No file is given. Pass files, globs or folders, or - for standard input.")
 
-    def pass_over(place: str, others: list[str]) -> None:
+    def pass_over(location: str, others: list[str]) -> None:
         if names := sorted(os.path.basename(path) for path in others if not is_expected(path)):
-            text = f"Passed over in {place}: {quote_some(names)}. To read such a file, name it."
+            text = f"Passed over in {location}: {quote_some(names)}. To read such a file, name it."
             warn(ClasstallyWarning("other files", text))
 
     found: dict[str, LogFile] = {}
     tables = Tables()
-    for pattern in map(local_if_possible, given):
+    for pattern in map(local_if_possible, patterns):
         with naming_file("read", pattern):
             files = _live_files(pattern, tables, pass_over, wanted, warn)
         for file in files:
             if found.setdefault(identity(file.path), file) is not file:
                 warn(ClasstallyWarning("repeated file", f"{file.path} is named more than once, and is counted once."))
     if not found:
-        raise MissingFileError(f"The table at {given[0]} has no live file. Check the job that wrote it.")
+        raise MissingFileError(f"The table at {patterns[0]} has no live file. Check the job that wrote it.")
     return list(found.values())
 
 
@@ -117,7 +120,7 @@ def _live_files(
     if not tables.read_logs(file.path for file in files):
         return files
     # A commit may have come between the listing and the log. Every file that the log names is there by now.
-    files, _ = listing(pattern, lambda place, others: None, wanted)
+    files, _ = listing(pattern, lambda location, others: None, wanted)
     tables.require_whole(pattern, [file.path for file in files])
     return [file._replace(table=tables.root_of(file.path)) for file in files if tables.is_live(file.path)]
 
@@ -144,17 +147,19 @@ def _local(pattern: str, pass_over: PassOver, wanted: Callable[[str], bool]) -> 
     if pattern == STDIN or (os.path.exists(pattern) and not os.path.isdir(pattern)):
         return [log_file(pattern)], True
     paths: list[str] = []
-    for match in [pattern] if os.path.isdir(pattern) else _matched(pattern, sorted(set(_glob(pattern))), pass_over):
+    matches = [pattern] if os.path.isdir(pattern) else _matched(pattern, sorted(set(_glob(pattern))), pass_over)
+    for match in matches:
         if not os.path.isdir(match):
             paths.append(match)
-        elif not ("**" in pattern and pattern.endswith("*")):  # such a pattern lists the files inside too
+        elif not _lists_contents(pattern):
             inside = [os.path.join(parent, name) for parent, names in _walk(match) for name in names]
             paths += _chosen(match, inside, pass_over, wanted, match == pattern)
     return list(map(log_file, paths)), False
 
 
 def _remote(pattern: str, pass_over: PassOver, wanted: Callable[[str], bool]) -> tuple[list[LogFile], bool]:
-    (system, inner), scheme = file_system(pattern), pattern.partition("://")[0]
+    system, inner = file_system(pattern)
+    scheme = pattern.partition("://")[0]
     system.invalidate_cache()
     if scheme in ("http", "https") or (not glob.has_magic(inner) and system.isfile(inner)):
         return [log_file(pattern)], True
@@ -163,23 +168,32 @@ def _remote(pattern: str, pass_over: PassOver, wanted: Callable[[str], bool]) ->
     for match in _matched(inner, sorted(entries), pass_over):
         if entries[match]["type"] != "directory":
             sizes[match] = entries[match]["size"]
-        elif not ("**" in inner and inner.endswith("*")) and (inside := system.find(match, detail=True)):
-            names = [
-                path for path in inside if not any(map(is_marker, path[len(match) :].split("/"))) and path[-1] != "/"
-            ]
-            chosen = _chosen(f"{scheme}://{match}", names, pass_over, wanted, match == inner)
+            continue
+        inside = {} if _lists_contents(inner) else system.find(match, detail=True)
+        if inside:
+            files = [path for path in inside if not path.endswith("/")]
+            visible = [path for path in files if not any(map(is_marker, path[len(match) :].split("/")))]
+            chosen = _chosen(f"{scheme}://{match}", visible, pass_over, wanted, match == inner)
             sizes |= {path: inside[path]["size"] for path in chosen}
     return [LogFile(f"{scheme}://{path}", size) for path, size in sizes.items()], False
 
 
+def _lists_contents(pattern: str) -> bool:
+    """Whether the pattern matches the files inside each folder that it matches."""
+    return "**" in pattern and pattern.endswith("*")
+
+
 def _glob(pattern: str) -> Iterator[str]:
     """With a `**` that enters each folder once, however many links lead to it."""
-    if (parts := re.fullmatch(r"((?:.*?/)??)\*\*(?:/(.*))?", pattern, re.DOTALL)) is None:
+    parts = re.fullmatch(r"((?:.*?/)??)\*\*(?:/(.*))?", pattern, re.DOTALL)
+    if parts is None:
         yield from glob.glob(pattern)
         return
-    for root in glob.glob(parts[1]) if parts[1] else ["."]:
+    before, after = parts.groups()
+    for root in glob.glob(before) if before else ["."]:
         for folder, _ in _walk(root):
-            yield from _glob(os.path.join(glob.escape(folder), parts[2] or "*").removeprefix("./" * (not parts[1])))
+            rest = os.path.join(glob.escape(folder), after or "*")
+            yield from _glob(rest if before else rest.removeprefix("./"))
 
 
 def _matched(pattern: str, matches: list[str], pass_over: PassOver) -> list[str]:

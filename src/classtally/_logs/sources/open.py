@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple, cast
 
 from classtally._logs.sources.find import STDIN, LogFile
+from classtally._logs.sources.formats import LogFormat, binary_format
 from classtally._logs.sources.handle import SnapshotReader
 from classtally._support.errors import ClasstallyError, DamagedError, InputError
 from classtally._support.extras import require
@@ -16,12 +17,6 @@ from classtally._support.files import is_url, naming_file, open_file
 Advance = Callable[[int], None]  # told of each number of bytes read
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"}  # the last is pzstd's
-_BINARY_FORMATS = {
-    b"PAR1": "parquet",
-    b"ARROW1": "arrow file",
-    b"\xff\xff\xff\xff": "arrow stream",
-    b"\x93NUMPY": "npy",
-}
 _NOT_READ = {
     b"PK\x03\x04": "is an xlsx workbook, a zip archive or a saved state, which score doesn't read. "
     "Export a workbook as CSV, unpack an archive, and pass a state to classtally merge",
@@ -39,7 +34,10 @@ class Stream(io.RawIOBase):
 
     def __init__(self, read_some: Callable[[memoryview], int], jump: Callable[[int], object] | None = None) -> None:
         """`jump` moves the source on by some bytes, if it can do that without reading them."""
-        self._read_some, self._jump, self._ahead, self._has_ended = read_some, jump, bytearray(), False
+        self._read_some = read_some
+        self._jump = jump
+        self._ahead = bytearray()
+        self._has_ended = False
         self.last_read = b""  # the last eight bytes that `read` gave
 
     def readable(self) -> bool:
@@ -62,7 +60,10 @@ class Stream(io.RawIOBase):
             self._jump(size - len(self._ahead))
             self._ahead.clear()
             return
-        while size and (data := self.read(min(size, 2**22))):
+        while size:
+            data = self.read(min(size, 2**22))
+            if not data:
+                return
             size -= len(data)
 
     def readinto(self, buffer: Any) -> int:
@@ -76,21 +77,27 @@ class Stream(io.RawIOBase):
         done = 0
         while done < len(view) and not self._has_ended:  # in Python, so Ctrl-C needn't wait for a stalled writer
             size = self._read_some(view[done:])
-            done, self._has_ended = done + size, not size
+            done += size
+            self._has_ended = not size
         return done
 
 
 class Opened(NamedTuple):
     stream: Stream  # decompressed
-    format: str  # "text", if none other
+    format: LogFormat | None  # None for text, whose format depends on the options too
     is_seekable: bool
+
+    @property
+    def is_text(self) -> bool:
+        return self.format is None
 
 
 class _Remote(io.RawIOBase):
     """A file behind a URL. Only the ranges that are asked for are fetched, and each must come whole."""
 
     def __init__(self, file: LogFile) -> None:
-        self._file, self._size = open_file(file.path, cache_type="none"), file.size
+        self._file = open_file(file.path, cache_type="none")
+        self._size = file.size
 
     def readable(self) -> bool:
         return True
@@ -135,19 +142,13 @@ def naming_damage(file: LogFile) -> Iterator[None]:
 @contextmanager
 def opened(file: LogFile, advance: Advance) -> Iterator[Opened]:
     with naming_damage(file), ExitStack() as stack:
-        if file.data is not None or file.path == STDIN:
-            source: Any = sys.stdin.buffer if file.data is None else io.BytesIO(file.data)
-        elif file.snapshot is not None:
-            source = SnapshotReader(file.snapshot)
-        elif is_url(file.path):
-            source = stack.enter_context(_Remote(file))
-        else:
-            source = stack.enter_context(open(file.path, "rb"))
+        source = _source(file, stack)
         if file.size is None:
             _widen_pipe(source)
 
         def read_some(view: memoryview) -> int:
-            advance(size := source.readinto1(view))
+            size: int = source.readinto1(view)
+            advance(size)
             return size
 
         stream = Stream(read_some, None if file.size is None else lambda size: source.seek(size, io.SEEK_CUR))
@@ -156,9 +157,21 @@ def opened(file: LogFile, advance: Advance) -> Iterator[Opened]:
             stream = Stream(pa.CompressedInputStream(pa.PythonFile(stream, "r"), compression).readinto)
         if reason := _match(stream.peek(16), _NOT_READ):
             raise InputError(f"{file.name} {reason}.")
-        yield Opened(
-            stream, _match(stream.peek(16), _BINARY_FORMATS) or "text", file.size is not None and not compression
-        )
+        is_seekable = file.size is not None and not compression
+        yield Opened(stream, binary_format(stream.peek(16)), is_seekable)
+
+
+def _source(file: LogFile, stack: ExitStack) -> Any:
+    """The file's own bytes. `stack` closes what is opened for them."""
+    if file.data is not None:
+        return io.BytesIO(file.data)
+    if file.path == STDIN:
+        return sys.stdin.buffer
+    if file.snapshot is not None:
+        return SnapshotReader(file.snapshot)
+    if is_url(file.path):
+        return stack.enter_context(_Remote(file))
+    return stack.enter_context(open(file.path, "rb"))
 
 
 def _widen_pipe(pipe: Any) -> None:
@@ -180,15 +193,7 @@ def random_access(file: LogFile) -> Any:
 def as_utf8(stream: Stream, encoding: str) -> Stream:
     """The stream in UTF-8 without leading NULs or a BOM. Text that is UTF-8 already is checked later, in chunks."""
     if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
-        text, held = io.TextIOWrapper(cast(Any, stream), encoding, newline=""), io.BytesIO()
-
-        def read_some(view: memoryview) -> int:
-            nonlocal held
-            if not (size := held.readinto(view)):
-                size = (held := io.BytesIO(text.read(2**16).encode())).readinto(view)
-            return size
-
-        stream = Stream(read_some)
+        stream = _transcoded(stream, encoding)
     while stream.peek(1) == b"\0":  # a writer that keeps its position leaves them when its log is truncated
         ahead = stream.peek(2**20)
         stream.read(len(ahead) - len(ahead.lstrip(b"\0")))
@@ -197,9 +202,23 @@ def as_utf8(stream: Stream, encoding: str) -> Stream:
     return stream
 
 
-def undecodable(place: str, error: UnicodeError) -> InputError:
+def _transcoded(stream: Stream, encoding: str) -> Stream:
+    text = io.TextIOWrapper(cast(Any, stream), encoding, newline="")
+    held = io.BytesIO()
+
+    def read_some(view: memoryview) -> int:
+        nonlocal held
+        if size := held.readinto(view):
+            return size
+        held = io.BytesIO(text.read(2**16).encode())
+        return held.readinto(view)
+
+    return Stream(read_some)
+
+
+def undecodable(location: str, error: UnicodeError) -> InputError:
     return InputError(
-        f"{place}: The text doesn't decode ({getattr(error, 'encoding', error)}). "
+        f"{location}: The text doesn't decode ({getattr(error, 'encoding', error)}). "
         "Name the file's encoding with --encoding, such as --encoding cp1252 or --encoding utf-16."
     )
 

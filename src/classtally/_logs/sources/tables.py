@@ -105,7 +105,8 @@ def _delta_files(root: str) -> frozenset[str]:
     remedy = "Export it as Parquet, or count it with classtally.integrations.spark"
     try:
         table = deltalake.DeltaTable(root)
-        features, metadata = set(table.protocol().reader_features or ()) - _HARMLESS_FEATURES, table.metadata()
+        features = set(table.protocol().reader_features or ()) - _HARMLESS_FEATURES
+        metadata = table.metadata()
         if metadata.configuration.get("delta.columnMapping.mode", "none") == "none":
             features.discard("columnMapping")
         else:
@@ -128,7 +129,8 @@ def _delta_files(root: str) -> frozenset[str]:
 def _stream_files(root: str) -> frozenset[str]:
     """Each batch lists its files by their first address, and the table may have moved since."""
     live = set()
-    for name in _names_in(log := f"{root}/_spark_metadata"):
+    log = f"{root}/_spark_metadata"
+    for name in _names_in(log):
         if name.removesuffix(".compact").isdecimal():
             with open_file(f"{log}/{name}") as file:
                 entries = [json.loads(line) for line in file.read().splitlines()[1:] if line.strip()]

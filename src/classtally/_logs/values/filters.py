@@ -42,19 +42,20 @@ class Filter(NamedTuple):
                 return False
         if not self.bounds or is_blank(value):
             return not self.bounds
+        position = self._position(value)
+        if isinstance(position, Invalid):
+            return position
+        return all(holds(position, bound) for holds, bound in self.bounds)
+
+    def _position(self, value: Any) -> Decimal | int | Invalid | None:
+        """The value as a time or a number, like the bounds."""
         if self.has_times:
-            position: Any = ticks_of(value, self.clock, UNITS["us"])
-        else:
-            text = str(as_text(value))
-            position = (
-                Decimal(text) if NUMBER.fullmatch(text) else Invalid(value, "but --where compares it with a number")
-            )
-        return (
-            position if isinstance(position, Invalid) else all(holds(position, bound) for holds, bound in self.bounds)
-        )
+            return ticks_of(value, self.clock, UNITS["us"])
+        text = str(as_text(value))
+        return Decimal(text) if NUMBER.fullmatch(text) else Invalid(value, "but --where compares it with a number")
 
     def all_passing(self, column: Any) -> Array | None:
-        """For a whole column, if it has too many values to judge each, and Arrow can read it at once."""
+        """For a whole column, if it has too many values to read each, and Arrow can read it at once."""
         if self.wanted or self.unwanted:
             return None
         values = all_ticks(column.arrow(), self.clock, UNITS["us"]) if self.has_times else plain_numbers(column.arrow())
@@ -72,23 +73,29 @@ def _comparable(value: Any, spelling: Spelling) -> Any:
     if isinstance(label, str) and not spelling.literal:
         if "." in label and NUMBER.fullmatch(label):
             return Decimal(label)
-        if re.match(r"\d{4}-\d\d-\d\d", label) and isinstance(time := ticks_of(label, _ISO, UNITS["us"]), int):
-            return ("time", time)
+        if re.match(r"\d{4}-\d\d-\d\d", label):
+            time = ticks_of(label, _ISO, UNITS["us"])
+            if isinstance(time, int):
+                return ("time", time)
     return label
 
 
 def read_filters(conditions: Sequence[str], spelling: Spelling, clock: Clock) -> list[Filter]:
     filters: dict[str, Filter] = {}
     for text in conditions:
-        if (match := _CONDITION.fullmatch(str(text))) is None:
+        match = _CONDITION.fullmatch(str(text))
+        if match is None:
             raise InputError(f"--where is {quote(text)}. Write it in quotes, as in 'model=v2' or 'latency<200'.")
         column, sign, value = match.groups()
-        value = value[1:-1] if len(value) > 1 and value[0] == value[-1] in "'\"" else value
+        if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+            value = value[1:-1]
         own = filters.setdefault(column.casefold(), Filter(column, [], [], [], spelling, clock))
         if sign in _ORDERS:
             own.bounds.append((_ORDERS[sign], _bound(value, text, clock)))
+        elif sign == "!=":
+            own.unwanted.append(_comparable(value, spelling))
         else:
-            (own.unwanted if sign == "!=" else own.wanted).append(_comparable(value, spelling))
+            own.wanted.append(_comparable(value, spelling))
         if len({type(bound) for _, bound in own.bounds}) > 1:
             raise InputError(f"--where compares {quote(column)} with a number and with a time. Use one of the two.")
     return list(filters.values())
@@ -99,6 +106,7 @@ def _bound(value: str, condition: str, clock: Clock) -> Decimal | int:
         with suppress(ArithmeticError):
             return Decimal(value)
     for own in (_ISO, clock):
-        if isinstance(time := ticks_of(value, own, UNITS["us"]), int):
+        time = ticks_of(value, own, UNITS["us"])
+        if isinstance(time, int):
             return time
     raise InputError(f"--where is {quote(condition)}. Compare with a number, or with a time such as 2026-01-31T12:00.")

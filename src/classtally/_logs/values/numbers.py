@@ -3,7 +3,6 @@
 import math
 import re
 import unicodedata
-from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -20,6 +19,7 @@ LIMITS = {
     "count": (INT64_MAX, "a whole number, 0 or more"),
 }
 NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_NUMERIC = ("int", "uint", "float", "double", "decimal", "string", "large_string")
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?P<mark>[., '])[0-9]{3}((?P=mark)[0-9]{3})*((?!(?P=mark))[.,][0-9]+)?")
 
@@ -28,30 +28,38 @@ def number(value: Any, role: str, separator: str | None) -> float | Invalid:
     """A comma is a decimal comma, unless it might be marking thousands."""
     if is_blank(value):
         return Invalid(value, BLANK, kind="missing")
-    text, whole = str(as_text(int(value) if isinstance(value, bool) else value)), role == "count"
-    if isinstance(value, str) and _THOUSANDS.fullmatch(text) and (whole or ("," in text and separator != ";")):
+    text = str(as_text(int(value) if isinstance(value, bool) else value))
+    is_whole = role == "count"
+    if isinstance(value, str) and _THOUSANDS.fullmatch(text) and (is_whole or ("," in text and separator != ";")):
         return Invalid(value, "in which the mark may stand for decimals or for thousands. Write it without one")
-    text = unicodedata.normalize("NFKC", text)
-    if (grouped := _GROUPED.fullmatch(text)) and not _THOUSANDS.fullmatch(text):
-        text = text.replace(grouped["mark"], "")
-    text = text.replace(",", ".")
+    text = _without_marks(text)
     if not NUMBER.fullmatch(text) or not math.isfinite(float(text)):
         return Invalid(value, "which is not a plain, finite number")
-    parsed, (highest, wanted) = Decimal(text) if whole else float(text), LIMITS[role]
-    if not 0 <= parsed <= highest or (whole and parsed != int(parsed)):
-        return Invalid(
-            value,
-            f"which is not {wanted}",
-            *["If these are logits, take their sigmoid", "other kind"] * (role == "score"),
-        )
-    return int(parsed) if whole else float(parsed)
+    parsed = Decimal(text) if is_whole else float(text)
+    highest, description = LIMITS[role]
+    if 0 <= parsed <= highest and (not is_whole or parsed == int(parsed)):
+        return int(parsed) if is_whole else float(parsed)
+    if role == "score":
+        return Invalid(value, f"which is not {description}", "If these are logits, take their sigmoid", "other kind")
+    return Invalid(value, f"which is not {description}")
+
+
+def _without_marks(text: str) -> str:
+    """With a decimal point, and no marks between the thousands."""
+    text = unicodedata.normalize("NFKC", text)
+    grouped = _GROUPED.fullmatch(text)
+    if grouped and not _THOUSANDS.fullmatch(text):
+        text = text.replace(grouped["mark"], "")
+    return text.replace(",", ".")
 
 
 def all_numbers(array: Any, role: str) -> Array | None:
     """The column, if Arrow can read it at once and every value is good."""
-    if (numbers := plain_numbers(array, role)) is None:
+    numbers = plain_numbers(array, role)
+    if numbers is None:
         return None
-    return numbers if numbers.min() >= 0 and numbers.max() <= min(LIMITS[role][0], np.finfo(float).max) else None
+    highest = min(LIMITS[role][0], np.finfo(float).max)
+    return numbers if numbers.min() >= 0 and numbers.max() <= highest else None
 
 
 def plain_numbers(array: Any, role: str = "") -> Array | None:
@@ -60,18 +68,16 @@ def plain_numbers(array: Any, role: str = "") -> Array | None:
     kind = str(array.type)
     if not kind.startswith(("int", "uint") if role == "count" else _NUMERIC):  # Arrow reads 0x10 as an integer
         return None
+    target = "int64" if role == "count" else "double"
     try:
         if kind == "float" or kind.startswith("decimal"):  # as a CSV has it: 0.3, and not 0.30000001
             array = array.cast("string")
-        if str(array.type) != (target := "int64" if role == "count" else "double"):
+        if str(array.type) != target:
             array[:1].cast(target)  # a whole column is slow to fail
             array = array.cast(target)
     except (ValueError, NotImplementedError):
         return None
     return numbers_of(array)
-
-
-_NUMERIC = ("int", "uint", "float", "double", "decimal", "string", "large_string")
 
 
 def as_list(value: Any) -> Any:
@@ -82,30 +88,41 @@ def as_list(value: Any) -> Any:
 
 
 def probabilities(value: Any, width: int) -> tuple[float, ...] | Invalid:
-    if (items := as_list(value)) is None and is_blank(value):
+    items = as_list(value)
+    if items is None and is_blank(value):
         return Invalid(value, BLANK, kind="missing")
-    with suppress(TypeError, ValueError):
-        if len(found := tuple(map(float, items))) == width:
-            if all(0 <= item <= 1 for item in found):
-                return found
-            return Invalid(
-                value,
-                "which are not probabilities from 0 to 1",
-                "If these are logits, take their softmax",
-                "other kind",
-            )
-    return Invalid(value, f"which is not a list of {width} probabilities, as the first row has")
+    try:
+        found = tuple(map(float, items))
+    except (TypeError, ValueError):
+        found = None
+    if found is None or len(found) != width:
+        return Invalid(value, f"which is not a list of {width} probabilities, as the first row has")
+    if not all(0 <= item <= 1 for item in found):
+        remedy = "If these are logits, take their softmax"
+        return Invalid(value, "which are not probabilities from 0 to 1", remedy, "other kind")
+    return found
 
 
 def all_probabilities(column: Any, width: int) -> Array | None:
     """Rows × classes, if they lie as numbers already and every one is good."""
     codes, values = getattr(column, "distinct", (None, None))
-    array, matrix = getattr(column, "array", None), values[codes] if isinstance(values, np.ndarray) else None
-    if array is not None and hasattr(array, "flatten") and str(array.type.value_type) in ("float", "double"):
-        flat = array.flatten()
-        if not array.null_count and not flat.null_count and (numbers_of(array.value_lengths()) == width).all():
-            matrix = numbers_of(flat).reshape(-1, width)
-    return matrix.astype(np.float64) if matrix is not None and matrix.min() >= 0 and matrix.max() <= 1 else None
+    if isinstance(values, np.ndarray):
+        matrix: Array | None = values[codes]
+    else:
+        matrix = _arrow_matrix(getattr(column, "array", None), width)
+    if matrix is not None and matrix.min() >= 0 and matrix.max() <= 1:
+        return matrix.astype(np.float64)
+    return None
+
+
+def _arrow_matrix(array: Any, width: int) -> Array | None:
+    """An Arrow array of lists of floats, if each list is whole and of this length."""
+    if not hasattr(array, "flatten") or str(array.type.value_type) not in ("float", "double"):
+        return None
+    flat = array.flatten()
+    if array.null_count or flat.null_count or not (numbers_of(array.value_lengths()) == width).all():
+        return None
+    return numbers_of(flat).reshape(-1, width)
 
 
 def may_mark_thousands(value: Any) -> bool:
@@ -121,6 +138,6 @@ def first_thousands(array: Any) -> int | None:
     if str(array.type) not in ("string", "large_string"):
         return None
     text, offsets = string_buffers(array)
-    rows = np.flatnonzero(abs(np.diff(offsets) - 6) <= 1)
+    rows = np.flatnonzero(abs(np.diff(offsets) - 6) <= 1)  # from 1.000 to 999.999
     rows = rows[(text[offsets[rows + 1] - 4] == ord(".")) & (text[offsets[rows]] > ord("0"))]
     return next((row for row in map(int, rows) if may_mark_thousands(array[row].as_py())), None)

@@ -1,4 +1,4 @@
-"""What a value in a log means. Each is judged alone, so every format and chunk gives the same answer."""
+"""What a value in a log means. Each is read alone, so every format and chunk gives the same answer."""
 
 import ast
 import datetime
@@ -17,9 +17,10 @@ _NUMPY_SCALAR = re.compile(r"""\bnp\.(?:u?int\d+|float\d+|str_)\(('[^']*'|"[^"]*
 
 
 class Spelling(NamedTuple):
+    """Which ways to write a value are the same. It holds for labels, the keys of slices and filters alike."""
+
     literal: bool = False
     ignore_case: bool = False
-    label_separator: str | None = None
 
     def label(self, value: Any) -> Label | Invalid:
         if is_blank(value):
@@ -30,63 +31,59 @@ class Spelling(NamedTuple):
                 "A list's item is a[0], and a nested field a.b"
             )
             return Invalid(value, "which is not a single label", remedy, "other kind")
-        text = judge(as_text(value))
-        if not isinstance(text, str):
-            return text
-        if not self.literal:
-            if scalar := _NUMPY_SCALAR.fullmatch(text):
-                text = scalar[1].strip("'\"")
-            if whole := _WHOLE.fullmatch(text):
-                return int(whole[1])
-            if _SCIENTIFIC.fullmatch(text) and float(text).is_integer():
-                return int(Decimal(text))
-            if text.lower() in ("true", "false"):
-                return text.lower()
-            text = unicodedata.normalize("NFC", text)  # an accent may be one character or two
-        return text.casefold() if self.ignore_case else text
+        label = judge(as_text(value))
+        if isinstance(label, str) and not self.literal:
+            label = _normalized(label)
+        return label.casefold() if self.ignore_case and isinstance(label, str) else label
 
-    def label_set(self, value: Any) -> tuple[Label, ...] | Invalid:
-        """The labels of a list, of a list written out as text, or of a delimited cell."""
-        members = value
-        if isinstance(value, str):
-            members = self._split(value.strip())
-        elif is_blank(value):
-            return Invalid(value, f"{BLANK}. Write an empty list for a row with no labels", kind="missing")
-        elif not isinstance(value, list | tuple):
-            members = [value]
-        if members is None:
-            return Invalid(value, "which is not a list that can be read. Write it as JSON, or as a|b")
-        labels = [self.label(member) for member in members]
-        if any(isinstance(label, Invalid) for label in labels):
-            return Invalid(value, "which holds something that is not a label")
-        if set(labels) <= {0, 1} and len(set(labels)) < len(labels):
-            return Invalid(value, "which looks like indicators. List the labels that apply instead")
-        return tuple(labels)  # type: ignore[arg-type]
 
-    def sequence(self, value: Any) -> Any:
-        """The tags of a sentence, as they are spelled; None if it is none."""
-        if isinstance(value, str):
-            is_list = value.strip()[:1] in "[(" or self.label_separator
-            return self._split(value.strip()) if is_list else re.findall(r"[^,;|\s]+", value)
-        return value if isinstance(value, list | tuple) else None
+def _normalized(text: str) -> Label:
+    """One spelling for whole numbers, for true and false, and for accents."""
+    if scalar := _NUMPY_SCALAR.fullmatch(text):
+        text = scalar[1].strip("'\"")
+    if whole := _WHOLE.fullmatch(text):
+        return int(whole[1])
+    if _SCIENTIFIC.fullmatch(text) and float(text).is_integer():
+        return int(Decimal(text))
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    return unicodedata.normalize("NFC", text)  # an accent may be one character or two
 
-    def _split(self, text: str) -> Any:
-        if text == "set()":
-            return []
-        if text[:1] + text[-1:] in ("[]", "{}", "()"):
-            text = _NUMPY_SCALAR.sub(r"\1", text)
-            if "'" not in text and '"' not in text:
-                return re.findall(r"[^,]*[^,\s]" if "," in text else r"\S+", text[1:-1])
-            for parse in (json.loads, ast.literal_eval):
-                try:
-                    # NumPy prints no commas, and Python would join its strings into one.
-                    parsed = parse(text if parse is json.loads else re.sub(r"'\s+'", "', '", text))
-                    return [parsed] if isinstance(parsed, str | dict) else list(parsed)
-                except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                    continue
-            return None
-        parts = text.split(self.label_separator) if self.label_separator else re.split(r"[,;|]", text)
-        return [part for part in parts if part.strip()]
+
+def split_labels(cell: str, separator: str | None) -> list[Any] | None:
+    """The members of a list written out as text, or of a delimited cell. None for a list that can't be read."""
+    text = cell.strip()
+    if text == "set()":
+        return []
+    if text[:1] + text[-1:] in ("[]", "{}", "()"):
+        return _written_list(_NUMPY_SCALAR.sub(r"\1", text))
+    parts = text.split(separator) if separator else re.split(r"[,;|]", text)
+    return [part for part in parts if part.strip()]
+
+
+def split_tags(cell: str, separator: str | None) -> list[Any] | None:
+    """As `split_labels`, but spaces separate tags too."""
+    if separator or cell.strip()[:1] in "[(":
+        return split_labels(cell, separator)
+    return re.findall(r"[^,;|\s]+", cell)
+
+
+def _written_list(text: str) -> list[Any] | None:
+    """A list as JSON, Python or NumPy prints it."""
+    if "'" not in text and '"' not in text:
+        return re.findall(r"[^,]*[^,\s]" if "," in text else r"\S+", text[1:-1])
+    for parse in (json.loads, _parse_python):
+        try:
+            parsed = parse(text)
+            return [parsed] if isinstance(parsed, str | dict) else list(parsed)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    return None
+
+
+def _parse_python(text: str) -> Any:
+    # NumPy prints no commas, and Python would join its strings into one.
+    return ast.literal_eval(re.sub(r"'\s+'", "', '", text))
 
 
 def is_blank(value: Any) -> bool:
@@ -102,7 +99,8 @@ def as_text(value: Any) -> str | bytes:
     if isinstance(value, str):
         text = value.strip().removeprefix("\ufeff")  # where files were joined, a row may start with a BOM
         # After a space, a CSV reader takes quotes for part of the field.
-        return text[1:-1].strip() if value[0] in " \ufeff" and len(text) > 2 and text[0] == text[-1] == '"' else text
+        is_quoted = value[0] in " \ufeff" and len(text) > 2 and text[0] == text[-1] == '"'
+        return text[1:-1].strip() if is_quoted else text
     if isinstance(value, bytes):
         return value.strip()
     if isinstance(value, bool):

@@ -17,12 +17,14 @@ from classtally._support.errors import InputError, quote
 from classtally._support.labels import Invalid
 
 UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_SPANS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_SECONDS_IN = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _FIRST_MONDAY = 4 * 86400
 _RANGE = (-62_000_000_000, 253_000_000_000)  # within the years 1 to 9999
 _NUMERIC_DATE = re.compile(
-    r"(\d{1,4})[/.-](\d{1,2})[/.-](\d{1,4})(?:[ T,]+(\d{1,2}):(\d\d)(?::(\d\d)(?:\.\d+)?)? ?([AP]M)?)?", re.I
+    r"(?P<first>\d{1,4})[/.-](?P<middle>\d{1,2})[/.-](?P<last>\d{1,4})"
+    r"(?:[ T,]+(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:\.\d+)?)? ?(?P<half>[AP]M)?)?",
+    re.I,
 )
 _NAMED_MONTH = re.compile(r"(\w{3}, )?\d\d? \w+ \d{4} \d\d?:\d\d(:\d\d)?( GMT| UTC| [+-]\d{4})?")
 
@@ -39,16 +41,16 @@ class Clock(NamedTuple):
     format: str | None
 
 
-def span_seconds(text: str, flag: str) -> int:
-    span = re.fullmatch(r"([1-9][0-9]{0,8})? ?(s|m|min|h|d|w)", str(text).strip())
-    if span is None:
+def duration_seconds(text: str, flag: str) -> int:
+    duration = re.fullmatch(r"([1-9][0-9]{0,8})? ?(s|m|min|h|d|w)", str(text).strip())
+    if duration is None:
         raise InputError(f"{flag} is {quote(text)}. Pass a whole number and s, m, h, d or w, such as 15m.")
-    return int(span[1] or 1) * _SPANS[span[2]]
+    return int(duration[1] or 1) * _SECONDS_IN[duration[2]]
 
 
-def span_text(seconds: int) -> str:
-    unit = next(unit for unit in "wdhms" if seconds % _SPANS[unit] == 0)
-    return f"{seconds // _SPANS[unit]}{unit}"
+def duration_text(seconds: int) -> str:
+    unit = next(unit for unit in "wdhms" if seconds % _SECONDS_IN[unit] == 0)
+    return f"{seconds // _SECONDS_IN[unit]}{unit}"
 
 
 def make_clock(time: str | None, every: str | None, unit: str | None, time_format: str | None) -> Clock:
@@ -56,28 +58,39 @@ def make_clock(time: str | None, every: str | None, unit: str | None, time_forma
         raise InputError("Slices in time need both --time and --every, as in --time timestamp --every 1h.")
     if unit is not None and unit not in UNITS:
         raise InputError(f"--time-unit is {quote(unit)}. Pass one of {', '.join(UNITS)}.")
-    return Clock(1 if every is None else span_seconds(every, "--every"), unit, time_format)
+    return Clock(1 if every is None else duration_seconds(every, "--every"), unit, time_format)
 
 
 def all_ticks(array: Any, clock: Clock, per_second: int = 1) -> Array | None:
     """Seconds, or parts of them, since 1970, if Arrow can read the whole column at once."""
     if array is None or array.null_count or not len(array):
         return None
-    pa, ticks, unit = sys.modules["pyarrow"], None, 1
-    is_text = array.type in (pa.string(), pa.large_string())
-    if pa.types.is_timestamp(array.type):
-        ticks, unit = numbers_of(array, np.int64), UNITS[array.type.unit]
-    elif clock.format is None and (is_text or (clock.unit and pa.types.is_integer(array.type))):
-        if is_text and clock.unit and (string_buffers(array)[0] | 32 == ord("x")).any():  # Arrow reads 0x10 as 16
-            return None
-        for target in [pa.int64()] if clock.unit else [pa.timestamp("us", "UTC"), pa.timestamp("us")]:
-            with suppress(pa.ArrowInvalid):
-                array[:1].cast(target)  # a cast that fails is slow to say so for a whole column
-                ticks, unit = numbers_of(array.cast(target), np.int64), UNITS[clock.unit or "us"]
-                break
-    if ticks is None or not _RANGE[0] < ticks.min() // unit <= ticks.max() // unit < _RANGE[1]:
+    found = _own_ticks(array, clock)
+    if found is None:
+        return None
+    ticks, unit = found
+    if not _RANGE[0] < ticks.min() // unit <= ticks.max() // unit < _RANGE[1]:
         return None
     return ticks // (unit // per_second) if unit >= per_second else ticks * (per_second // unit)
+
+
+def _own_ticks(array: Any, clock: Clock) -> tuple[Array, int] | None:
+    """The column in its own unit, and how many of those make a second."""
+    pa = sys.modules["pyarrow"]
+    if pa.types.is_timestamp(array.type):
+        return numbers_of(array, np.int64), UNITS[array.type.unit]
+    is_text = array.type in (pa.string(), pa.large_string())
+    is_number = clock.unit and pa.types.is_integer(array.type)
+    if clock.format is not None or not (is_text or is_number):
+        return None
+    if is_text and clock.unit and (string_buffers(array)[0] | 32 == ord("x")).any():  # Arrow reads 0x10 as 16
+        return None
+    targets = [pa.int64()] if clock.unit else [pa.timestamp("us", "UTC"), pa.timestamp("us")]
+    for target in targets:
+        with suppress(pa.ArrowInvalid):
+            array[:1].cast(target)  # a cast that fails is slow to say so for a whole column
+            return numbers_of(array.cast(target), np.int64), UNITS[clock.unit or "us"]
+    return None
 
 
 def bucket_keys(seconds: Array, clock: Clock) -> Coded:
@@ -100,15 +113,18 @@ def ticks_of(value: Any, clock: Clock, per_second: int = 1) -> int | Invalid | N
     if isinstance(time, str):
         return NeedsOption(value, time)
     if isinstance(time, dt.date):
-        moment = time if isinstance(time, dt.datetime) else dt.datetime.combine(time, dt.time())
-        time = ((moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)) - _EPOCH) // dt.timedelta(
-            seconds=1 / per_second
-        )
-    return (
-        time
-        if _RANGE[0] < time // per_second < _RANGE[1]
-        else Invalid(value, "which lies beyond the year 9999. Check --time-unit")
-    )
+        time = _since_1970(time) // dt.timedelta(seconds=1 / per_second)
+    if not _RANGE[0] < time // per_second < _RANGE[1]:
+        return Invalid(value, "which lies beyond the year 9999. Check --time-unit")
+    return time
+
+
+def _since_1970(time: dt.date) -> dt.timedelta:
+    """A time without a zone is in UTC."""
+    moment = time if isinstance(time, dt.datetime) else dt.datetime.combine(time, dt.time())
+    if not moment.tzinfo:
+        moment = moment.replace(tzinfo=dt.UTC)
+    return moment - _EPOCH
 
 
 def _parse(text: str, clock: Clock, per_second: int) -> dt.datetime | int | str:
@@ -122,17 +138,23 @@ def _parse(text: str, clock: Clock, per_second: int) -> dt.datetime | int | str:
     try:
         return dt.datetime.fromisoformat(re.sub(r" ?(UTC|GMT|Z)$", "Z", text.upper()))
     except ValueError:
-        if (parts := _NUMERIC_DATE.fullmatch(text)) is None:
-            if not _NAMED_MONTH.fullmatch(text):
-                raise
-            import email.utils  # rarely needed, and slow to import
+        if parts := _NUMERIC_DATE.fullmatch(text):
+            return _numeric_date(parts)
+        if not _NAMED_MONTH.fullmatch(text):
+            raise
+    import email.utils  # rarely needed, and slow to import
 
-            return email.utils.parsedate_to_datetime(text)
-    first, second, third, hour, minute, whole = (int(part or 0) for part in parts.groups()[:6])
-    if parts[7]:
-        hour = hour % 12 + 12 * (parts[7].upper() == "PM")
-    if len(parts[1]) == 4:
-        return dt.datetime(first, second, third, hour, minute, whole)
-    if len(parts[3]) != 4 or (first != second and max(first, second) <= 12):
+    return email.utils.parsedate_to_datetime(text)
+
+
+def _numeric_date(parts: re.Match[str]) -> dt.datetime | str:
+    first, middle, last = (int(parts[name]) for name in ("first", "middle", "last"))
+    hour, minute, second = (int(parts[name] or 0) for name in ("hour", "minute", "second"))
+    if parts["half"]:
+        hour = hour % 12 + (12 if parts["half"].upper() == "PM" else 0)
+    if len(parts["first"]) == 4:
+        return dt.datetime(first, middle, last, hour, minute, second)
+    month, day = sorted([first, middle])
+    if len(parts["last"]) != 4 or (month != day and day <= 12):
         return "in which day and month could stand either way. Pass --time-format, such as '%d/%m/%Y %H:%M'"
-    return dt.datetime(third, min(first, second), max(first, second), hour, minute, whole)
+    return dt.datetime(last, month, day, hour, minute, second)

@@ -1,0 +1,146 @@
+"""The one reader of labels. Single labels, sets and tags all come through it, from every format and side."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from classtally._logs.options import LogOptions
+from classtally._logs.readers.notes import Notes
+from classtally._logs.values.spelling import BLANK, is_blank, split_labels, split_tags
+from classtally._support.errors import quote
+from classtally._support.labels import Invalid, Label
+from classtally._tasks.tags import Tag, tag_of
+
+Rewrite = Callable[[Label], Label | Invalid]
+
+REMEMBERED = 2**16  # distinct values, by each cache
+
+
+def _rewrites(options: LogOptions, notes: Notes) -> list[Rewrite]:
+    """What the options do to each label once it is spelled, in order. An option that acts on labels belongs here."""
+
+    def rename(label: Label) -> Label | Invalid:
+        if label not in options.renames:
+            return label
+        notes.met.add("renamed label")
+        new = options.renames[label]
+        return Invalid(label, "which --map makes a missing value", kind="missing") if new is None else new
+
+    def capitalize(tag: Label) -> Label:
+        return tag.upper() if isinstance(tag, str) else tag
+
+    rewrites: list[Rewrite] = []
+    if options.renames:
+        rewrites.append(rename)
+    if options.ignore_case and options.settings.spans:  # a tag's prefix is a capital, so tags aren't folded
+        rewrites.append(capitalize)
+    return rewrites
+
+
+class LabelReader:
+    """Reads the cells of a column of true or predicted labels."""
+
+    def __init__(self, options: LogOptions, notes: Notes, score_width: int | None) -> None:
+        self._options = options
+        self._settings = options.settings
+        self._score_width = score_width
+        self._spelling = options.spelling._replace(ignore_case=False) if self._settings.spans else options.spelling
+        self._rewrites = _rewrites(options, notes)
+        self._ignored = {options.spelling.label(label): label for label in self._settings.ignore}
+        self._remembered_tag = lru_cache(REMEMBERED, typed=True)(self._tag)
+
+    @property
+    def passes_integers(self) -> bool:
+        """Whether a column of integers holds its labels as it is."""
+        is_checked = self._settings.labels is not None or not self._settings.task.has_one_label
+        return not (is_checked or self._rewrites or self._spelling.literal)
+
+    def for_task(self) -> Callable[[Any], Any]:
+        """The function that reads one cell."""
+        if self._settings.task.has_one_label:
+            return self._single_label
+        return self._tags if self._settings.spans else self._label_set
+
+    def _rewritten(self, label: Label | Invalid) -> Label | Invalid:
+        for rewrite in self._rewrites:
+            if not isinstance(label, Invalid):
+                label = rewrite(label)
+        return label
+
+    def _single_label(self, cell: Any) -> Label | Invalid:
+        label = self._rewritten(self._spelling.label(cell))
+        if isinstance(label, Invalid):
+            return label
+        if label in self._ignored:
+            return self._ignored[label]
+        if self._options.positive is not None:
+            return int(label == self._options.positive)
+        if self._settings.axis is None or label in self._settings.axis:
+            return label
+        if not self._options.score:
+            return Invalid(cell, "which is not among the declared labels")
+        return self._unscored_label(cell, label)
+
+    def _unscored_label(self, cell: Any, label: Label) -> Label | Invalid:
+        """For a label that is not the number of a score."""
+        if isinstance(self._settings.labels, range) and label in ("false", "true"):
+            return int(label == "true")
+        if self._score_width and self._score_width > 2:
+            reason = f"but the scores are for the labels 0 to {self._score_width - 1}"
+            remedy = "Give each label the number of its score with --map, as in --map cat=0"
+        else:
+            reason = "but scores are for the label 1 against 0"
+            remedy = "Name the positive label with --pos-label"
+        return Invalid(cell, reason, remedy, "other kind")
+
+    def _label_set(self, cell: Any) -> tuple[Label, ...] | Invalid:
+        members = self._members(cell)
+        if isinstance(members, Invalid):
+            return members
+        spelled = [self._spelling.label(member) for member in members]
+        if any(isinstance(label, Invalid) for label in spelled):
+            return Invalid(cell, "which holds something that is not a label")
+        if set(spelled) <= {0, 1} and len(set(spelled)) < len(spelled):
+            return Invalid(cell, "which looks like indicators. List the labels that apply instead")
+        # A label that is rewritten to a missing value leaves the set.
+        labels = tuple(label for label in map(self._rewritten, spelled) if not isinstance(label, Invalid))
+        axis = self._settings.axis
+        if axis is not None and not all(label in axis or label in self._settings.ignore for label in labels):
+            return Invalid(cell, "which holds a label that is not declared")
+        return labels
+
+    def _members(self, cell: Any) -> list[Any] | tuple[Any, ...] | Invalid:
+        if isinstance(cell, str):
+            members = split_labels(cell, self._options.label_separator)
+            if members is None:
+                return Invalid(cell, "which is not a list that can be read. Write it as JSON, or as a|b")
+            return members
+        if is_blank(cell):
+            return Invalid(cell, f"{BLANK}. Write an empty list for a row with no labels", kind="missing")
+        return cell if isinstance(cell, list | tuple) else [cell]
+
+    def _tags(self, cell: Any) -> tuple[Label, ...] | Invalid:
+        if is_blank(cell):
+            return Invalid(cell, BLANK, kind="missing")
+        members = split_tags(cell, self._options.label_separator) if isinstance(cell, str) else cell
+        if not isinstance(members, list | tuple) or any(isinstance(tag, list | dict) for tag in members):
+            return Invalid(cell, "which is not a list of tags")
+        tags: Any = tuple(map(self._remembered_tag, members))
+        for number, tag in enumerate(tags, 1):
+            if isinstance(tag, Invalid):
+                reason = f"whose tag {number} is {quote(tag.value)}, {tag.reason}"
+                return Invalid(cell, reason, tag.remedy, "other kind")
+        return tags
+
+    def _tag(self, member: Any) -> Label | Invalid:
+        label = self._rewritten(self._spelling.label(member))
+        if label in self._ignored:
+            return label
+        tag = tag_of(label, self._settings)
+        if isinstance(tag, Tag):
+            return label
+        if not isinstance(label, int) or self._settings.tags is not None:
+            return tag
+        if label == -100:
+            return Invalid(label, tag.reason, "To drop padding, pass --ignore=-100")
+        return Invalid(label, tag.reason, "Name the tags with --map, as in --map 0=O")
