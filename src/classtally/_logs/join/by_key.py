@@ -100,7 +100,8 @@ class _Join:
 
     def _joined(self) -> str:
         """The limit ends the flood that a repeated key brings."""
-        using, sides = self._using, self._sides
+        using = self._using
+        sides = self._sides
         tables = [f"{self._scan(side, 'kept')} s{number}" for number, side in enumerate(sides)]
         joined = tables[0] + "".join(f" FULL JOIN {table} {using}" for table in tables[1:])
         columns = [f"{source.spooled} AS {source.alias}" for source in self._sources]

@@ -36,6 +36,11 @@ WORKERS = Section(("score", "compare", "diff"))
 LIMITS = Section((*_READERS, "merge"))
 SECTIONS = (STATE, COLUMNS, SLICES, READING, ONE_MODEL, TRUTH_FILE, WORKERS, LIMITS)
 
+# Only the order in which JSON reports list the recorded options. Those that aren't named here follow.
+_REPORT_ORDER = (
+    "weight count score cluster ignore_case literal unanswered label_separator true pred every on where map pos_label"
+).split()
+
 # The conflicts that belong to several rows.
 _NEEDS_SCORE = Conflict(
     "--pos-label and --threshold are for scores. Pass --score too.",
@@ -426,7 +431,7 @@ class LogOptions:
 
     def recorded(self) -> dict[str, Any]:
         """The options that decide what a row means, for a state's origin."""
-        values = {row.name: row.record(self) for row in OPTIONS}
+        values = dict.fromkeys(_REPORT_ORDER) | {row.name: row.record(self) for row in OPTIONS}
         return {name: value for name, value in values.items() if value}
 
     def unused_warnings(self, met: Set[str], has_all_rows: bool) -> Iterator[ClasstallyWarning]:

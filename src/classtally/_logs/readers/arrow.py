@@ -26,7 +26,8 @@ class ArrowColumn(NamedTuple):
     array: Any
 
     def coded(self) -> Coded:
-        array, kind = self.array, self.array.type
+        array = self.array
+        kind = array.type
         if pa.types.is_timestamp(kind):
             array = array.cast(pa.timestamp("us", kind.tz and "UTC"), safe=False)  # a datetime holds no nanoseconds
         codes, values = read_arrow(array)

@@ -137,7 +137,8 @@ class _Reader:
         """Whether the row heads another file, joined to this one. Its columns must then be the same."""
         if self._reading.options.no_header:
             return False
-        names, own = list(map(plain_name, row)), list(map(plain_name, self._header.columns))
+        names = list(map(plain_name, row))
+        own = list(map(plain_name, self._header.columns))
         if names == own:
             return True
         label_names = [plain_name(name) for name in self._header.names[:2]]

@@ -36,7 +36,8 @@ def parquet_parts(file: LogFile) -> list[LogFile]:
 def parquet_jobs(_: Opened, file: LogFile, reading: Reading) -> Iterator[ReadJob]:
     with random_access(file) as source:
         footer = pq.ParquetFile(source)
-        metadata, schema = footer.metadata, footer.schema_arrow
+        metadata = footer.metadata
+        schema = footer.schema_arrow
     header = reading.columns.header(with_items(schema, reading), file.folders, HeaderAt(file.name))
     used = list(dict.fromkeys(list_of(header.columns[index], column_names(schema)) for index in header.used))
     # Not fields of structs, whose dictionaries pyarrow can't join across row groups.

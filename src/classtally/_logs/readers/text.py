@@ -17,7 +17,8 @@ from classtally._support.errors import InputError
 from classtally._support.extras import require
 
 _BULK_ROWS = 2**11  # Python parses fewer numbers sooner than it imports pyarrow
-_MAX_TOKENS, _MAX_TOKEN_BYTES = 2**19, 2**24
+_MAX_TOKENS = 2**19
+_MAX_TOKEN_BYTES = 2**24
 
 
 class Lexicon:
@@ -99,7 +100,8 @@ class Scan:
 
     def texts(self, rows: Array) -> Iterator[tuple[int, str, bool]]:
         """These rows and the unsure records, in order: each one's start, its text, and whether the file ends in it."""
-        chunk, room = self.chunk, self.bounds.shape[1]
+        chunk = self.chunk
+        room = self.bounds.shape[1]
         chosen = np.append(rows, np.arange(room - self.unsure, room)).astype(np.int64)
         for start, end in sorted(self.bounds[:2, chosen].T.tolist()):
             yield start, chunk.text(start, end), end + 1 == chunk.size and not chunk.has_own_end
