@@ -167,8 +167,21 @@ class Outcome(NamedTuple):
     messages: str
 
 
+_outcomes = {}  # many laws start from the same run
+
+
 def run(task, options, *more):
-    output, messages = call(task.command, *flags_of(options), *more, "--format", "json", status=None)
+    words = (task.command, *flags_of(options), *more, "--format", "json")
+    if more or "update" in options:  # it may write a state
+        return _outcome(words)
+    key = words, frozenset((str(path), path.read_bytes()) for path in Path().rglob("*") if path.is_file())
+    if key not in _outcomes:
+        _outcomes[key] = _outcome(words)
+    return _outcomes[key]
+
+
+def _outcome(words):
+    output, messages = call(*words, status=None)
     return Outcome(counts_of(json.loads(output)) if output else None, messages)
 
 

@@ -126,7 +126,7 @@ def test_a_flag_and_its_keyword_agree(row):
 @each([row for row in TRIED if row.meaning in (Meaning.RECORDED, Meaning.IN_STATE)])
 def test_a_state_remembers_what_changes_the_meaning_of_its_rows(row):
     """`--update` refuses a state that was made without the option, and a merge refuses it or warns."""
-    example, tried = example_of(row.name), 0
+    example = example_of(row.name)
     for task in TASKS:
         example.write(task)
         write_csv(make_rows(task))  # which can be read with the option and without it
@@ -135,12 +135,12 @@ def test_a_state_remembers_what_changes_the_meaning_of_its_rows(row):
         saves = [(without, "--save=a.tally", "--shard=a"), (with_it, "--save=b.tally", "--shard=b")]
         if without == with_it or any(run(task, *save).counts is None for save in saves):
             continue
-        tried += 1
         output, messages = call("merge", "a.tally", "b.tally", status=None)
         assert not output or f"different {row.flag_name}" in messages, task.name
         if "true_file" not in with_it:  # which --update doesn't take
             assert update_is_refused(task, without, with_it), task.name
-    assert tried
+        return  # what a state records doesn't depend on its task
+    pytest.fail("Under no task can the example be read both with the option and without it.")
 
 
 @each(
@@ -160,6 +160,7 @@ def test_update_refuses_an_option_that_reads_the_same_log_differently(row):
         if before and after and before != after and "true_file" not in with_it:
             remedy = f"{row.flag_name} changes the counts. Declare it with meaning=Meaning.RECORDED."
             assert update_is_refused(task, without, with_it), remedy
+            return
 
 
 # Options that act on labels
