@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from tests.state.old_objects import SINCE_0_1, SINCE_0_2, describe
 
 import classtally as ct
 from classtally.integrations._training import SampleKeys
 from tests.integrations.training_support import ROOT, private_names
-from tests.state.old_objects import SINCE_0_1, SINCE_0_2, describe
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*intervals.* may cover less")  # the recipes have few rows
 

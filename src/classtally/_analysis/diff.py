@@ -48,8 +48,10 @@ class Diff(Pair):
     """Get one from `classtally.diff`. `a` is before, and `b` after."""
 
     def __init__(self, before: ResultTables, after: ResultTables) -> None:
-        self._a, self._b = before, after
-        first, second = before.snapshot, after.snapshot
+        self._a = before
+        self._b = after
+        first = before.snapshot
+        second = after.snapshot
         self._columns = [name for name in first.group_names if name in second.group_names]
         time = time_column(first.group_names, first.groups)
         if time in self._columns and len(self._columns) > 1:
@@ -82,7 +84,8 @@ class Diff(Pair):
     def to_dict(self, *, exclude: Any = None) -> dict[str, Any]:
         """Everything in a report, as JSON values. Intervals and p-values are None where there are none."""
         a, b = (summarize(tables, exclude, slices=False) for tables in (self._a, self._b))
-        options, groups = Options(exclude=[*a["excluded"], *b["excluded"]] or None), self._slices(self._columns)
+        options = Options(exclude=[*a["excluded"], *b["excluded"]] or None)
+        groups = self._slices(self._columns)
         own = {name: self._slices([name]) for name in self._columns if len(self._columns) > 1}
         tested = (side for side in (self._a, self._b) if has_interval(side, "macro_f1", options))
         warnings = [
@@ -148,7 +151,8 @@ class Diff(Pair):
         ]
 
     def _warnings(self) -> Iterator[ClasstallyWarning]:
-        first, second = self._a.snapshot, self._b.snapshot
+        first = self._a.snapshot
+        second = self._b.snapshot
         cuts: list[Any] = [(side.origin.options or {}).get("slices") for side in (first, second)]
         are_apart = all(isinstance(cut, dict) for cut in cuts) and any(
             set(keys).isdisjoint(cuts[1].get(name, keys)) for name, keys in cuts[0].items()
@@ -187,7 +191,8 @@ def _subject(result: Diff) -> TwoResults:
 
 
 def _mistakes(tables: ResultTables) -> dict[tuple[Any, Any], float]:
-    ((true, pred), amounts), labels = tables.cells("pairs"), pair_labels(tables)
+    ((true, pred), amounts) = tables.cells("pairs")
+    labels = pair_labels(tables)
     cells = zip(true.tolist(), pred.tolist(), (amounts / tables.weight).tolist(), strict=True)
     return {(labels[own], labels[other]): share for own, other, share in cells if own != other}
 
@@ -224,6 +229,7 @@ def diff(before: Accumulator, after: Accumulator) -> Diff:
 def _tables(state: State, booleans: frozenset[str]) -> ResultTables:
     if booleans - state.origin.booleans and state.settings.labels is None:
         with state.lock:
-            tally, state = with_booleans(state.view(), booleans), State(state.settings)
+            tally = with_booleans(state.view(), booleans)
+            state = State(state.settings)
             state.add(tally)
     return ResultTables(snapshot_of(state))

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from classtally._api import pickling
+from classtally._api.groups import Groups
 from classtally._api.pair import Pair
-from classtally._api.result import Groups
 from classtally._metrics import differences
 from classtally._metrics.choice import Options
 from classtally._metrics.distributions import mcnemar_p_value
@@ -54,7 +54,9 @@ class ComparisonResult(Pair):
     """Get one from `Comparison.result`. Both models have the labels of either, and intervals are paired."""
 
     def __init__(self, joint: Snapshot, models: tuple[Snapshot, Snapshot], groups: Any = None) -> None:
-        self._snapshot, self._models, self._groups = joint, models, groups
+        self._snapshot = joint
+        self._models = models
+        self._groups = groups
         self._a, self._b = (ResultTables(model, groups) for model in models)
 
     @property
@@ -174,7 +176,8 @@ def _subject(result: ComparisonResult) -> TwoResults:
 def comparison_result_of(state: State) -> ComparisonResult:
     # Both models get the whole label axis, so that their places are those of the joint table.
     with state.lock:
-        joint, whole = snapshot_of(state), state.view()
+        joint = snapshot_of(state)
+        whole = state.view()
         models = [
             (_entities if state.settings.task.has_sentences else _labels)(state, whole, model) for model in (0, 1)
         ]
@@ -184,7 +187,8 @@ def comparison_result_of(state: State) -> ComparisonResult:
 def _labels(state: State, joint: Tally, model: int) -> State:
     counts = State(replace(state.settings, task=task_for(), confusion=True))
     coords, amounts = joint.tables["joint"].cells()  # type: ignore[union-attr]
-    (groups, true, pred), shape = coords[[0, 1, 2 + model]], (len(joint.groups), len(joint.labels))
+    (groups, true, pred) = coords[[0, 1, 2 + model]]
+    shape = (len(joint.groups), len(joint.labels))
     classes = margins(true + groups * shape[1], pred + groups * shape[1], amounts, shape[0] * shape[1])
     tables: dict[str, Table] = {
         "totals": joint.tables["totals"],

@@ -142,7 +142,8 @@ class Decayed(Updatable):
                 add(state, batch.with_options(weights=weights), 0, batch.size, self._warner)
             finally:
                 if state.rows_met != rows_met:  # by what the table says, so that an interrupt leaves all or nothing
-                    self._state, self._since = state, since
+                    self._state = state
+                    self._since = since
 
     def _weights(self, batch: Batch, times: Array, positions: Array) -> Array:
         """Of entries that stand for `times` rows each, the last of them at `positions` since the rescaling."""

@@ -57,11 +57,12 @@ class Pair:
 
         The test is two-sided. The arguments are those of `Result.interval`.
         """
-        given, sides = Options(labels, exclude, pos_label, zero_division, label), (self._a, self._b)
-        request, options = one_metric(self._b, name, given, "difference")
+        passed = Options(labels, exclude, pos_label, zero_division, label)
+        sides = (self._a, self._b)
+        request, options = one_metric(self._b, name, passed, "difference")
         found = self._difference(request.name, level, options)
         used = options_used(request, self._a.settings.task.name, label is not None)
-        a, b = ([*option_warnings(side, used, given), *label_warnings(side, options.label)] for side in sides)
+        a, b = ([*option_warnings(side, used, passed), *label_warnings(side, options.label)] for side in sides)
         few_rows = (each for side in sides for each in few_rows_warnings(side, request.name, options))
         for warning in dict.fromkeys([*filter(b.__contains__, a), *few_rows]):  # a label may be on one side only
             warn(warning)
@@ -108,7 +109,8 @@ class Pair:
 
     def _differences(self, names: Sequence[str], options: Options) -> dict[str, Any]:
         """Intervals and p-values are None where the states can't give them."""
-        sides, found = (self._a, self._b), {}
+        sides = (self._a, self._b)
+        found = {}
         for name in names:
             if all(is_available(side, parse(name).for_task(side.settings.task.name)) for side in sides):
                 a, b = (evaluate(side, name, options) for side in sides)

@@ -2,12 +2,13 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict, Unpack, cast, overload
 
 import numpy as np
 
 from classtally._api import pickling
+from classtally._api.groups import Groups
 from classtally._metrics import curves, intervals
 from classtally._metrics.choice import Options, averaged, choose_one
 from classtally._metrics.curves import Curve
@@ -37,7 +38,7 @@ from classtally._state.snapshot import snapshot_of
 from classtally._state.sparse import Array
 from classtally._state.state import State
 from classtally._state.tables import FN, FP, TP
-from classtally._support.errors import ClasstallyWarning, InputError, UnknownKeyError, quote, quote_some, warn
+from classtally._support.errors import ClasstallyWarning, InputError, quote, warn
 from classtally._support.extras import require
 from classtally._support.labels import Label
 from classtally._support.public import public
@@ -96,7 +97,9 @@ def _per_class_method(name: str, doc: str) -> _PerClassMethod:
         options = Options(labels, exclude, pos_label, zero_division)
         return self._per_class(METRICS[name], average, options)
 
-    method.__name__, method.__qualname__, method.__doc__ = name, f"Result.{name}", doc
+    method.__name__ = name
+    method.__qualname__ = f"Result.{name}"
+    method.__doc__ = doc
     return cast(_PerClassMethod, method)
 
 
@@ -241,12 +244,16 @@ class Result:
             _warn(tag_warnings(self._tables))
 
     def _values(self, names: Iterable[str], options: Options) -> dict[str, float]:
-        tables, values, used = self._tables, dict[str, float](), set[str]()
+        tables = self._tables
+        values = dict[str, float]()
+        used = set[str]()
         for request in map(read_name, names):
             values |= values_of(tables, request, options)
             used |= options_used(request, tables.settings.task.name, options.label is not None)
-            name, is_bound = parse(request.name), request.statistic in ("low", "high")
-            is_area, is_every = isinstance(name.metric, Area), request.label == EVERY_CLASS
+            name = parse(request.name)
+            is_bound = request.statistic in ("low", "high")
+            is_area = isinstance(name.metric, Area)
+            is_every = request.label == EVERY_CLASS
             for _, own in expanded(tables, request, options) if is_bound or not is_every else ():
                 _warn(label_warnings(tables, own.label))
                 if is_area and not is_every:
@@ -359,11 +366,11 @@ class Result:
         >>> [round(value, 2) for value in r.interval("macro_f1")]
         [0.85, 0.77, 0.91]
         """
-        given = Options(labels, exclude, pos_label, zero_division, label)
-        request, options = one_metric(self._tables, name, given, "interval")
+        passed = Options(labels, exclude, pos_label, zero_division, label)
+        request, options = one_metric(self._tables, name, passed, "interval")
         found = intervals.interval(self._tables, request.name, level, options)
         _warn([*label_warnings(self._tables, options.label), *few_rows_warnings(self._tables, request.name, options)])
-        self._warn_about(options_used(request, self._tables.settings.task.name, label is not None), given)
+        self._warn_about(options_used(request, self._tables.settings.task.name, label is not None), passed)
         return found
 
     def one_vs_rest(self, label: Any) -> TwoByTwo:
@@ -389,12 +396,14 @@ class Result:
         """
         if normalize not in (None, "true", "pred", "predicted", "all"):
             raise InputError(f'normalize is {quote(normalize)}. Pass "true", "pred", "all" or None.')
-        tables, size = self._tables, len(self._tables.classes)
+        tables = self._tables
+        size = len(self._tables.classes)
         summary.require_pairs(tables)
         if 8 * size * size > tables.settings.max_bytes:
             raise InputError(f"A matrix of {size:,} classes would pass max_bytes. Use top_confusions instead.")
         (true, pred), amounts = tables.cells("pairs")
-        matrix, shown = np.zeros((size, size), amounts.dtype), pred < size
+        matrix = np.zeros((size, size), amounts.dtype)
+        shown = pred < size
         matrix[true[shown], pred[shown]] = amounts[shown]
         if normalize is None:
             return matrix
@@ -484,7 +493,8 @@ class Result:
 
         With `slices`, it has a row for each slice and class seen in it, indexed by the group columns and the label.
         """
-        pandas, tables = require("pandas", "pandas"), self._tables
+        pandas = require("pandas", "pandas")
+        tables = self._tables
         columns = class_columns(tables)
         if not slices:
             return pandas.DataFrame(class_rows(tables), columns=columns).set_index("label")
@@ -561,32 +571,6 @@ class Result:
             self._tables = ResultTables(snapshot_of(pickling.saved_state(state["saved"])))
         else:
             self._tables = ResultTables(tables_of(state["whole"]).snapshot, state["groups"])
-
-
-class Groups(Mapping[Any, Any]):
-    """Slices by key, each made when it is asked for."""
-
-    def __init__(self, tables: ResultTables, make: Callable[[int], Any]) -> None:
-        self._make = make
-        self._places = tables.snapshot.group_places if tables.groups is None else {}
-
-    def __getitem__(self, key: Any) -> Any:
-        if key not in self._places:
-            known = f"The keys are {quote_some(self)}" if self else "Pass groups= when updating"
-            raise UnknownKeyError(f"No slice has the key {quote(key)}. {known}.")
-        return self._make(self._places[key])
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._places)
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-    def __repr__(self) -> str:
-        return repr(dict(self))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (list(self.items()),)
 
 
 def wrap(tables: ResultTables) -> Result:

@@ -9,9 +9,9 @@ import numpy as np
 
 from classtally._api.base import holding
 from classtally._api.one_state import OneState, state_of
-from classtally._logs.filters import Filter, read_filters
 from classtally._logs.options import LogOptions
-from classtally._logs.times import Clock, bucket_keys, span_seconds, span_text
+from classtally._logs.values.filters import Filter, read_filters
+from classtally._logs.values.times import Clock, bucket_keys, duration_seconds, duration_text
 from classtally._metrics.slicing import as_time, time_column
 from classtally._state.origin import MIXED
 from classtally._state.regrouping import regrouped
@@ -47,9 +47,9 @@ def _regrouped_state(state: State, options: LogOptions) -> State:
     if options.every and state.rows:
         if time is None:
             raise InputError("--every needs a state that is sliced in time. Score with --time and --every.")
-        seconds = span_seconds(options.every, "--every")
+        seconds = duration_seconds(options.every, "--every")
         new_keys[time] = _roll_up(state, seconds)
-        every = span_text(seconds)
+        every = duration_text(seconds)
         by = list(dict.fromkeys([*by, time]))
 
     cut = regrouped(state, by, tests, new_keys)
@@ -91,7 +91,7 @@ def _require_whole_slices(condition: Filter, state: State, time: str) -> None:
     if every is None:
         return
     column = state.group_names.index(time)
-    length = timedelta(seconds=span_seconds(every, "--every"), microseconds=-1)
+    length = timedelta(seconds=duration_seconds(every, "--every"), microseconds=-1)
     bounds = [condition._replace(wanted=[], unwanted=[], bounds=[bound]) for bound in condition.bounds]
     for start in sorted(filter(None, {as_time(key[column]) for key in state.groups.keys[1:]})):
         if any(bound.passes(start.isoformat()) != bound.passes((start + length).isoformat()) for bound in bounds):
@@ -104,9 +104,9 @@ def _require_whole_slices(condition: Filter, state: State, time: str) -> None:
 def _roll_up(state: State, seconds: int) -> Callable[[Any], Any]:
     """A function from a time's key to that of the longer slice which holds it."""
     every = _recorded_every(state)
-    if every is not None and seconds % span_seconds(every, "--every"):
+    if every is not None and seconds % duration_seconds(every, "--every"):
         raise InputError(
-            f"The slices of {every} don't add up to --every {span_text(seconds)}. Pass a multiple of {every}."
+            f"The slices of {every} don't add up to --every {duration_text(seconds)}. Pass a multiple of {every}."
         )
     clock = Clock(seconds, None, None)
 

@@ -9,7 +9,7 @@ from classtally._api.loading import load
 from classtally._api.one_state import OneState, state_of
 from classtally._cli.regrouping import regroup
 from classtally._logs.options import LogOptions
-from classtally._logs.progress import progress_bar
+from classtally._logs.pipeline.progress import progress_bar
 from classtally._logs.sources.find import LogFile, find_files
 from classtally._state.settings import DEFAULT_MAX_BYTES
 from classtally._state.state import State

@@ -36,7 +36,13 @@ class _Job(NamedTuple):
 
 def run_command(argv: Sequence[str]) -> int:
     """The exit status, unless an error is raised."""
-    job = _parse(argv)
+    arguments = _parse_arguments(argv)
+    if arguments.command == "compile":
+        from classtally._cli.compile import compile_all
+
+        compile_all()
+        return 0
+    job = _job_of(arguments)
     _check(job)
     counted = _run(job)
     reports = _report(job, counted)
@@ -46,8 +52,7 @@ def run_command(argv: Sequence[str]) -> int:
     return 0 if all(gate["holds"] for gate in reports.gates) else GATE_FAILED
 
 
-def _parse(argv: Sequence[str]) -> _Job:
-    arguments = _parse_arguments(argv)
+def _job_of(arguments: Namespace) -> _Job:
     options = options_of(arguments)
     require = [_parse_gate(text, arguments.command) for text in arguments.require]
     require_each = [_parse_gate(text, arguments.command) for text in arguments.require_each]
@@ -61,7 +66,9 @@ def _parse_arguments(argv: Sequence[str]) -> Namespace:
     for word in rest:
         if word.startswith("-") and word != "-":
             parser.error(f"unknown option {word}")
-    arguments.paths += rest  # files may stand between the options too
+        if arguments.command == "compile":
+            parser.error(f"compile takes no files, and got {word}")
+        arguments.paths.append(word)  # files may stand between the options too
     spans = getattr(arguments, "spans", False)
     if isinstance(spans, str) and os.path.exists(spans):  # a file, and no scheme
         arguments.paths = [spans, *arguments.paths]

@@ -142,7 +142,8 @@ def flat(array: Array, start: int, stop: int) -> Array:
 
 def require_shape(name: str, shape: Shape, expected: Shape, other: str = "y_true has shape") -> None:
     """Shapes must be equal, except that `(n, 1)` goes with `(n,)`."""
-    shape, expected = tuple(shape) or (1,), tuple(expected) or (1,)
+    shape = tuple(shape) or (1,)
+    expected = tuple(expected) or (1,)
     if shape == expected or (0 in shape and 0 in expected):
         return
     shorter, longer = sorted([shape, expected], key=len)

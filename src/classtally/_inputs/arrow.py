@@ -94,10 +94,12 @@ def _with_nulls(array: Any, codes: Array, values: list[Any]) -> Coded:
 
 
 def _read_dictionary(array: Any) -> Coded:
-    indices, dictionary = array.indices, array.dictionary
+    indices = array.indices
+    dictionary = array.dictionary
     if not len(dictionary):
         return Coded(np.zeros(len(array), np.int32), [None])
-    codes, kind = numbers_of(indices), str(dictionary.type)
+    codes = numbers_of(indices)
+    kind = str(dictionary.type)
     if len(dictionary) > max(len(codes), 1024):
         return read_arrow((dictionary.cast("large_string") if kind == "string_view" else dictionary).take(indices))
     is_text = kind in TEXT_TYPES and not dictionary.null_count

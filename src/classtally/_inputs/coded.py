@@ -22,7 +22,7 @@ class CheckedLabels(list[Any]):
 class Coded(NamedTuple):
     """Row `i` holds `values[codes[i]]`, or, without `values`, the integer `codes[i]` itself.
 
-    Values are not judged yet, and may be unused or equal to each other.
+    Values are not checked yet, and may be unused or equal to each other.
     """
 
     codes: Array
@@ -94,7 +94,7 @@ def factorize_objects(objects: Sequence[Any]) -> Coded:
         except ValueError:  # a 257th value
             codes = np.fromiter(map(index.__getitem__, objects), np.int32, len(objects))
         return Coded(codes, list(index))
-    except TypeError:  # something unhashable; judging each row alone finds out where
+    except TypeError:  # something unhashable; checking each row alone finds out where
         return Coded(np.arange(len(objects)), objects)
 
 
@@ -113,7 +113,7 @@ def factorize_strings(strings: Sequence[Any]) -> Coded | None:
 
 
 def unify(columns: Sequence[Coded]) -> tuple[list[Array], list[Label | Invalid]]:
-    """The columns' codes on one list of distinct, judged values."""
+    """The columns' codes on one list of distinct labels."""
     if all(column.values is None for column in columns):
         codes, integers = Coded(np.concatenate([column.codes for column in columns])).used()
         return np.split(codes, np.cumsum([len(column.codes) for column in columns[:-1]])), integers
@@ -121,7 +121,7 @@ def unify(columns: Sequence[Coded]) -> tuple[list[Array], list[Label | Invalid]]
     unified = []
     for column in columns:
         codes, values = column.used()
-        judged = to_labels(values)
-        index.update(zip(dict.fromkeys(itertools.filterfalse(index.__contains__, judged)), itertools.count(len(index))))
-        unified.append(np.array(list(map(index.__getitem__, judged)), np.int64)[codes])
+        labels = to_labels(values)
+        index.update(zip(dict.fromkeys(itertools.filterfalse(index.__contains__, labels)), itertools.count(len(index))))
+        unified.append(np.array(list(map(index.__getitem__, labels)), np.int64)[codes])
     return unified, list(index)

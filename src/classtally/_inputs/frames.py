@@ -25,7 +25,8 @@ def in_order(frame: Any, wanted: Sequence[Label]) -> Any:
     places = {str(name): place for place, name in enumerate(names_of(frame) or ())}
     if places.keys() != set(map(str, wanted)):
         return None
-    order, library = [places[str(name)] for name in wanted], library_of(frame)
+    order = [places[str(name)] for name in wanted]
+    library = library_of(frame)
     return (
         frame.iloc[:, order] if library == "pandas" else frame[:, order] if library == "polars" else frame.select(order)
     )

@@ -46,7 +46,8 @@ def class_axis_of(axis: Any, shape: Shape, name: str) -> int:
 
 def find_class_axis(labels: Shape, scores: Shape, axis: Any, name: str) -> int | None:
     """The class axis of single-label scores, or None if there is one score a row."""
-    labels, scores = tuple(labels) or (1,), tuple(scores) or (1,)
+    labels = tuple(labels) or (1,)
+    scores = tuple(scores) or (1,)
     if scores == labels or (len(scores) == 1 and labels == (*scores, 1)):
         return None
     found = class_axis_of(axis, scores, name)

@@ -71,7 +71,8 @@ def listed_sentences(value: Any) -> list[Any] | None:
 def require_same_sentences(true: Sentences, other: Sentences, name: str) -> None:
     if true.offsets is None and other.offsets is None and tuple(true.tokens.shape) == tuple(other.tokens.shape):
         return
-    mine, theirs = true.lengths, other.lengths
+    mine = true.lengths
+    theirs = other.lengths
     if len(mine) != len(theirs):
         raise InputError(
             f"{name} has {len(theirs):,} sentences, but y_true has {len(mine):,}. "

@@ -34,7 +34,8 @@ def _lookup_for(keys: Slots, slots: Slots, last: Sequence[Label], allowance: int
             keys, slots = keys[keys != label], slots[keys != label]
     if np.array_equal(keys, slots) and (not len(keys) or keys[-1] == len(keys) - 1):
         return Lookup(len(keys))
-    low, high = int(keys.min()), int(keys.max())
+    low = int(keys.min())
+    high = int(keys.max())
     limit = max(allowance, 4 * len(keys))
     if high - low >= limit or max(high, -low) >= SMALL:
         return None
@@ -84,7 +85,9 @@ class Axis:
             self._slots.pop(key, None)
         del self.keys[size:]
         self.nbytes = nbytes
-        self._order, self._lookup, self._looked_up = None, Lookup(0), 0
+        self._order = None
+        self._lookup = Lookup(0)
+        self._looked_up = 0
 
     def order(self) -> Order:
         """Declared keys as declared and discovered ones sorted, with the ignored labels last."""

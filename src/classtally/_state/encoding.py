@@ -23,7 +23,8 @@ _BLOCK_CELLS = 2**17
 def encode(state: State, prefix: str) -> tuple[dict[str, Any], dict[str, Array]]:
     """Equal states give equal output, whatever order their labels and rows came in."""
     with state.lock:
-        (labels, label_slots), (groups, group_slots) = state.labels.order(), state.groups.order()
+        (labels, label_slots) = state.labels.order()
+        (groups, group_slots) = state.groups.order()
         entry = {
             "labels": as_list(labels) if state.settings.labels is None else None,
             "groups": as_list(groups),
@@ -79,7 +80,8 @@ def decode(settings: Settings, entry: Mapping[str, Any], arrays: Mapping[str, Ar
     if sum(arrays[f"{prefix}totals"].ravel().tolist()) > INT64_MAX:
         raise ValueError("the totals overflow")
     columns = None if entry["columns"] is None else int(entry["columns"])
-    shards, origin = ShardIds(map(str, entry["shards"])), Origin.from_json(entry.get("origin"))
+    shards = ShardIds(map(str, entry["shards"]))
+    origin = Origin.from_json(entry.get("origin"))
     is_partly_named = bool(entry["has_unnamed_rows"])
     state.add(Tally(labels, tables, groups, names, weighted, columns, shards, is_partly_named, origin=origin))
     return state
@@ -88,7 +90,8 @@ def decode(settings: Settings, entry: Mapping[str, Any], arrays: Mapping[str, Ar
 def _read_table(
     arrays: Mapping[str, Array], name: str, spec: TableSpec, shape: tuple[int, ...], weighted: bool
 ) -> Table:
-    stored, is_float = arrays[name], spec.is_float(weighted)
+    stored = arrays[name]
+    is_float = spec.is_float(weighted)
     amounts = stored.astype(np.float64 if is_float else np.int64)
     if is_float != (stored.dtype.kind == "f") or not 0 <= amounts.min(initial=0) <= amounts.max(initial=0) < np.inf:
         raise ValueError(f"{name} holds impossible counts")

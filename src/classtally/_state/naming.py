@@ -17,7 +17,8 @@ def named_like(tally: Tally, group_names: tuple[str, ...], origin: Origin) -> Ta
         order = [tally.group_names.index(name) for name in group_names]
         keys = [key and tuple(key[part] for part in order) for key in tally.groups]
         tally = replace(tally, groups=keys, group_names=group_names)
-    mine, theirs = origin.frame, tally.origin.frame
+    mine = origin.frame
+    theirs = tally.origin.frame
     if mine and theirs and mine != theirs and set(mine) == set(theirs):
         places = {name: place for place, name in enumerate(mine)}
         moved: dict[Any, int] = {place: places[name] for place, name in enumerate(theirs)}
@@ -45,7 +46,8 @@ def _has_only_words(keys: Any) -> bool:
 def frame_warnings(settings: Settings, mine: Origin, theirs: Origin) -> list[ClasstallyWarning]:
     if not (mine.frame and theirs.frame) or mine.frame == theirs.frame:
         return []
-    columns, earlier = quote_some(theirs.frame), quote_some(mine.frame)
+    columns = quote_some(theirs.frame)
+    earlier = quote_some(mine.frame)
     if set(mine.frame) != set(theirs.frame):
         text = (
             f"The columns {columns} are counted by position, with the earlier {earlier}. "

@@ -40,7 +40,8 @@ class Origin:
         )
 
     def differences(self, other: "Origin") -> Iterator[ClasstallyWarning]:
-        mine, theirs = self.options, other.options
+        mine = self.options
+        theirs = other.options
         if mine is None or theirs is None:
             return
         found = [(name, mine.get(name), theirs.get(name)) for name in sorted(_differing(mine, theirs))]

@@ -65,7 +65,8 @@ def regrouped(
 ) -> State:
     """A new state of the slices that pass `where`, sliced `by` some of their columns, after `changes` to those."""
     with state.lock:
-        tally, own = state.view(), [name for name in state.group_names if name not in (MODEL, CLUSTER)]
+        tally = state.view()
+        own = [name for name in state.group_names if name not in (MODEL, CLUSTER)]
         for name in [*by, *where]:
             if name not in own and state.rows:
                 known = f"Pass one of {quote_some(own)}" if own else "Count the rows with groups= or --by"
@@ -84,7 +85,8 @@ def regrouped(
                 kept[name].add(row[name])
             row |= {name: change(row[name]) for name, change in (changes or {}).items()}
             keys.append(tuple(row[name] for name in names))
-        cut, made = with_keys(tally, keys, names), State(state.settings)
+        cut = with_keys(tally, keys, names)
+        made = State(state.settings)
         if where:
             before, after = (np.asarray(part.tables["totals"]) for part in (tally, cut))
             after[0, ROWS + 1 :] = before[0, ROWS + 1 :]  # these rows have no key, so any filter keeps them

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -143,7 +143,7 @@ class Settings:
             return dict(zip(as_list(self.labels), self.threshold, strict=True))
         return self._saved(name)
 
-    def difference(self, other: "Settings", action: str) -> str | None:
+    def difference(self, other: Self, action: str) -> str | None:
         """A sentence that says why states of these two settings don't go together, if they don't."""
         if other is self:
             return None
@@ -154,7 +154,7 @@ class Settings:
         parts = [f"{name}={quote(mine)} against {name}={quote(theirs)}" for name, (mine, theirs) in differing.items()]
         return f"Can't {action} states with different settings: {'; '.join(parts)}." if parts else None
 
-    def require_same(self, other: "Settings", action: str = "merge") -> None:
+    def require_same(self, other: Self, action: str = "merge") -> None:
         """Refuse to merge states that were counted by different rules."""
         if difference := self.difference(other, action):
             raise InputError(

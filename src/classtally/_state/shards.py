@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Set
 from itertools import chain
+from typing import Self
 
 
 class ShardIds(Set[str]):
@@ -19,13 +20,14 @@ class ShardIds(Set[str]):
     def __len__(self) -> int:
         return sum(map(len, self._parts))
 
-    def shared_with(self, other: "ShardIds") -> list[str]:
+    def shared_with(self, other: Self) -> list[str]:
         return sorted(shard for mine in self._parts for theirs in other._parts for shard in mine & theirs)
 
-    def plus(self, other: "ShardIds") -> "ShardIds":
+    def plus(self, other: Self) -> "ShardIds":
         if not (self._parts and other._parts):
             return self if self._parts else other
-        parts, last = list(self._parts), frozenset(other).difference(self.shared_with(other))
+        parts = list(self._parts)
+        last = frozenset(other).difference(self.shared_with(other))
         while parts and len(parts[-1]) <= 2 * len(last):
             last |= parts.pop()
         joined = ShardIds()

@@ -68,7 +68,8 @@ class Sparse:
                 coords[axis] = slots[coords[axis]]
         if coords.size and coords.min() < 0:
             kept = (coords >= 0).all(axis=0)
-            coords, amounts = coords[:, kept], amounts[kept]
+            coords = coords[:, kept]
+            amounts = amounts[kept]
         return Sparse([Cells(coords, amounts)])
 
 
@@ -98,7 +99,8 @@ def as_sparse(table: Table) -> Sparse:
     coords[0] = occupied
     for axis in range(table.ndim - 1, 0, -1):  # several times quicker than unravel_index
         rest = coords[0] // table.shape[axis]
-        coords[axis], coords[0] = coords[0] - rest * table.shape[axis], rest
+        coords[axis] = coords[0] - rest * table.shape[axis]
+        coords[0] = rest
     return Sparse([Cells(coords, table.reshape(-1)[occupied])], summed=True)
 
 

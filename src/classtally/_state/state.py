@@ -350,6 +350,7 @@ def _align(axis: Axis | IntegerAxis, keys: Keys) -> tuple[Slots | None, list[Any
 
 def _extend(axis: Axis | IntegerAxis, keys: Sequence[Any], undo: Undo) -> None:
     if keys and isinstance(axis, Axis):
-        size, nbytes = len(axis), axis.nbytes
+        size = len(axis)
+        nbytes = axis.nbytes
         undo.append(lambda: axis.truncate(size, nbytes))
         axis.extend(keys)

@@ -45,7 +45,8 @@ class Tally:
         self, specs: dict[str, TableSpec], *, labels: NDArray[np.bool_], groups: NDArray[np.bool_]
     ) -> "Tally":
         """The tally without the labels and groups whose flag is false."""
-        kept_labels, kept_groups = np.flatnonzero(labels), np.flatnonzero(groups)
+        kept_labels = np.flatnonzero(labels)
+        kept_groups = np.flatnonzero(groups)
         tables = {
             name: select(table, specs[name], (kept_groups, len(groups)), (kept_labels, len(labels)))
             for name, table in self.tables.items()

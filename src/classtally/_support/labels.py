@@ -13,7 +13,8 @@ Label = int | str
 GroupKey = tuple[Label | None, ...]
 
 MAX_LABEL_BYTES = 4096
-INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
+INT64_MIN = -(2**63)
+INT64_MAX = 2**63 - 1
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 _MAX_INTEGER = 10**4000  # its digits stay within MAX_LABEL_BYTES

@@ -49,7 +49,7 @@ def _after_fork_in_parent() -> None:
 
 def _after_fork_in_child() -> None:
     while _forking.held:
-        _forking.held.pop()._at_fork_reinit()
+        _forking.held.pop()._at_fork_reinit()  # noqa: SLF001  # as `logging` does; no public call forgets a waiter
 
 
 if hasattr(os, "register_at_fork"):

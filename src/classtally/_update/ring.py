@@ -147,7 +147,8 @@ class Ring:
 
     def _new_step(self) -> State:
         """An empty state that knows the recent labels."""
-        spare, self._spare = self._spare, None
+        spare = self._spare
+        self._spare = None
         if spare is not None:
             return spare
         fresh = State(self._settings)

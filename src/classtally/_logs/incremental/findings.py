@@ -33,8 +33,8 @@ class Findings:
         self.warnings: list[ClasstallyWarning] = []
         self.waiting: list[str] = []  # the names of files whose ends aren't whole
         self.has_more = False  # the next round has work already
-        self._idle: dict[object, _Idle] = {}
-        self._idle_before = {} if before is None else before._idle
+        self.idle: dict[object, _Idle] = {}
+        self._idle_before = {} if before is None else before.idle
         self._unread: set[str | int] = set()  # the paths and inodes of files that were set aside
 
     def is_as_before(self, sighting: Sighting) -> bool:
@@ -47,7 +47,7 @@ class Findings:
         return True
 
     def _note(self, sighting: Sighting, idle: _Idle) -> None:
-        self._idle[sighting.key] = idle
+        self.idle[sighting.key] = idle
         if idle.is_waiting:
             self.waiting.append(sighting.file.name)
         if idle.reason is not None:
@@ -72,7 +72,7 @@ class Findings:
         if not (is_unfinished and self.is_watching):  # a watcher speaks only once such a file has stopped growing
             self.warnings.append(reason)
         if isinstance(error, FileError):  # which may pass, though the file stays the same
-            del self._idle[sighting.key]
+            del self.idle[sighting.key]
 
     def is_set_aside(self, entry: Entry) -> bool:
         return entry.path in self._unread or entry.inode in self._unread

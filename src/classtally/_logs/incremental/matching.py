@@ -28,7 +28,7 @@ Action = Literal["resume", "new", "copy", "wait", "edited", "earlier", "other"]
 class Match(NamedTuple):
     action: Action
     entry: Entry | None = None
-    doubt: ClasstallyWarning | None = None
+    warning: ClasstallyWarning | None = None
     own_copy: Entry | None = None  # what the ledger had for the file while it was a copy
     leaves_copy: bool = False  # the entry's file is still there, and from now on is a copy of this one
 
@@ -61,7 +61,7 @@ class Matcher:
     def _compared(self, candidates: Candidates) -> Match:
         file = candidates.file
         if (entry := candidates.moved_here()) is not None:
-            return Match("resume", entry, _doubt_of_move(file, entry), candidates.own_copy)
+            return Match("resume", entry, _warning_of_move(file, entry), candidates.own_copy)
         if file.sighting.kind == "guess":
             return Match("other")
         if self._has_rows(file) and (match := self._as_copy(candidates) or self._as_grown_copy(candidates)):
@@ -70,7 +70,7 @@ class Matcher:
             return Match("edited", entry, own_copy=candidates.own_copy)
         if file.sighting.kind == "rotated" and (match := self._as_earlier(candidates)):
             return match
-        return Match("new", None, _doubt_of_new(candidates), candidates.own_copy)
+        return Match("new", None, _warning_of_new(candidates), candidates.own_copy)
 
     def _has_rows(self, file: Content) -> bool:
         """A header alone is the start of every file of a log, and so says nothing."""
@@ -82,8 +82,8 @@ class Matcher:
     def _as_copy(self, candidates: Candidates) -> Match | None:
         file = candidates.file
         if (original := candidates.original()) is not None:
-            doubt = None if candidates.own_copy else _doubt_of_copy(file, original)
-            return Match("copy", original, doubt)
+            warning = None if candidates.own_copy else _warning_of_copy(file, original)
+            return Match("copy", original, warning)
         paths = [entry.path for entry in candidates.begun if entry.role == "counted"]
         for path in [*paths, file.sighting.log]:
             if path != file.sighting.path and path in self._survey.named and candidates.is_start_of(path):
@@ -92,13 +92,14 @@ class Matcher:
 
     def _as_grown_copy(self, candidates: Candidates) -> Match | None:
         """A copy that has rows beyond its original's has only those counted."""
-        file, own = candidates.file, candidates.own_copy
+        file = candidates.file
+        own = candidates.own_copy
         for entry in candidates.begun:
             is_rotated = is_kin(file, entry) and entry.path != entry.log
             is_copy = own is not None or is_rotated or _differ_in_compression(file, entry)
             if entry.role == "counted" and candidates.takes_over(entry, is_copy):
                 has_file = candidates.holder(entry) is not None
-                return Match("resume", entry, _doubt_of_growth(file, entry, has_file), leaves_copy=has_file)
+                return Match("resume", entry, _warning_of_growth(file, entry, has_file), leaves_copy=has_file)
         if own is not None and (own.role == "copy" or file.is_distinctive(own.length)):
             text = f"{file.name} was a copy, and has rows of its own now. Only those are counted."
             return Match("resume", own, ClasstallyWarning("grown copy", text))
@@ -121,14 +122,14 @@ class Matcher:
         if has_rotated and file.sighting.stamp.changed >= self._whereabouts.since(file.sighting.log):
             return None
         text = f"{file.name} isn't counted, since it was no part of {file.sighting.log} while the state followed that."
-        return Match("earlier", doubt=ClasstallyWarning("earlier file", f"{text} To count it, name it."))
+        return Match("earlier", warning=ClasstallyWarning("earlier file", f"{text} To count it, name it."))
 
 
 def _differ_in_compression(file: Content, entry: Entry) -> bool:
     return entry.path != file.sighting.path and uncompressed(entry.path) == uncompressed(file.sighting.path)
 
 
-def _doubt_of_move(file: Content, entry: Entry) -> ClasstallyWarning | None:
+def _warning_of_move(file: Content, entry: Entry) -> ClasstallyWarning | None:
     is_rotation = is_kin(file, entry) and not file.sighting.is_live
     if is_rotation or file.is_distinctive(entry.length):
         return None
@@ -139,7 +140,7 @@ def _doubt_of_move(file: Content, entry: Entry) -> ClasstallyWarning | None:
     )
 
 
-def _doubt_of_copy(file: Content, original: Entry) -> ClasstallyWarning | None:
+def _warning_of_copy(file: Content, original: Entry) -> ClasstallyWarning | None:
     if _differ_in_compression(file, original) or (is_kin(file, original) and file.is_distinctive(file.end.length)):
         return None
     name = original.path or original.log
@@ -152,16 +153,16 @@ def _doubt_of_copy(file: Content, original: Entry) -> ClasstallyWarning | None:
     )
 
 
-def _doubt_of_growth(file: Content, entry: Entry, has_file: bool) -> ClasstallyWarning | None:
+def _warning_of_growth(file: Content, entry: Entry, has_file: bool) -> ClasstallyWarning | None:
     if not has_file:
-        return _doubt_of_move(file, entry)
+        return _warning_of_move(file, entry)
     if is_kin(file, entry):
         return None
     text = f"{file.name} is taken for a copy of {entry.path} that has grown. Only its further rows are counted."
     return ClasstallyWarning("grown copy", text)
 
 
-def _doubt_of_new(candidates: Candidates) -> ClasstallyWarning | None:
+def _warning_of_new(candidates: Candidates) -> ClasstallyWarning | None:
     for entry in candidates.begun:
         if entry.role == "counted":
             return both_counted(candidates.file.name, entry.path or entry.log)

@@ -112,8 +112,8 @@ class Recorder:
         self._place(entry, sighting)
         self._ledger.index(entry)
         self._found.add(entry)
-        if match.doubt is not None:
-            self._findings.warnings.append(match.doubt)
+        if match.warning is not None:
+            self._findings.warnings.append(match.warning)
 
     def _place(self, entry: Entry, sighting: Sighting) -> None:
         for other in self._ledger.at(sighting.path):

@@ -17,6 +17,7 @@ from classtally._logs.incremental.replacing import ReplacedTables
 from classtally._logs.incremental.survey import Sighting, Survey
 from classtally._logs.incremental.whereabouts import Whereabouts
 from classtally._logs.sources.cursor import Cursor
+from classtally._logs.sources.formats import PARQUET
 from classtally._support.errors import ClasstallyError, MissingFileError
 
 _SWEEPS = 4
@@ -36,7 +37,7 @@ class Round:
         self._replaced = ReplacedTables(ledger, survey, findings)
         self._batch = Batch()
         self._is_first_look = not ledger.entries  # of the state's life
-        self._settled: set[object] = set()  # the keys of the files that this round is done with
+        self._done: set[object] = set()  # the keys of the files that this round is done with
         self._postponed: dict[str, Sighting] = {}  # by path, those that it has to look at again
         self._restarted: set[str] = set()  # the logs that have started anew
         self._has_lead = False  # the last sweep found something that may lead to more files
@@ -54,13 +55,13 @@ class Round:
                 break
             sightings = self._survey.look(self._restarted | {entry.log for entry in lost}, lost)
             # A log that started anew in the last sweep would leave no time to look for its rows.
-            self._sweep([each for each in sightings if self._is_unsettled(each, may_be_live=sweeps_left > 0)])
+            self._sweep([each for each in sightings if self._is_undone(each, may_be_live=sweeps_left > 0)])
         self._recorder.conclude(self._postponed)
 
-    def _is_unsettled(self, sighting: Sighting, may_be_live: bool) -> bool:
+    def _is_undone(self, sighting: Sighting, may_be_live: bool) -> bool:
         if sighting.kind == "named":
             return sighting.path in self._postponed and (may_be_live or not sighting.is_live)
-        return sighting.key not in self._settled
+        return sighting.key not in self._done
 
     def _sweep(self, sightings: Sequence[Sighting]) -> None:
         self._has_lead = False
@@ -80,7 +81,7 @@ class Round:
             return False
         if not (self._recorder.claim(sighting) or self._findings.is_as_before(sighting)):
             return False
-        self._settled.add(sighting.key)
+        self._done.add(sighting.key)
         self._postponed.pop(sighting.path, None)
         return True
 
@@ -91,7 +92,7 @@ class Round:
         live = [each for each in sightings if each.is_live and each.id and not self._kept.get(each.id)]
         texts = [each for each in live if any(entry.line > 1 for entry in self._ledger.at(each.path))]
         for sighting in heapq.nlargest(room, texts, key=lambda each: each.stamp.changed):
-            if sighting.key in self._settled:
+            if sighting.key in self._done:
                 with ExitStack() as stack, suppress(ClasstallyError):
                     self._keep(self._opener.open(sighting, stack))
 
@@ -137,7 +138,7 @@ class Round:
             else:
                 with self._guarded(sighting):
                     self._recorder.record(planned.file, planned.match)
-                    self._settle(planned.file, planned.match)
+                    self._finish(planned.file, planned.match)
 
     @contextmanager
     def _guarded(self, sighting: Sighting, may_be_unfinished: bool = True) -> Iterator[None]:
@@ -148,7 +149,7 @@ class Round:
             self._postponed[sighting.path] = sighting
         except Exception as error:
             self._findings.set_aside(sighting, error, may_be_unfinished)
-            self._settled.add(sighting.key)
+            self._done.add(sighting.key)
 
     def _plan(self, sighting: Sighting, stack: ExitStack) -> Planned | None:
         try:
@@ -162,7 +163,7 @@ class Round:
         with file.watching_for_changes():
             if not file.is_ready():
                 self._findings.has_no_rows(file.sighting, is_waiting=bool(file.opening.strip()))
-                self._settle(file, Match("new"))
+                self._finish(file, Match("new"))
                 return None
             match = self._matcher.match(file, is_kept)
         if match.action == "wait":
@@ -171,7 +172,7 @@ class Round:
         if match.action == "new":
             self._replaced.require_none(file.sighting)
         if match.action == "earlier" and self._is_first_look:  # which is as anyone would expect
-            match = match._replace(doubt=None)
+            match = match._replace(warning=None)
         return Planned(file, match, self._start_of(file, match))
 
     def _start_of(self, file: Content, match: Match) -> Cursor:
@@ -180,14 +181,15 @@ class Round:
         return match.entry.cursor()
 
     def _count_batch(self) -> None:
-        batch, self._batch = self._batch, Batch()
+        batch = self._batch
+        self._batch = Batch()
         try:
             if len(batch.planned) > 1:
                 with suppress(Exception):  # one at a time, it shows which file is at fault
                     self._count(batch.planned)
                     return
             for planned in batch.planned:
-                with self._guarded(planned.file.sighting, may_be_unfinished=planned.file.format != "parquet"):
+                with self._guarded(planned.file.sighting, may_be_unfinished=planned.file.format is not PARQUET):
                     self._count([planned])
         finally:
             batch.close()
@@ -203,12 +205,12 @@ class Round:
         self._rows.add(new, written=max(planned.file.sighting.stamp.changed for planned in batch) / 1e9)
         for planned, cursor in zip(batch, cursors, strict=True):
             self._recorder.record_read(planned.file, planned.match, cursor)
-            self._settle(planned.file, planned.match)
+            self._finish(planned.file, planned.match)
 
-    def _settle(self, file: Content, match: Match) -> None:
+    def _finish(self, file: Content, match: Match) -> None:
         sighting = file.sighting
         if match.action != "other":  # it may yet be what is left of a file that a later sweep misses
-            self._settled.add(sighting.key)
+            self._done.add(sighting.key)
         if match.action == "new" and sighting.is_live and not self._whereabouts.is_new(sighting.log):
             self._restarted.add(sighting.log)
             self._has_lead = True

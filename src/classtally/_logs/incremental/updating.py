@@ -10,7 +10,6 @@ from classtally._api.base import holding
 from classtally._api.comparison import Comparison
 from classtally._api.loading import load
 from classtally._api.one_state import state_of
-from classtally._logs.counted import origin_of
 from classtally._logs.incremental.findings import Findings
 from classtally._logs.incremental.kept import MOST_KEPT, KeptFiles
 from classtally._logs.incremental.ledger import Ledger
@@ -18,7 +17,7 @@ from classtally._logs.incremental.new_rows import NewRows, Part
 from classtally._logs.incremental.round import Round
 from classtally._logs.incremental.survey import Survey
 from classtally._logs.options import LogOptions, listed
-from classtally._logs.reading import Reading
+from classtally._logs.readers.reading import Reading
 from classtally._logs.sources.find import STDIN, LogFile, Warn
 from classtally._logs.sources.open import Advance
 from classtally._state.merge import check_shard
@@ -41,7 +40,7 @@ class Updated:
         self._kept = KeptFiles(MOST_KEPT if is_watching else 0)
         self._findings = Findings(is_watching)
         self.state = State(options.settings, check_shard(options.shard) or os.urandom(10).hex())
-        self.state.origin = origin_of(Reading(options))
+        self.state.origin = Reading(options).origin()
         self._is_saved = self._path is not None and os.path.exists(self._path)
         if self._path is not None and self._is_saved:
             self.state = self._checked(load(self._path, options.settings.max_bytes))
@@ -62,7 +61,8 @@ class Updated:
             raise InputError(
                 f"{self._path} doesn't say which rows it has counted. Update a new state, and merge the two."
             )
-        mine, theirs = self.state.origin.options or {}, state.origin.options or {}
+        mine = self.state.origin.options or {}
+        theirs = state.origin.options or {}
         names = [name for name in state.group_names if name not in (CLUSTER, MODEL)]
         differing = [
             f"--{name.replace('_', '-')} {quote(theirs.get(name))}"

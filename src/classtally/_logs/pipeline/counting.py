@@ -1,0 +1,118 @@
+"""From a log's screened rows to a batch, and into a state."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from classtally._inputs.arrays import Array
+from classtally._inputs.coded import Coded, factorize_objects
+from classtally._inputs.indicators import LabelSets
+from classtally._inputs.row_options import RowArguments
+from classtally._logs.options import LogOptions
+from classtally._logs.options.wanted import Wanted
+from classtally._state.origin import UNKNOWN, Origin
+from classtally._state.state import State
+from classtally._state.tables import SKIPPED
+from classtally._state.tally import Tally
+from classtally._support.errors import InputError, quote_some
+from classtally._tasks.paired import prepare_models
+from classtally._update.scratch import contents, count_into
+
+_SLICE_BYTES = 2**13  # what a slice takes by the time that it is reported
+
+
+def finished_state(scratch: State, left_out: Counter[str]) -> State:
+    """An ordinary state of what a scratch state has counted, and of the rows that it never saw, by reason."""
+    others = +left_out
+    totals = np.zeros((1, 4), np.int64)
+    totals[0, SKIPPED] = others.pop("skipped", 0)
+    total = State(scratch.settings)
+    total.add(contents(scratch))
+    total.add(Tally((), {"totals": totals}, origin=Origin(left_out=others) if others else UNKNOWN))
+    return total
+
+
+def count_columns(
+    state: State,
+    wanted: Sequence[Wanted],
+    columns: Sequence[Any],
+    kept: Array | None,
+    options: LogOptions,
+    counts: Any = None,
+) -> None:
+    settings = options.settings
+    by_role = _by_role(wanted, columns, kept, options)
+    weights, own_counts, clusters = (next(iter(by_role[role]), None) for role in ("weight", "count", "cluster"))
+    groups = dict(zip(options.group_names, by_role["by"], strict=True)) or None
+    arguments = RowArguments(weights, own_counts if counts is None else counts, kept, groups, clusters)
+    task = settings.task
+    true, *preds = by_role["true"] + by_role["pred"]
+    if by_role["score"]:
+        batches = [task.prepare_scores(settings, true, by_role["score"][0], False, -1, arguments)]
+    elif len(preds) == 2:
+        batches = prepare_models(settings, true, preds[0], preds[1], arguments)
+    else:
+        batches = [task.prepare_labels(settings, true, preds[0], -1, arguments)]
+    for batch in batches:
+        batch.allows_mixed = True
+        step = max(1, 2**18 // batch.width) if by_role["score"] else batch.size
+        for start in range(0, batch.size, step):
+            count_into(state, batch, start, min(start + step, batch.size))
+    require_few_groups(state, options)
+
+
+def _by_role(
+    wanted: Sequence[Wanted], columns: Sequence[Any], kept: Array | None, options: LogOptions
+) -> defaultdict[str, list[Any]]:
+    """The columns as the tasks take them. A time is one more column to slice by."""
+    settings = options.settings
+    by_role = defaultdict[str, list[Any]](list)
+    for each, data in zip(wanted, columns, strict=True):
+        if each.role in ("true", "pred") and not settings.task.has_one_label:
+            truth = by_role["true"][0] if settings.task.has_sentences and each.role == "pred" else None
+            data = _label_sets(data, kept, truth)
+        elif isinstance(data, Coded):
+            most_values = len(data.codes if data.values is None else data.values)
+            if each.role == "by" and most_values > _most_slices(options):
+                require_few_slices(len(data.take(kept).used()[1]), options)
+            data = data.codes if data.values is None else data.as_column()
+        by_role["by" if each.role == "time" else each.role].append(data)
+    return by_role
+
+
+def require_few_groups(state: State, options: LogOptions) -> None:
+    groups_a_slice = 64 if options.cluster else 1  # one for each bucket of clusters
+    require_few_slices(len(state.groups) // groups_a_slice, options)
+
+
+def _most_slices(options: LogOptions) -> int:
+    return max(1024, options.settings.max_bytes // _SLICE_BYTES)
+
+
+def require_few_slices(slices: int, options: LogOptions) -> None:
+    if slices > _most_slices(options) + 1:
+        raise InputError(
+            f"{quote_some(options.group_names)} makes more than {_most_slices(options):,} slices, the limit at "
+            "8 KiB of --max-bytes each. Check that it holds no ids (those are for --cluster), or raise --max-bytes."
+        )
+
+
+def _label_sets(column: Coded, kept: Array | None, truth: LabelSets | None) -> LabelSets:
+    """Rows that aren't kept are empty. Beside the `truth`'s tags, a sentence with no answer is all O."""
+    codes, cells = column.used()
+    sets = [labels if isinstance(labels, tuple) else () for labels in cells]
+    members = factorize_objects([*(label for labels in sets for label in labels), "O"])
+    lengths = np.array(list(map(len, sets)), np.int64)
+    if truth is not None:
+        sizes = np.diff(truth.offsets)
+    elif kept is not None:
+        sizes = lengths[codes] * kept
+    else:
+        sizes = lengths[codes]
+    starts = np.cumsum(lengths) - lengths  # of each distinct cell, among the members
+    offsets = np.append(0, np.cumsum(sizes))
+    positions = np.repeat(starts[codes] - offsets[:-1], sizes) + np.arange(offsets[-1])
+    positions[np.repeat(lengths[codes] == 0, sizes)] = len(members.codes) - 1
+    return LabelSets(offsets, members.take(positions))

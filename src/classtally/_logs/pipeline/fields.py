@@ -1,0 +1,291 @@
+"""One column of some records, parsed for its role. A bad value is flagged, so that it can be skipped or named."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from classtally._inputs.arrays import Array
+from classtally._inputs.coded import CheckedLabels, Coded
+from classtally._logs.options.wanted import USUAL_NAMES, Wanted, plain_name
+from classtally._logs.pipeline.labels import REMEMBERED, LabelReader
+from classtally._logs.readers.reading import Reading
+from classtally._logs.readers.records import RawColumn, Records
+from classtally._logs.values import numbers
+from classtally._logs.values.spelling import is_blank
+from classtally._logs.values.times import all_ticks, bucket_keys, ticks_of
+from classtally._state.settings import NO_ANSWER
+from classtally._support.errors import quote
+from classtally._support.labels import Invalid, Label
+
+
+class ParsedValues:
+    """What each distinct value of a column means. While the column brings the same list, only its new end is parsed."""
+
+    def __init__(self, parse: Callable[[Any], Any], header_names: Sequence[str] = (), no_answer: Any = None) -> None:
+        """A missing value is bad, unless `no_answer` stands in for it."""
+        self._parse = parse
+        self._remembered = lru_cache(REMEMBERED, typed=True)(parse)
+        self._header_names = {name: number for number, name in enumerate(dict.fromkeys(header_names), 1)}
+        self._no_answer = no_answer
+        self._begin(())
+
+    def _begin(self, raw: Sequence[Any]) -> None:
+        self.raw = raw
+        self.values = CheckedLabels()
+        self.bad: list[int] = []
+        self.blank: list[int] = []
+        self.missing: list[int] = []
+        self.names: dict[int, int] = {}  # the values that could stand in a header, each with a number for that name
+
+    def of_all(self, column: Coded) -> Coded:
+        """The column, with each of its values parsed."""
+        codes, values = column.used() if column.values is None or isinstance(column.values, np.ndarray) else column
+        self.extend(values or ())
+        return Coded(codes, self.values)
+
+    def of_used(self, column: Coded) -> tuple[Array, list[Any]]:
+        """Likewise, for a column of so many distinct values that only those in these rows are worth parsing."""
+        codes, values = column.used()
+        self.extend(values)
+        return codes, self.values
+
+    def extend(self, raw: Sequence[Any]) -> None:
+        if raw is not self.raw:
+            self._begin(raw)
+        first = len(self.values)
+        if first == len(raw):
+            return
+        new = raw[first:]
+        try:
+            parsed = list(map(self._remembered, new))
+        except TypeError:  # a list can't be remembered
+            parsed = list(map(self._parse, new))
+        self.values += parsed
+        if not set(map(type, parsed)) <= {int, float, str}:
+            self._flag_from(first)
+        if self._header_names:
+            self._find_names(new, first)
+
+    def _flag_from(self, first: int) -> None:
+        for code, value in enumerate(self.values[first:], first):
+            if not isinstance(value, Invalid):
+                continue
+            is_missing = value.kind == "missing"
+            if is_missing:
+                self.missing.append(code)
+            if is_missing and self._no_answer is not None:
+                self.values[code] = self._no_answer
+            else:
+                self.bad.append(code)
+        self.blank += [code for code, value in enumerate(self.raw[first:], first) if is_blank(value)]
+
+    def _find_names(self, new: Sequence[Any], first: int) -> None:
+        for code, value in enumerate(new, first):
+            number = self._header_names.get(plain_name(value)) if isinstance(value, str) else None
+            if number is not None:
+                self.names[code] = number
+
+
+class Field(NamedTuple):
+    """`data` holds stand-ins in the rows that are bad."""
+
+    data: Any
+    codes: Array | None = None  # with `parsed`, unless the column was read at once and all is well
+    parsed: ParsedValues | None = None
+
+    def bad(self) -> Array | None:
+        return self.rows_with(self.parsed.bad) if self.parsed else None
+
+    def blank(self) -> Array | None:
+        return self.rows_with(self.parsed.blank) if self.parsed else None
+
+    def missing(self) -> Array | None:
+        return self.rows_with(self.parsed.missing) if self.parsed else None
+
+    def rows_with(self, codes: Sequence[int], marks: Any = True) -> Array | None:
+        """For each row, the mark of its code or else zero. None if no row has one of the codes."""
+        if not codes or self.parsed is None or self.codes is None:
+            return None
+        flags = np.zeros(len(self.parsed.values), np.asarray(marks).dtype)
+        flags[codes] = marks
+        rows = flags.take(self.codes)
+        return rows if rows.any() else None
+
+    def value(self, row: int) -> Any:
+        assert self.parsed is not None
+        assert self.codes is not None
+        return self.parsed.values[self.codes[row]]
+
+
+FieldReader = Callable[[RawColumn, Records], Field]  # reads one wanted column of many records, on one thread
+
+
+def field_reader(reading: Reading, wanted: Wanted, records: Records) -> FieldReader:
+    """For records like these."""
+    if reading.options.on and reading.wanted.index(wanted) in records.header.absent:  # the other side has it
+        return lambda _, records: Field(np.ones(records.size, bool))
+    if wanted.role == "score" and reading.score_width:
+        return _probabilities(reading.score_width, _header_names(reading, records))
+    return _BY_ROLE[wanted.role](reading, wanted, records)
+
+
+def _header_names(reading: Reading, records: Records) -> list[str]:
+    """What a column of labels or scores would hold in a header that is repeated among the rows."""
+    if records.separator is None or records.reread is None or reading.options.no_header:
+        return []
+    if reading.options.on:
+        names = [plain_name(records.header.names[0])]
+    else:
+        names = [*map(plain_name, records.header.columns), *USUAL_NAMES["true"], *USUAL_NAMES["pred"]]
+    return [name for name in names if name]
+
+
+def _coded(parsed: ParsedValues, passes_integers: bool) -> FieldReader:
+    def read(column: RawColumn, _: Records) -> Field:
+        raw = column.coded()
+        if raw.values is None and passes_integers:
+            return Field(raw)
+        data = parsed.of_all(raw)
+        return Field(data, data.codes, parsed)
+
+    return read
+
+
+def _labels(reading: Reading, wanted: Wanted, records: Records) -> FieldReader:
+    options = reading.options
+    labels = LabelReader(options, reading.notes, reading.score_width)
+    no_answer: Any = None
+    if wanted.role == "pred" and options.unanswered == "miss":
+        no_answer = NO_ANSWER if options.settings.task.has_one_label else ()
+    return _coded(ParsedValues(labels.for_task(), _header_names(reading, records), no_answer), labels.passes_integers)
+
+
+def _group_keys(reading: Reading, wanted: Wanted, records: Records) -> FieldReader:
+    spelling = reading.options.spelling
+
+    def parse(value: Any) -> Label | Invalid | None:
+        return None if is_blank(value) else spelling.label(value)
+
+    return _coded(ParsedValues(parse), passes_integers=not spelling.literal)
+
+
+def _join_keys(reading: Reading, wanted: Wanted, records: Records) -> FieldReader:
+    from classtally._logs.pipeline.keys import read_keys  # which needs pyarrow
+
+    # The keys are too many to parse one by one, so a row's code says only whether it lacks its key.
+    parsed = ParsedValues(lambda key: 1 if key else Invalid(None, "and a row without a key can't be joined"))
+    parsed.extend([True, None])
+
+    def read(column: RawColumn, _: Records) -> Field:
+        keys, keyless = read_keys(column)
+        return Field(keys) if keyless is None else Field(keys, keyless.view(np.uint8), parsed)
+
+    return read
+
+
+def _passing(reading: Reading, wanted: Wanted, records: Records) -> FieldReader:
+    """A bad value passes, so that it is an error unless another condition fails."""
+    conditions = next(each for each in reading.options.filters if each.column == wanted.name)
+    parsed = ParsedValues(conditions.passes)
+
+    def read(column: RawColumn, _: Records) -> Field:
+        passing = conditions.all_passing(column)
+        if passing is not None:
+            return Field(passing)
+        codes = parsed.of_all(column.coded()).codes
+        return Field(np.array(list(map(bool, parsed.values))).take(codes), codes, parsed)
+
+    return read
+
+
+def _probabilities(width: int, header_names: Sequence[str]) -> FieldReader:
+    parsed = ParsedValues(partial(numbers.probabilities, width=width), header_names)
+
+    def read(column: RawColumn, _: Records) -> Field:
+        matrix = numbers.all_probabilities(column, width)
+        if matrix is not None:
+            return Field(matrix)
+        codes, rows = parsed.of_used(column.coded())
+        distinct = np.array([(0.0,) * width if isinstance(row, Invalid) else row for row in rows])
+        return Field(distinct[codes], codes, parsed)
+
+    return read
+
+
+def _times(reading: Reading, wanted: Wanted, records: Records) -> FieldReader:
+    clock = reading.options.clock
+    notes = reading.notes
+    parsed = ParsedValues(partial(ticks_of, clock=clock))
+
+    def read(column: RawColumn, _: Records) -> Field:
+        if not _holds_times(column):
+            notes.met.add("times as text")
+        seconds = all_ticks(column.arrow(), clock)
+        if seconds is not None:
+            return Field(bucket_keys(seconds, clock))
+        codes, times = parsed.of_used(column.coded())
+        buckets, keys = bucket_keys(np.array([time if isinstance(time, int) else 0 for time in times]), clock)
+        assert keys is not None
+        values = [keys[bucket] if isinstance(time, int) else time for time, bucket in zip(times, buckets, strict=True)]
+        return Field(Coded(codes, values), codes, parsed)
+
+    return read
+
+
+def _holds_times(column: RawColumn) -> bool:
+    array = getattr(column, "array", None)
+    return array is not None and str(array.type).startswith(("timestamp", "date"))
+
+
+class _Numbers:
+    """Weights, counts and single scores."""
+
+    def __init__(self, reading: Reading, wanted: Wanted, records: Records) -> None:
+        self._role = wanted.role
+        self._notes = reading.notes
+        names = _header_names(reading, records) if wanted.role == "score" else ()
+        self._parsed = ParsedValues(partial(numbers.number, role=wanted.role, separator=records.separator), names)
+
+    def __call__(self, column: RawColumn, records: Records) -> Field:
+        array = column.arrow()
+        whole_column = numbers.all_numbers(array, self._role)
+        if whole_column is not None:
+            if self._role == "weight":
+                self._note_thousands(array, records)
+            return Field(whole_column)
+        codes, parsed = self._parsed.of_used(column.coded())
+        if self._role == "weight":
+            self._note_marks(codes, records)
+        values = [1 if isinstance(value, Invalid) else value for value in parsed]  # left out, it is still a row
+        return Field(np.array(values, np.int64 if self._role == "count" else float)[codes], codes, self._parsed)
+
+    def _note_thousands(self, array: Any, records: Records) -> None:
+        noted = self._notes.maybe_thousands
+        row = None if records.source in noted else numbers.first_thousands(array)
+        if row is not None:
+            noted[records.source] = f"{records.location(row)}: The weight is {quote(array[row].as_py())}"
+
+    def _note_marks(self, codes: Array, records: Records) -> None:
+        notes = self._notes
+        for code, raw in enumerate(self._parsed.raw):
+            if records.source not in notes.maybe_thousands and numbers.may_mark_thousands(raw):
+                location = records.location(int((codes == code).argmax()))
+                notes.maybe_thousands[records.source] = f"{location}: The weight is {quote(raw)}"
+            elif numbers.has_decimal_comma(raw) and not isinstance(self._parsed.values[code], Invalid):
+                notes.decimal_commas.setdefault(records.source, f"another is {quote(raw)}")
+
+
+_BY_ROLE: dict[str, Callable[[Reading, Wanted, Records], FieldReader]] = {
+    "true": _labels,
+    "pred": _labels,
+    "score": _Numbers,
+    "weight": _Numbers,
+    "count": _Numbers,
+    "time": _times,
+    "by": _group_keys,
+    "cluster": _group_keys,
+    "where": _passing,
+    "key": _join_keys,
+}

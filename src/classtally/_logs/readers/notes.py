@@ -1,0 +1,90 @@
+"""What reading noticed, beside the counts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from classtally._logs.options import LogOptions
+from classtally._state.state import State
+from classtally._state.tables import FN, TP
+from classtally._support.errors import ClasstallyWarning, InputError, quote
+from classtally._support.labels import Invalid
+
+
+@dataclass
+class Notes:
+    """Any thread may add to it."""
+
+    # What the input held for options to act on: the names of formats, "text", "times as text", "renamed label".
+    met: set[str] = field(default_factory=set)
+    # By kind and file, the line and text of the first.
+    warnings: dict[tuple[str, str], tuple[int, str]] = field(default_factory=dict)
+    empty: list[str] = field(default_factory=list)
+    last_labels: dict[str, str] = field(default_factory=dict)  # by their locations, those that no line end follows
+    # By file, a weight such as 1.000, and one such as 0,5. Each is clear only without the other.
+    maybe_thousands: dict[str, str] = field(default_factory=dict)
+    decimal_commas: dict[str, str] = field(default_factory=dict)
+
+    def warn(self, kind: str, source: str, text: str, line: int = 0) -> None:
+        if line < self.warnings.setdefault((kind, source), (line, text))[0]:
+            self.warnings[kind, source] = line, text
+
+    def add(self, other: "Notes") -> None:
+        self.empty += other.empty
+        self.met |= other.met
+        self.warnings |= other.warnings
+        self.last_labels |= other.last_labels
+        self.maybe_thousands |= other.maybe_thousands
+        self.decimal_commas |= other.decimal_commas
+
+    def check(self) -> None:
+        if unclear := self.maybe_thousands.keys() & self.decimal_commas.keys():
+            source = min(unclear)
+            raise InputError(
+                f"{self.maybe_thousands[source]}, in which the point may mark thousands, since "
+                f"{self.decimal_commas[source]}. Write the weights without marks for thousands."
+            )
+
+    def conclude(self, state: State, options: LogOptions, *, is_part: bool = False) -> Iterator[ClasstallyWarning]:
+        """A part of a stream says too little about the whole for some of them."""
+        for (kind, _source), (_line, text) in sorted(self.warnings.items()):
+            yield ClasstallyWarning(kind, text)
+        if state.rows:
+            yield from options.unused_warnings(self.met, has_all_rows=not is_part)
+        if not is_part:
+            yield from self._about_the_whole(state, options)
+
+    def _about_the_whole(self, state: State, options: LogOptions) -> Iterator[ClasstallyWarning]:
+        for name in self.empty:
+            yield ClasstallyWarning("empty file", f"{name} is empty.")
+        if options.positive is not None and state.rows and not state.dense("classes").values[:, 1, [TP, FN]].any():
+            text = f"No row has the true label {quote(options.positive)}. Check the spelling of --pos-label."
+            yield ClasstallyWarning("no positives", text)
+        if _has_stray_1970(state, options):
+            text = f"Some times fall in 1970. They may be in a larger unit than --time-unit {options.time_unit}."
+            yield ClasstallyWarning("time unit", text)
+        for location, text in sorted(self.last_labels.items()):
+            label = options.spelling.label(text)
+            if _may_be_cut(state, label):
+                yield ClasstallyWarning(
+                    "cut label",
+                    f"{location}: The file ends in {quote(label)}, which starts another label and occurs nowhere "
+                    "else. It may be cut short.",
+                )
+
+
+def _has_stray_1970(state: State, options: LogOptions) -> bool:
+    if not options.time_unit or options.time not in state.group_names:
+        return False
+    part = state.group_names.index(options.time)
+    years = {key[part][:4] for key in state.groups.keys[1:] if key[part]}
+    return "1970" in years and (options.time_unit != "s" or max(years) > "1990")
+
+
+def _may_be_cut(state: State, label: object) -> bool:
+    if isinstance(label, Invalid) or label not in state.labels or "classes" not in state.tables:
+        return False
+    counts = state.dense("classes").values[:, state.labels.locate([label])[0]]
+    is_lone = np.count_nonzero(counts[:, 1:]) == np.count_nonzero(counts) == 1 and counts.sum() == 1
+    return is_lone and any(other != label and str(other).startswith(str(label)) for other in state.labels.keys)
