@@ -111,3 +111,29 @@ def test_a_slice_for_each_row_is_refused_under_a_memory_cap(probe, measure, fold
     done = probe(name, lambda: subprocess.run(command, capture_output=True, text=True, timeout=100))
     assert "--max-bytes" in done.stdout, done.stderr
     measure(name, float(done.stdout.split()[0]), "s", limit=3)
+
+
+def test_the_sum_of_shards_that_each_bring_new_slices(growth):
+    def make(count):
+        true, pred = labels(100, 10)
+        shards = [ct.Accumulator().update(true, pred, groups=np.arange(100) + 100 * number) for number in range(count)]
+        return lambda: sum(shards).result()
+
+    growth("`sum` of {:,} shards with 100 new slices each", 2000, make)
+
+
+def test_loading_a_window_of_many_steps(growth):
+    def make(steps):
+        data = ct.Window(ct.Accumulator(), rows=steps, buckets=steps).update(*labels(steps, 10)).to_bytes()
+        return lambda: ct.from_bytes(data)
+
+    growth("loading a window of {:,} steps", 50_000, make)
+
+
+def test_filling_a_window_with_shuffled_times(growth):
+    def make(steps):
+        true, pred = labels(20 * steps, 10)
+        times = np.random.default_rng(0).permutation(20 * steps) / 20
+        return lambda: ct.Window(ct.Accumulator(), seconds=steps, buckets=steps).update(true, pred, time=times)
+
+    growth("filling a window of {:,} steps with shuffled times", 50_000, make)

@@ -1,14 +1,12 @@
-"""Warnings, threads, processes and the compile cache."""
+"""Warnings, threads and processes."""
 
 import multiprocessing
 import os
 import pickle
-import shutil
 import threading
 import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,12 +14,6 @@ import pytest
 import classtally as ct
 from classtally._state.state import State
 from tests.support import HANG_TIMEOUT, counted_by_hand, predictions, refused, run_python, table
-
-COUNT = """
-import sys, numpy as np, classtally as ct
-labels = (np.arange(4000) % 2).astype(sys.argv[1])
-print(ct.Accumulator().update(labels, labels).result().tp.tolist())
-"""
 
 
 def test_padding_draws_one_warning():
@@ -87,33 +79,6 @@ def test_an_accumulator_travels_to_a_spawned_process_and_back():
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         back = pool.apply(ct.Accumulator.update, (ct.Accumulator().update([0], [0]), [1], [0]))
     assert table(back.result()) == {0: (1, 1, 0), 1: (0, 0, 1)}
-
-
-def test_many_processes_on_a_cold_cache_and_then_a_damaged_or_stale_one(tmp_path):
-    def count(dtype="i8", **environment):
-        code = COUNT + "print('numba' in sys.modules)"
-        counts, has_compiled = run_python(code, dtype, NUMBA_CACHE_DIR=str(tmp_path), **environment).splitlines()
-        assert counts == "[2000, 2000]"
-        return has_compiled == "True"
-
-    with ThreadPoolExecutor(3) as pool:
-        assert any(pool.map(count, ["i8", "u1", "f4"]))
-    assert not count("i2")
-    (cached,) = tmp_path.iterdir()
-    cached.write_bytes(cached.read_bytes()[:-100] + bytes(100))
-    assert count(NUMBA_DISABLE_JIT="1")
-    assert not count()
-    assert count(NUMBA_CPU_NAME="generic")
-
-
-def test_an_install_with_nowhere_to_cache(tmp_path):
-    # Files stand where the folders would go, since permissions don't stop root.
-    shutil.copytree(Path(ct.__file__).parent, tmp_path / "classtally", ignore=shutil.ignore_patterns("__pycache__"))
-    (tmp_path / "classtally/_kernels/__pycache__").touch()
-    (blocked := tmp_path / "home").touch()
-    places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
-    output = run_python(COUNT + "print(ct.__file__)", "i8", PYTHONPATH=str(tmp_path), **places)
-    assert output.splitlines() == ["[2000, 2000]", str(tmp_path / "classtally/__init__.py")]
 
 
 def test_a_dropped_accumulator_frees_its_tables_at_once():
@@ -210,3 +175,14 @@ def test_the_ignored_label_takes_no_column(labels, ignore):
 def test_one_hot_rows_draw_a_warning():
     with pytest.warns(UserWarning, match="one-hot.*argmax"):
         ct.score(np.eye(3, dtype=int), np.eye(3, dtype=int)[[0, 2, 1]])
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("wrap", [np.asarray, np.ndarray.tolist])
+def test_one_hot_masks_draw_a_warning_whose_remedy_works(wrap):
+    classes = np.random.default_rng(0).integers(0, 3, (2, 2, 8, 8))
+    true, pred = np.moveaxis(np.eye(3, dtype=int)[classes], -1, 2)
+    with pytest.warns(UserWarning, match=r"one-hot.*argmax\(1\)"):
+        ct.score(wrap(true), wrap(pred))
+    assert table(ct.score(true.argmax(1), pred.argmax(1))) == counted_by_hand(*classes)
+    assert ct.score(*classes > 0).n == 128

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import classtally as ct
+from classtally._update import routes
 from tests.support import refused, result, table
 
 
@@ -154,3 +155,11 @@ def test_two_rows_prove_nothing():
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_the_paired_test_of_accuracy_is_mcnemars():
     assert ct.Comparison().update([0, 1], [1, 0], [0, 1]).result().difference("accuracy").p_value == 0.5
+
+
+def test_a_reset_under_an_update_never_brings_the_old_rows_back(monkeypatch):
+    comparison = ct.Comparison().update([0] * 7, [0] * 7, [1] * 7)
+    count = routes.count_on_threads
+    monkeypatch.setattr(routes, "count_on_threads", lambda *arguments: comparison.reset() and count(*arguments))
+    rows = np.zeros(300_000, int)
+    assert comparison.update(rows, rows, rows).result().a.n in (0, 300_000)

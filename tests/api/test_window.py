@@ -125,3 +125,47 @@ def test_a_label_that_left_a_window_clashes_with_nothing(length):
     assert window.result().labels == ("1", "a")
     with refused(window, "meets the label"):
         window.update([1], [1], time=4 if "seconds" in length else None)
+
+
+@pytest.mark.parametrize("seconds", [1e-12, 5e-324])
+def test_steps_too_short_to_be_numbered_are_refused(seconds):
+    with pytest.raises(ct.ClasstallyError, match="too short"):
+        ct.Window(ct.Accumulator(), seconds=seconds).update([0], [0], time=1.7e9)
+
+
+def shuffled_cases():
+    rng = np.random.default_rng(0)
+    labels, logits, bits = rng.integers(0, 3, 60), rng.normal(size=(60, 3)), rng.integers(0, 2, (60, 3))
+    words = np.array(["a", "b", "c"], object)[labels]
+    sets = [set(np.flatnonzero(row).tolist()) for row in bits]
+    sentences = [["B-PER", "I-PER", "O", "B-LOC"][label:] for label in labels]
+    tags = {"labels": ["O", "B-PER", "I-PER"], "spans": True}
+    return {
+        "labels": ({"ignore": 2}, "update", labels, labels[::-1]),
+        "text": ({}, "update", words, words[::-1]),
+        "masks": ({}, "update", bits, bits[::-1]),
+        "one score": ({"bins": 4}, "update_logits", labels % 2, logits[:, 0]),
+        "scores": ({"top_k": 2}, "update_logits", labels, logits),
+        "cells": ({"multilabel": True}, "update_logits", np.ma.array(bits, mask=logits > 1), logits),
+        "sets": ({"multilabel": True}, "update", sets, sets[::-1]),
+        "sets and cells": ({"multilabel": True}, "update", sets, bits[::-1]),
+        "sentences": ({"spans": True}, "update", sentences, [tags[::-1] for tags in sentences]),
+        "padded sentences": (tags, "update_logits", np.ma.array(bits, mask=logits > 1), rng.normal(size=(60, 3, 3))),
+    }
+
+
+@pytest.mark.parametrize("case", shuffled_cases())
+def test_shuffled_times_count_as_row_by_row(case):
+    settings, method, *sides = shuffled_cases()[case]
+    rng = np.random.default_rng(1)
+    options = {"time": rng.integers(0, 12, 60), "counts": rng.integers(0, 3, 60), "groups": list("xyz" * 20)}
+    whole, by_row = (ct.Window(ct.Accumulator(**settings), seconds=10) for _ in range(2))
+    getattr(whole, method)(*sides, **options)
+    for row in (slice(first, first + 1) for first in range(60)):
+        getattr(by_row, method)(*(side[row] for side in sides), **{name: each[row] for name, each in options.items()})
+    assert whole.late == by_row.late > 0
+    for now in (11, 15):
+        results = [window.result(now=now) for window in (whole, by_row)]
+        assert [(r.n, table(r), table(r.groups["x"])) for r in results] == [
+            (r.n, table(r), table(r.groups["x"])) for r in results[::-1]
+        ]

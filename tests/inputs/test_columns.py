@@ -224,3 +224,9 @@ def test_integer_labels_may_drift_either_way(step):
     for start in range(0, 800, 4):
         accumulator.update(true[start : start + 4], pred[start : start + 4])
     assert table(accumulator.result()) == counted_by_hand(true, pred)
+
+
+@pytest.mark.skipif(not hasattr(np.dtypes, "StringDType"), reason="needs NumPy 2")
+def test_a_transposed_array_of_long_strings():
+    labels = np.array([["a label of over 15 bytes", "b"], ["b", "b"]], np.dtypes.StringDType()).T
+    assert ct.score(labels, labels[::-1], groups=labels).tp.tolist() == [0, 2]

@@ -1,5 +1,7 @@
 """Images and sentences: options a sample, channel axes, several ignored values, and clusters."""
 
+from decimal import Decimal
+
 import numpy as np
 import pytest
 
@@ -133,3 +135,8 @@ def test_clusters_fall_alike_in_every_process():
     code = "import classtally as ct; print(ct.Accumulator().update([0, 1], [1, 1], clusters=['a', 'b']).state_dict())"
     here = ct.Accumulator().update([0, 1], [1, 1], clusters=["a", "b"]).state_dict()
     assert run_python(code, PYTHONHASHSEED="123").strip() == str(here)
+
+
+@pytest.mark.parametrize("big", [2**53 + 1, Decimal(2**53 + 1), 2**63 - 3])
+def test_counts_held_as_objects_are_exact(big):
+    assert ct.score([0, 1, 1], [0, 1, 0], counts=np.array([big, 1, 1.0], object)).n == big + 2

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import classtally as ct
+from classtally._inputs.arrays import as_array
 from tests.support import counted_by_hand, predictions, refused, table
 
 torch = pytest.importorskip("torch")
@@ -101,3 +102,32 @@ def test_tensors_that_cannot_compute_are_fetched(kind):
     assert table(state.result()) == counted_by_hand(true, pred, [2] * 100)
     cells = ct.Accumulator(multilabel=True).update_proba(kind(np.eye(5)[true]), kind(np.eye(5)[pred]))
     assert table(cells.result()) == counted_by_hand(true, pred)
+
+
+def test_a_tensor_is_held_while_it_is_viewed_and_can_be_resized_afterwards():
+    tensor = torch.arange(6)
+    ct.score(tensor, tensor)
+    assert len(tensor.resize_(1000)) == 1000
+    view = as_array(torch.arange(100_000), "y_true")
+    torch.zeros(100_000, dtype=torch.int64)
+    assert view.sum() == 4_999_950_000
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("argument", ["y_true", "logits", "mask", "sample_weight", "counts", "groups", "clusters"])
+@pytest.mark.parametrize("kind", ["sparse", "quantized", "meta"])
+def test_sparse_and_quantized_tensors_are_read_and_meta_tensors_refused(kind, argument):
+    convert = {
+        "sparse": torch.Tensor.to_sparse,
+        "quantized": lambda tensor: torch.quantize_per_tensor(tensor, 0.5, 0, torch.quint8),
+        "meta": lambda tensor: tensor.to("meta"),
+    }
+    rows = {"y_true": torch.tensor([0.0, 1.0, 1.0]), "logits": torch.eye(3)}
+    rows.setdefault(argument, torch.tensor([1.0, 0.0, 1.0]))
+    expected = ct.Accumulator().update_logits(**rows).to_bytes()
+    rows[argument] = convert[kind](rows[argument])
+    if kind == "meta":
+        with pytest.raises(ct.ClasstallyError, match="meta device"):
+            ct.Accumulator().update_logits(**rows)
+    else:
+        assert ct.Accumulator().update_logits(**rows).to_bytes() == expected

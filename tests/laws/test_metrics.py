@@ -120,7 +120,6 @@ def test_matches_its_reference(base):
         assert rows.result().metrics(expected) == same(expected)
 
 
-@pytest.mark.xfail(strict=True, reason="A confident mistake's loss is clipped, though its logits say what it is.")
 def test_log_loss_matches_its_reference_for_a_confident_mistake():
     r = ct.Accumulator(loss=True).update_logits([0, 0], [[0, 100, 0], [5, 0, 0]]).result()
     assert r.log_loss() == pytest.approx(50.007, abs=1e-3)

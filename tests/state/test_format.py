@@ -1,5 +1,6 @@
 """Saved states: whole, or refused."""
 
+import contextlib
 import io
 import json
 import os
@@ -268,3 +269,32 @@ def test_a_loaded_state_keeps_the_declared_order():
     state.load_state_dict(ct.Accumulator(["b", "a"]).update(["a"], ["b"]).state_dict())
     r = state.update_proba(["a"], [[0.9, 0.1]]).result()
     assert (r.labels, table(r)) == (("a", "b"), {"a": (1, 0, 1), "b": (0, 1, 0)})
+
+
+def edits(value):
+    """The value with each of its parts in turn replaced by something else."""
+    yield from (None, True, -1, 0, 1.5, 10**30, 1e400, "x", [], [[]], [None], {}, {"x": 1})
+    if isinstance(value, dict):
+        yield from (value | {key: edit} for key in value for edit in edits(value[key]))
+    elif isinstance(value, list) and value:
+        yield from ([*value[:-1], edit] for edit in edits(value[-1]))
+
+
+@pytest.mark.filterwarnings("ignore::classtally.ClasstallyWarning")
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_resealed_state_with_an_edited_header_is_refused_or_works(name):
+    header, arrays = container.unpack(RECIPES[name]().to_bytes(), name)
+    for edit in edits(header):
+        with contextlib.suppress(ct.ClasstallyError):
+            state = ct.from_bytes(container.pack(edit, arrays))
+            ct.from_bytes(state.copy().to_bytes()).result().to_dict()
+            if hasattr(state, "merge"):
+                state.copy().merge(state, duplicates="skip")
+
+
+def test_a_state_of_0_2_that_took_m_for_an_entity_type_opens_whole():
+    """Made by `Accumulator(list("BMES"), spans=True).update([list("BMES")], [list("BESS")])`."""
+    state = ct.load(FIXTURES / "v2_words/bare_m.tally")
+    assert table(state.result()) == table(ct.from_bytes(state.to_bytes()).result()) == {"_": (2, 1, 1), "M": (0, 0, 1)}
+    with pytest.raises(ct.ClasstallyError, match="different settings"):
+        state.merge(ct.Accumulator(list("BMES"), spans=True))

@@ -82,3 +82,24 @@ def test_bad_input_changes_no_sum(width):
     logits[4, 2] = np.nan
     with refused(state, r"logits\[4, 2\] is nan"):
         state.update_logits(true, logits)
+
+
+@pytest.mark.parametrize("settings", [{"loss": True}, {"bins": True}])
+@pytest.mark.parametrize("width", [2, 3, 100, 700])
+@pytest.mark.parametrize("gap", [10, 30, 100, 2000, 3e38])
+def test_the_loss_of_logits_is_not_clipped(settings, width, gap):
+    logits = np.zeros((2, width))
+    logits[:, -1] = gap
+    r = ct.Accumulator(**settings, ignore=-100).update_logits([0, -100], logits).result()
+    assert r.log_loss() == pytest.approx(np.logaddexp.reduce(logits[0]), rel=1e-12)
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_nor_is_that_of_one_logit_a_row_or_cell(multilabel):
+    state = ct.Accumulator(loss=True, multilabel=multilabel).update_logits([[0, 1], [1, 1]], [[30, -900], [50, 2]])
+    assert state.result().log_loss() == pytest.approx(np.logaddexp(0, [30, 900, -50, -2]).mean(), rel=1e-12)
+
+
+@pytest.mark.parametrize("logits", [[-np.inf], [[0, -np.inf]], [[np.inf, 0, 0]], [[1e308] + [-1e308] * 99]])
+def test_only_an_infinite_gap_is_clipped(logits):
+    assert ct.Accumulator(loss=True).update_logits([1], logits).result().log_loss() == pytest.approx(52 * np.log(2))

@@ -252,3 +252,31 @@ def test_bad_arrays_name_sentence_and_position():
 def test_metrics_of_true_negatives_are_refused(name):
     with pytest.raises(ct.ClasstallyError):
         ct.score(read("B-PER O"), read("B-PER O"), spans=True).metric(name)
+
+
+@pytest.mark.parametrize("lengths", [(3, 3), (3, 2), (4, 0, 5)])
+def test_listed_logits_may_have_their_tags_first(lengths):
+    true = [[1, 2, 0, 1, 1][:length] for length in lengths]
+    matrices = [np.eye(3)[tags].reshape(-1, 3) for tags in true]
+    like = ct.Accumulator(["O", "B-PER", "I-PER"], spans=True)
+    for axis in (1, -2):
+        assert like.empty().update_logits(true, [each.T for each in matrices], axis=axis).result().f1("micro") == 1
+    if lengths != (3, 3):
+        assert like.empty().update_logits(true, matrices, axis=1).result().f1("micro") == 1
+        with pytest.raises(ct.ClasstallyError, match="axis=1"):
+            like.update_logits(true, [each.T for each in matrices])
+
+
+@pytest.mark.parametrize("spans", [True, "bilou"])
+def test_a_token_that_spacy_left_untagged_is_passed_over(spans):
+    r = ct.score([["-", "-", "O", "U-PER"]], [["O", "U-LOC", "-", "U-PER"]], spans=spans)
+    assert (r.labels, r.f1("micro")) == (("PER",), 1)
+
+
+@pytest.mark.parametrize("labels", [None, list("BMES")])
+def test_word_segmentation(labels):
+    assert ct.score([list("BMES")], [list("BESS")], spans=True, labels=labels).f1("micro") == pytest.approx(2 / 5)
+
+
+def test_a_declared_m_without_b_is_a_type():
+    assert ct.score([list("MMOF")], [list("MMOO")], spans=True, labels=list("OMF")).metric("f1[M]") == 1

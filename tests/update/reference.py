@@ -41,6 +41,16 @@ def sigmoid(logit):
     return 1 / (1 + math.exp(-logit))
 
 
+def surprise(chance):
+    return -math.log(min(max(chance, EPSILON), 1 - EPSILON))
+
+
+def logit_loss(logits, true):
+    logits = [0, *logits] if len(logits) == 1 else logits
+    gap = 0 if logits[true] == max(logits) else max(logits) - logits[true]
+    return surprise(0) if gap > 1e39 else gap + surprise(max(softmax(logits)))
+
+
 class Reference:
     """A row is a truth, what was predicted, and its mask, weight, count and group."""
 
@@ -98,7 +108,7 @@ class Reference:
             for column, chance in enumerate(chances):
                 self.binned(("bins", "bin_sums"), (self.columns[column],), chance, column == own)
                 self.add("losses", 1, factor=(chance - (column == own)) ** 2)
-            self.add("losses", 0, factor=-math.log(min(max(chances[own], EPSILON), 1 - EPSILON)))
+            self.add("losses", 0, factor=logit_loss(scores, own) if is_logits else surprise(chances[own]))
             if len(chances) > 2:
                 self.binned(("confidence", "confidence_sums"), (), max(chances), order[0] == own)
 
@@ -113,7 +123,8 @@ class Reference:
             if self.edges and field != 3:
                 chance = sigmoid(value) if is_logits else value
                 self.binned(("bins", "bin_sums"), (label,), chance, true == 1)
-                self.add("losses", 0, factor=-math.log(min(max(chance if true else 1 - chance, EPSILON), 1 - EPSILON)))
+                loss = logit_loss([value], int(true)) if is_logits else surprise(chance if true else 1 - chance)
+                self.add("losses", 0, factor=loss)
                 self.add("losses", 1, factor=(chance - true) ** 2)
         self.add("samples", fields[0], fields[1], fields[2])
 

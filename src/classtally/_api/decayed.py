@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -61,13 +62,16 @@ class Decayed(Updatable):
 
     def __init__(self, like: Accumulator, *, half_life: float) -> None:
         template = template_state(like)
-        if not (isinstance(half_life, numbers.Real) and 0 < half_life < math.inf):
-            raise InputError(f"half_life is {quote(half_life)}. Pass a number of rows above 0.")
         self._restore(template.settings, {"half_life": half_life, "since": 0}, [template])
 
     def _restore(self, settings: Settings, values: Mapping[str, Any], states: Sequence[State]) -> None:
+        half_life = values["half_life"]
+        if not (issubclass(type(half_life), numbers.Real) and 0 < half_life <= sys.float_info.max):
+            raise InputError(f"half_life is {quote(half_life)}. Pass a number of rows above 0.")
+        if not 0 <= values["since"] <= _RESCALE * half_life:
+            raise ValueError("since doesn't fit half_life")
         self._settings = settings
-        self._half_life = float(values["half_life"])
+        self._half_life = float(half_life)
         # Old rows aren't shrunk at each update. New ones are enlarged instead, by the rows since a rescaling.
         self._since = int(values["since"])
         self._warner = Warner()

@@ -1,17 +1,28 @@
 """What `Accumulator` and `Comparison` share: all their rows are in one state."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
-from classtally._api.base import Duplicates, Mergeable, holding
+from classtally._api.base import Duplicates, Mergeable, Stateful, holding
 from classtally._state.merge import check_shard, merge_states
 from classtally._state.regrouping import key_tests, regrouped
+from classtally._state.running_sum import RunningSum
 from classtally._state.settings import Settings
 from classtally._state.state import State
 from classtally._update.warnings import Warner
 
 
+class _StateOfSum:
+    """Gives the result of `+` its state on first use. Any other object has its own `_state`, which hides this."""
+
+    def __get__(self, counter: "OneState | None", _: object) -> Any:
+        return self if counter is None else counter._take_sum()
+
+
 class OneState(Mergeable):
+    _state: State = _StateOfSum()  # type: ignore[assignment]
+    _sum: RunningSum | None = None
+
     def _begin(self, settings: Settings, shard: object) -> None:
         self._shard = check_shard(shard)
         self._restore(settings, {}, [State(settings, self._shard)])
@@ -20,6 +31,7 @@ class OneState(Mergeable):
         self._settings = settings
         self._warner = Warner()
         (self._state,) = states
+        self._sum = None
         self._lock = self._state.lock
 
     def _parts(self) -> tuple[dict[str, Any], Sequence[State]]:
@@ -28,6 +40,14 @@ class OneState(Mergeable):
     def _flushed(self) -> State:
         """The state, with every update in it."""
         return self._state
+
+    def _take_sum(self) -> State:
+        with self._lock:
+            if self._sum is not None:
+                state = self._sum.take()
+                state.lock = self._lock
+                vars(self).update(_state=state, _sum=None)
+        return cast(State, vars(self)["_state"])
 
     def _like_this(self, state: State, shard: str | None = None) -> Self:
         made = holding(type(self), state, shard)
@@ -76,6 +96,22 @@ class OneState(Mergeable):
         self._require_kind(others)
         merge_states(self._flushed(), [other._flushed() for other in others], duplicates)
         return self
+
+    def __add__(self, other: Self) -> Self:
+        """A merge into a copy."""
+        if not isinstance(other, Stateful):
+            return NotImplemented
+        self._require_kind([other])
+        term = other._flushed()
+        with self._lock:
+            total = None if self._sum is None else self._sum.plus(term)
+        if total is None:
+            total = RunningSum(self.copy().merge(other)._state)
+        assert total.state is not None
+        made = self._like_this(total.state)
+        del made._state
+        vars(made).update(self._unsaved(), _sum=total)
+        return made
 
     @property
     def shards(self) -> frozenset[str]:

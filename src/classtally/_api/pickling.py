@@ -50,7 +50,7 @@ def separate_counts(tables: Any) -> dict[str, Any]:
     """The arguments of `Result.from_counts`."""
     tp, fp, fn = tables.classes.T.tolist()
     tn = tables.tn.tolist() if tables.has_tn else None
-    return {"tp": tp, "fp": fp, "fn": fn, "tn": tn, "labels": as_list(tables.settings.labels)}
+    return {"tp": tp, "fp": fp, "fn": fn, "tn": tn, "labels": as_list(tables.settings.labels_as_declared)}
 
 
 # Releases 0.1 and 0.2 pickled their private objects as they were. Those arrive as instances of today's classes that

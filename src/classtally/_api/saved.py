@@ -12,6 +12,7 @@ from classtally._state.sparse import Array
 from classtally._state.state import State
 from classtally._support.errors import ClasstallyError, InputError
 from classtally._tasks import task_for
+from classtally._tasks.spans import with_saved_types
 
 
 class Saved(NamedTuple):
@@ -44,14 +45,33 @@ def read_saved(data: bytes, source: str, max_bytes: int) -> Iterator[Saved]:
         header, arrays = container.unpack(data, source)
         try:
             settings = settings_from(header["settings"], max_bytes)
-            states = [decode(settings, entry, arrays, f"{number}/") for number, entry in enumerate(header["states"])]
+            by_state = _by_state(arrays)
+            if settings.tags is not None:
+                settings = with_saved_types(settings, by_state["0"]["classes"].shape[1])
+            states = [decode(settings, entry, by_state[str(number)]) for number, entry in enumerate(header["states"])]
         except ClasstallyError as error:
             raise InputError(f"{source}: {error}") from None
         yield Saved(header["kind"], settings, header["values"], states)
     except ClasstallyError:
         raise
-    except (ValueError, LookupError, TypeError, zipfile.BadZipFile) as error:
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+        zipfile.BadZipFile,
+    ) as error:
         raise InputError(f"{source} is not a valid classtally state ({error}). Save it again.") from error
+
+
+def _by_state(arrays: Mapping[str, Array]) -> dict[str, dict[str, Array]]:
+    by_state: dict[str, dict[str, Array]] = {}
+    for path, array in arrays.items():
+        number, _, name = path.partition("/")
+        by_state.setdefault(number, {})[name] = array
+    return by_state
 
 
 def settings_from(saved: Mapping[str, Any], max_bytes: int) -> Settings:

@@ -2,6 +2,8 @@
 
 import math
 import numbers
+import operator
+import sys
 import time as clock
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -14,7 +16,7 @@ from classtally._api.base import Duplicates, Mergeable, own_shard_of
 from classtally._api.result import Result, result_of
 from classtally._inputs.arrays import Array
 from classtally._inputs.batch import Batch
-from classtally._inputs.row_options import row_arguments
+from classtally._inputs.row_options import row_arguments, without_rows
 from classtally._inputs.times import as_seconds
 from classtally._state.dense import Undo
 from classtally._state.merge import check_duplicates, is_duplicate, merge_state
@@ -22,7 +24,7 @@ from classtally._state.settings import Settings, whole_number
 from classtally._state.state import State, overflow_error, transaction
 from classtally._support.errors import ClasstallyWarning, InputError, quote, warn
 from classtally._support.labels import INT64_MAX
-from classtally._support.locks import holding_locks, new_lock
+from classtally._support.locks import new_lock, run_holding
 from classtally._support.public import public
 from classtally._support.tracing import untraced
 from classtally._update.ring import Advance, Ring
@@ -31,6 +33,7 @@ from classtally._update.rows import row_counts
 from classtally._update.splitting import split_by_rows, split_by_step, split_evenly
 
 _DEFAULT_BUCKETS = 10
+_MAX_STEP = 2**62
 
 
 @public
@@ -71,15 +74,12 @@ class Window(Mergeable):
         buckets: int = _DEFAULT_BUCKETS,
     ) -> None:
         template = template_state(like)
-        if (rows is None) == (seconds is None):
-            raise InputError("A window needs one length. Pass either rows= or seconds=.")
-        if seconds is not None and not (isinstance(seconds, numbers.Real) and 0 < seconds < math.inf):
-            raise InputError(f"seconds is {quote(seconds)}. Pass a number above 0.")
+        position = 0 if seconds is None else None
         values: dict[str, Any] = {
-            "rows": None if rows is None else whole_number(rows, "rows"),
-            "seconds": None if seconds is None else float(seconds),
-            "buckets": whole_number(buckets, "buckets"),
-            "position": 0 if seconds is None else None,
+            "rows": rows,
+            "seconds": seconds,
+            "buckets": buckets,
+            "position": position,
             "late": 0,
             "steps": [],
         }
@@ -87,16 +87,19 @@ class Window(Mergeable):
         self._restore(template.settings, values, [template])
 
     def _restore(self, settings: Settings, values: Mapping[str, Any], states: Sequence[State]) -> None:
+        self._rows, self._seconds = _checked_length(values["rows"], values["seconds"])
+        self._buckets = whole_number(values["buckets"], "buckets")
+        self._step = self._seconds / self._buckets if self._rows is None else -(-self._rows // self._buckets)
+        if not self._step:
+            raise _short_steps_error()
         self._settings = settings
         self._lock = self._lock or new_lock()
-        self._rows = values["rows"]
-        self._seconds = values["seconds"]
-        self._buckets = int(values["buckets"])
-        self._step = self._seconds / self._buckets if self._rows is None else -(-self._rows // self._buckets)
         self._id_state = states[0]  # it holds only shard ids, which outlive every step
-        steps = dict(zip(values["steps"], states[1:], strict=True))
-        newest = values["position"] if self._rows is None else max(steps, default=None)
-        self._ring = Ring(settings, steps, newest, int(values["late"]))
+        steps = dict(zip(map(operator.index, values["steps"]), states[1:], strict=True))
+        newest = max(steps, default=None)
+        if self._rows is None and (steps or values["position"] is not None):
+            newest = operator.index(values["position"])
+        self._ring = Ring(settings, steps, newest, operator.index(values["late"]))
 
     def _parts(self) -> tuple[dict[str, Any], Sequence[State]]:
         steps = {step: state for step, state in self._live().items() if state.rows_met}
@@ -205,14 +208,17 @@ class Window(Mergeable):
         check_duplicates(duplicates)
         if self._seconds is None:
             raise InputError("Windows of rows don't merge, since their rows have no common order. Use seconds=.")
-        with holding_locks(window._lock for window in (self, *others)), transaction() as undo:
+        run_holding([window._lock for window in (self, *others)], partial(self._merge_locked, others, duplicates))
+        return self
+
+    def _merge_locked(self, others: Sequence[Self], duplicates: Duplicates) -> None:
+        with transaction() as undo:
             self._ring.begin_merge(undo)
             for other in [other.copy() if other is self else other for other in others]:
                 self._settings.require_same(other._settings)
                 self._require_same_values(other._lengths())
                 if not is_duplicate(self._id_state, other._id_state, duplicates):
                     self._absorb(other, undo)
-        return self
 
     def _absorb(self, other: Self, undo: Undo) -> None:
         merge_state(self._id_state, other._id_state, undo)
@@ -279,6 +285,8 @@ class Window(Mergeable):
         if not batch.size or (is_now and ring.add_to_newest(batch)):
             return
         steps = np.broadcast_to(self._steps_at(time, batch.shape or (1,), "time"), batch.size)
+        if np.ma.is_masked(time):
+            batch = without_rows(batch, np.ma.getmaskarray(time), "time")
         rows = row_counts(self._settings, batch)
         is_counted = rows.counted > 0
         own = steps[is_counted]
@@ -295,7 +303,25 @@ class Window(Mergeable):
     def _steps_at(self, time: Any, shape: tuple[int, ...], name: str) -> Array:
         if self._seconds is None:
             raise InputError(f"{name} is given, but this window is measured in rows. Make it with seconds=.")
-        return (as_seconds(time, name, shape) // self._step).astype(np.int64)
+        with np.errstate(over="ignore", invalid="ignore"):
+            steps = as_seconds(time, name, shape) // self._step
+        if not (np.abs(steps) < _MAX_STEP).all():
+            raise _short_steps_error()
+        return steps.astype(np.int64)
+
+
+def _checked_length(rows: Any, seconds: Any) -> tuple[Any, Any]:
+    if (rows is None) == (seconds is None):
+        raise InputError("A window needs one length. Pass either rows= or seconds=.")
+    if seconds is None:
+        return whole_number(rows, "rows"), None
+    if not (issubclass(type(seconds), numbers.Real) and 0 < seconds <= sys.float_info.max):
+        raise InputError(f"seconds is {quote(seconds)}. Pass a number above 0.")
+    return None, float(seconds)
+
+
+def _short_steps_error() -> InputError:
+    return InputError("The window's steps are too short to be numbered from 1970. Pass more seconds or fewer buckets.")
 
 
 def add_counted(window: Window, state: State, time: float) -> None:

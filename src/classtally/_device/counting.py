@@ -11,6 +11,7 @@ import numpy as np
 from classtally._device import transfer
 from classtally._device.deciding import (
     bytes_a_row,
+    cell_log_losses,
     compare,
     equals,
     field_of,
@@ -20,7 +21,6 @@ from classtally._device.deciding import (
     predict,
     probabilities,
     rows_at,
-    surprise,
 )
 from classtally._device.transfer import can_upload, chunks, is_torch, to_device
 from classtally._inputs.arrays import Array
@@ -203,14 +203,14 @@ def count_labels(settings: Settings, batch: Batch) -> DeviceCounts:
         if settings.top_k:
             counter.add("ranks", first_hits(settings, scores, true, pred))
         if settings.needs_probabilities:
-            _add_probabilities(settings, counter, probabilities(batch, scores), true, is_right)
+            chances = probabilities(batch, scores)
+            counter.add_losses(*losses_of(batch, scores, chances, true))
+            if settings.bins is not None:
+                _add_histograms(counter, chances, true, is_right)
     return counter.counted(partial(_tally_of_labels, settings, axis, batch.options.weights is not None))
 
 
-def _add_probabilities(settings: Settings, counter: _Counter, chances: Any, true: Any, is_right: Any) -> None:
-    counter.add_losses(*losses_of(chances, true))
-    if settings.bins is None:
-        return
+def _add_histograms(counter: _Counter, chances: Any, true: Any, is_right: Any) -> None:
     columns = counter.torch.arange(chances.shape[1], device=chances.device)
     counter.add_bins(("bins", "bin_sums"), columns, chances.contiguous(), columns == true[:, None])
     if len(columns) > 2:
@@ -245,8 +245,7 @@ def count_cells(settings: Settings, batch: CellBatch) -> DeviceCounts:
             samples[field, rows] = (fields == field).sum(1, dtype=torch.int32).where(counter.kept, -1)
         if settings.needs_probabilities:
             scores = rows_at(batch, batch.pred, index).double()
-            chances = (scores.sigmoid() if batch.is_logits else scores).contiguous()
-            _add_cell_probabilities(settings, counter, chances, fields, columns)
+            _add_cell_probabilities(settings, batch, counter, scores, fields)
 
     def finish(tables: dict[str, Table], counts: Array, *amounts: Array) -> Tally:
         kept = np.flatnonzero(counts[0] >= 0)
@@ -258,12 +257,14 @@ def count_cells(settings: Settings, batch: CellBatch) -> DeviceCounts:
     return counter.counted(finish, samples, *([] if weights is None else [weights.double()]))
 
 
-def _add_cell_probabilities(settings: Settings, counter: _Counter, chances: Any, fields: Any, columns: Any) -> None:
+def _add_cell_probabilities(settings: Settings, batch: Batch, counter: _Counter, scores: Any, fields: Any) -> None:
+    chances = (scores.sigmoid() if batch.is_logits else scores).contiguous()
     is_true = (fields == TP) | (fields == FN)
     scored = fields != UNSCORED
     if settings.bins is not None:
+        columns = counter.torch.arange(batch.width, device=scores.device)
         counter.add_bins(("bins", "bin_sums"), columns, chances, is_true, scored)
-    log_loss = surprise(chances.where(is_true, 1 - chances))
+    log_loss = cell_log_losses(batch, scores, chances, is_true)
     squared = (chances - is_true.double()).square_()
     counter.add_losses(log_loss.where(scored, 0.0).sum(1), squared.where(scored, 0.0).sum(1))
 

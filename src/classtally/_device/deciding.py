@@ -1,5 +1,6 @@
 """What scores and indicators say, worked out where they lie."""
 
+import math
 import sys
 from typing import Any
 
@@ -10,10 +11,8 @@ from classtally._inputs import arrays
 from classtally._inputs.batch import Batch
 from classtally._inputs.cell_batch import CellBatch
 from classtally._inputs.scores import cuts_of, limits_of
-from classtally._kernels.records import FN, FP, INVALID, TN, TP, UNSCORED, Decisions
+from classtally._kernels.records import EPSILON, FN, FP, INVALID, LARGEST_GAP, TN, TP, UNSCORED, Decisions
 from classtally._state.settings import Settings
-
-_EPSILON = 2.0**-52
 
 
 def field_of(is_true: Any, is_predicted: Any) -> Any:
@@ -46,10 +45,13 @@ def decide_labels(settings: Settings, batch: Batch) -> Decisions | None:
     for rows, index in chunks(batch, bytes_a_row(settings, batch)):
         chunk = rows_at(batch, scores, index)
         pred[rows] = found = predict(settings, batch, chunk)
+        if true is None:
+            continue
+        own = true[index].reshape(-1).long()
         if hits is not None:
-            hits[rows] = first_hits(settings, chunk, true[index].reshape(-1).long(), found)
+            hits[rows] = first_hits(settings, chunk, own, found)
         if losses is not None:
-            losses[:, rows] = torch.stack(losses_of(probabilities(batch, chunk), true[index].reshape(-1).long()))
+            losses[:, rows] = torch.stack(losses_of(batch, chunk, probabilities(batch, chunk), own))
     return Decisions(pred, hits, None, None, losses)
 
 
@@ -82,14 +84,32 @@ def probabilities(batch: Batch, scores: Any) -> Any:
 
 
 def surprise(likelihoods: Any) -> Any:
-    return -likelihoods.clamp(_EPSILON, 1 - _EPSILON).log()
+    return -likelihoods.clamp(EPSILON, 1 - EPSILON).log()
 
 
-def losses_of(chances: Any, true: Any) -> tuple[Any, Any]:
+def loss_of_logits(gaps: Any, top_probabilities: Any) -> Any:
+    """For true classes whose logits lie `gaps` below the highest. Only an infinite gap is clipped."""
+    return (gaps + surprise(top_probabilities)).where(gaps.isfinite() & (gaps < LARGEST_GAP), -math.log(EPSILON))
+
+
+def losses_of(batch: Batch, scores: Any, chances: Any, true: Any) -> tuple[Any, Any]:
     """Each row's log loss and squared error."""
     column = true.clamp(0, chances.shape[1] - 1)[:, None]
     own = chances.gather(1, column)
-    return surprise(own[:, 0]), chances.scatter(1, column, own - 1).square_().sum(1)
+    squared = chances.scatter(1, column, own - 1).square_().sum(1)
+    if not batch.is_logits:
+        return surprise(own[:, 0]), squared
+    if batch.width == 1:
+        scores = sys.modules["torch"].hstack([scores.new_zeros(scores.shape), scores])
+    top = scores.amax(1).to(chances.dtype)
+    logit = scores.gather(1, column)[:, 0].to(chances.dtype)
+    return loss_of_logits((top - logit).where(top != logit, 0.0), chances.amax(1)), squared
+
+
+def cell_log_losses(batch: Batch, scores: Any, chances: Any, is_true: Any) -> Any:
+    if not batch.is_logits:
+        return surprise(chances.where(is_true, 1 - chances))
+    return loss_of_logits((-scores).where(is_true, scores).clamp_(min=0), chances.maximum(1 - chances))
 
 
 def bytes_a_row(settings: Settings, batch: Batch) -> int:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from classtally._inputs import arrays
-from classtally._inputs.arrays import Array, Shape, as_numbers, dense, library_of, widened
+from classtally._inputs.arrays import Array, Shape, as_numbers, library_of, to_host, widened
 from classtally._inputs.batch import Batch
 from classtally._inputs.coded import Coded, LazyColumn
 from classtally._inputs.row_options import buckets_of
@@ -56,7 +56,7 @@ def fetch(tensors: Sequence[Any]) -> list[Array]:
     queued = sorted((place for place, tensor in enumerate(moved) if is_torch(tensor)), key=lambda p: moved[p].numel())
     last = {moved[place].device: place for place in queued}  # the largest, as an empty copy would wait for nothing
     for place in queued:
-        moved[place] = dense(moved[place]).detach().to("cpu", non_blocking=place != last[moved[place].device])
+        moved[place] = to_host(moved[place], non_blocking=place != last[moved[place].device])
     return [as_numbers(tensor, "A tensor")[0] for tensor in moved]
 
 

@@ -1,6 +1,7 @@
 """Anything array-like as a NumPy array, without a copy where its library allows."""
 
 import sys
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -85,17 +86,29 @@ def dense(tensor: Any) -> Any:
         )
     if tensor.is_nested:
         raise InputError("A nested tensor has rows of different lengths. Pass its values(), or pad it and pass mask=.")
+    if tensor.is_quantized:
+        return tensor.dequantize()
     return tensor if tensor.layout == sys.modules["torch"].strided else tensor.to_dense()
+
+
+def to_host(tensor: Any, *, non_blocking: bool = False) -> Any:
+    """For torch's tensors."""
+    if tensor.is_meta:
+        raise InputError("A tensor on the meta device has no values. Run the model on a real device.")
+    return dense(tensor).detach().to("cpu", non_blocking=non_blocking)
 
 
 def _tensor_as_array(tensor: Any) -> Array:
     global _tensor_type
     _tensor_type = sys.modules["torch"].Tensor
-    tensor = dense(tensor).detach().to("cpu").resolve_neg()
+    tensor = to_host(tensor).resolve_neg()
     if tensor.is_floating_point() and tensor.element_size() < 2:  # NumPy has no float8
         tensor = tensor.float()
     array = view_tensor(tensor)
-    return tensor.numpy(force=True) if array is None else array
+    try:
+        return tensor.numpy(force=True) if array is None else array
+    except (TypeError, RuntimeError) as error:
+        raise InputError(f"A tensor can't be read as an array: {error}. Pass a plain tensor of numbers.") from error
 
 
 def widened(array: Array) -> Array:
@@ -111,6 +124,11 @@ def split_mask(array: Array) -> tuple[Array, Array | None]:
     return np.atleast_1d(np.asarray(array)), mask
 
 
+def zero_if_masked(value: Any) -> Any:
+    """For a mask or an amount, where 0 drops a row as a masked entry does."""
+    return value.filled(0) if isinstance(value, np.ma.MaskedArray) else value
+
+
 def as_numbers(value: Any, name: str) -> tuple[Array, Array | None]:
     """An array of one of the `KERNEL_TYPES`, and its mask. Missing values become NaN."""
     array, mask = split_mask(as_array(value, name))
@@ -119,13 +137,17 @@ def as_numbers(value: Any, name: str) -> tuple[Array, Array | None]:
     if array.dtype.kind in "biuf":
         return array.astype(array.dtype.newbyteorder("=") if array.itemsize <= 8 else np.float64), mask
     numbers = np.empty(array.size)
-    for position, item in enumerate(array.ravel().tolist()):
+    items = array.ravel().tolist()
+    for position, item in enumerate(items):
         try:
             if isinstance(item, str | bytes) or array.dtype.kind != "O":
                 raise TypeError
             numbers[position] = np.nan if item is None or type(item).__name__ == "NAType" else item
         except (TypeError, ValueError, OverflowError):
             raise Invalid(item, "", "Pass a number").error(name, position_of(position, array.shape)) from None
+    if (np.abs(numbers) >= 2**53).any() and (numbers == np.floor(numbers)).all():  # floats would lose low digits
+        with suppress(OverflowError):
+            numbers = np.array(list(map(int, items)), np.int64)
     return numbers.reshape(array.shape), mask
 
 

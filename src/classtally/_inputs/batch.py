@@ -1,6 +1,5 @@
 """The arguments of an update in one record, with their shapes checked. Values are checked as they are counted."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -15,6 +14,8 @@ from classtally._inputs.arrays import (
 )
 from classtally._inputs.coded import CheckedLabels, Coded, LazyColumn
 from classtally._inputs.columns import read_array
+from classtally._inputs.group_keys import key_parts
+from classtally._inputs.taking import take_cells, take_values
 from classtally._kernels.records import Decisions, RowOptions
 from classtally._state.origin import LABELS, UNKNOWN, Origin
 from classtally._state.settings import Settings
@@ -95,6 +96,31 @@ class Batch:
     def moved(self, columns: dict[str, Any], options: RowOptions, decided: Decisions | None) -> Self:
         """A copy whose columns lie elsewhere."""
         return replace(self, options=options, decided=decided, **columns)
+
+    def take(self, rows: Array) -> Self:
+        """A flat copy of these rows, for a batch in host memory. Its errors would name the wrong positions."""
+        unused = () if self.decided is None else self.DECIDED_COLUMNS
+        columns = {name: None if name in unused else self.take_column(name, rows) for name in self.COLUMNS}
+        taken = self.moved(columns, self.take_options(rows), self.take_decisions(rows))
+        taken.shape = (len(rows),)
+        taken.size = len(rows)
+        taken.class_axis = None if self.class_axis is None else 1
+        return taken
+
+    def take_column(self, name: str, rows: Array) -> Any:
+        if name == "pred" and self.class_axis is not None:
+            return take_cells(self.pred, self.width, rows)
+        return take_values(getattr(self, name), rows)
+
+    def take_options(self, rows: Array) -> RowOptions:
+        return RowOptions(*(take_values(option, rows) for option in self.options))
+
+    def take_decisions(self, rows: Array) -> Decisions | None:
+        if self.decided is None:
+            return None
+        pred = self.decided.pred.reshape(self.size, -1)[rows].reshape(-1)
+        losses = None if self.decided.losses is None else self.decided.losses[:, rows]
+        return Decisions(pred, take_values(self.decided.hits, rows), losses=losses)
 
     def origin(self, settings: Settings) -> Origin:
         """What a state records of the containers. Declared labels are spelled as declared."""
@@ -201,15 +227,3 @@ def read_groups(columns: list[Any], first: int, last: int) -> Coded:
             codes, pairs = Coded(codes.astype(np.int64) * len(parts) + part_codes).used()
             keys = [(*keys[pair // len(parts)], parts[pair % len(parts)]) for pair in pairs]
     return Coded(codes, keys)
-
-
-def key_parts(values: Sequence[Any]) -> list[Label | Invalid | None]:
-    return [key_part(label) if isinstance(label, Invalid) else label for label in to_labels(values)]
-
-
-def key_part(invalid: Invalid) -> Invalid | None:
-    if invalid.kind == "missing":
-        return None  # rows without a key are a slice worth seeing
-    if isinstance(invalid.value, str):
-        return invalid
-    return Invalid(invalid.value, "but group keys are integers or strings", "Round it, or convert it to text")

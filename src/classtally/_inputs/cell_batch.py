@@ -4,16 +4,16 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-import numpy as np
 from numpy import ndarray
 
-from classtally._inputs.arrays import Array, as_numbers, library_of, on_device, plain, require_shape
+from classtally._inputs.arrays import Array, as_numbers, library_of, on_device, plain, require_shape, zero_if_masked
 from classtally._inputs.batch import NO_OPTIONS, Batch, as_mask, needs_scores_error, require_width, scores_name
 from classtally._inputs.coded import Coded
 from classtally._inputs.frames import alike
 from classtally._inputs.indicators import LabelSets, as_multilabel
 from classtally._inputs.row_options import RowArguments, add_options
 from classtally._inputs.scores import as_scores, class_axis_of, classes_last
+from classtally._inputs.taking import take_cells
 from classtally._kernels.records import Decisions
 from classtally._state.axis import as_list
 from classtally._state.settings import Settings
@@ -38,6 +38,9 @@ class CellBatch(Batch):
 
     def decisions_of(self, decided: Decisions, start: int, stop: int) -> Decisions:
         return Decisions(decided.pred.reshape(-1)[start * self.width : stop * self.width])
+
+    def take_column(self, name: str, rows: Array) -> Any:
+        return take_cells(getattr(self, name), self.width, rows)
 
 
 def prepare_labels(
@@ -138,9 +141,9 @@ def _mask_of_rows(batch: CellBatch, mask: Any, hidden: list[Array]) -> Any:
     """None for a mask with an entry for each cell, which joins `hidden` instead."""
     flags: Any = plain(mask)
     if flags is None:
-        flags = mask if on_device(mask) else as_numbers(mask, "mask")[0]
+        flags = mask if on_device(mask) else as_numbers(zero_if_masked(mask), "mask")[0]
     if flags.ndim != len(batch.shape) + 1 or math.prod(flags.shape) == batch.size:
-        return mask if np.ma.isMA(mask) else flags
+        return flags
     assert batch.class_axis is not None
     flags = classes_last(as_mask(flags) if type(flags) is ndarray else flags, batch.class_axis)
     require_shape("mask", flags.shape, (*batch.shape, batch.width), "the cells have shape")

@@ -35,18 +35,28 @@ def as_column(value: Any, name: str, hidden: list[Array]) -> Any:
         return dense(value)
     column = _column(value, name, hidden)
     if isinstance(column, LazyColumn):
-        first = value[0] if isinstance(value, list | tuple) and value else None
-        kind = getattr(value, "dtype", getattr(value, "type", type(first).__name__))
-        if str(kind) == "object" and 0 not in column.shape:
-            kind = type(np.asarray(value).flat[0]).__name__
-        column.is_boolean = str(kind).lower().startswith("bool")
+        column.is_boolean = 0 not in column.shape and _type_name(value).lower().startswith("bool")
     return column
+
+
+def _type_name(column: Any) -> str:
+    """That of its first value, if it has no type of its own."""
+    if isinstance(column, list | tuple):
+        return type(column[0]).__name__
+    name = str(getattr(column, "dtype", getattr(column, "type", "")))
+    return type(np.asarray(column).flat[0]).__name__ if name == "object" else name
+
+
+def is_multi_index(value: Any) -> bool:
+    return library_of(value) == "pandas" and type(value).__name__ == "MultiIndex"
 
 
 def _column(value: Any, name: str, hidden: list[Array]) -> Any:
     library = library_of(value)
     if library == "pyarrow" and hasattr(value, "null_count"):
         return arrow_column(value)
+    if is_multi_index(value):
+        raise InputError(f"{name} is a MultiIndex, which has several values a row. Pass one of its levels.")
     if library == "pandas" and getattr(value, "ndim", 0) == 1:
         return _pandas_column(getattr(value, "array", value))
     if library == "polars" and hasattr(value, "dtype"):
@@ -57,7 +67,8 @@ def _column(value: Any, name: str, hidden: list[Array]) -> Any:
         return _list_column([value], name)
     if hasattr(value, "__array__") or hasattr(value, "__dlpack__"):
         array, mask = split_mask(as_array(value, name))
-        hidden += [] if mask is None else [mask]
+        if mask is not None:
+            hidden.append(mask)
         return _array_column(array)
     if isinstance(value, list | tuple):
         return _list_column(value, name)
@@ -95,6 +106,8 @@ def _read_objects(objects: Sequence[Any]) -> Coded:
 def _array_column(array: Array) -> Array | LazyColumn:
     if array.dtype in KERNEL_TYPES:
         return array
+    if array.dtype.kind == "T":  # NumPy's `flat` fails on long strings of this type
+        array = np.ascontiguousarray(array)
     return LazyColumn(array.shape, lambda start, stop: read_array(flat(array, start, stop)), array.dtype.kind in "OT")
 
 

@@ -15,29 +15,21 @@ def read_confusion(matrix: Any, labels: Any, rows: str) -> tuple[Any, list[LazyC
     """The labels to declare, the true and predicted label of each occupied cell, and its count."""
     if rows not in ("true", "predicted"):
         raise InputError(f'rows is {quote(rows)}. Pass "true" or "predicted", whichever the rows stand for.')
-    if library_of(matrix) == "pandas" and matrix.ndim == 2 and isinstance(labels, list | tuple | dict):
-        order = list(labels)
-        matrix = matrix.loc[order, order] if set(matrix.index) == set(matrix.columns) == set(order) else matrix
+    is_frame = library_of(matrix) == "pandas" and matrix.ndim == 2
+    if is_frame and isinstance(labels, list | tuple | dict) and set(matrix.index) == set(matrix.columns) == set(labels):
+        matrix = matrix.loc[list(labels), list(labels)]
     counts = widened(as_numbers(matrix.toarray() if library_of(matrix) == "scipy" else matrix, "matrix")[0])
-    axes: Any = None
-    if library_of(matrix) == "pandas" and counts.ndim == 2 and labels is None:
+    if is_frame and labels is None:
         # A crosstab names its axes, and lacks the rows and columns that it never saw.
         axes = _check_frame(
             as_labels(matrix.index, "matrix.index"), as_labels(matrix.columns, "matrix.columns"), counts
         )
         labels = list(dict.fromkeys(axes[0] + axes[1]))
-    elif counts.ndim != 2 or counts.shape[0] != counts.shape[1] or not counts.size:
-        raise InputError(f"matrix has shape {counts.shape}. Pass a square table of counts.")
-    if axes is None:
-        labels = len(counts) if labels is None else labels
+    else:
         labels = list(labels) if isinstance(labels, Iterator) else labels
-        axes = (
-            list(range(labels))
-            if hasattr(labels, "__index__") and not np.ndim(labels)
-            else as_labels(labels, "labels"),
-        ) * 2
-        if len(axes[0]) != len(counts):
-            raise InputError(f"matrix has {len(counts)} rows, but there are {len(axes[0])} labels. Pass one a row.")
+        listed = _labels_of_square(counts, labels)
+        axes = listed, listed
+        labels = len(counts) if labels is None else labels
     valid = (counts >= 0) & (counts < np.inf) & (counts == np.floor(counts))
     if not valid.all():
         row, column = np.argwhere(~valid)[0]
@@ -48,6 +40,18 @@ def read_confusion(matrix: Any, labels: Any, rows: str) -> tuple[Any, list[LazyC
     cells = np.nonzero(counts)
     sides = [Coded(codes, values).as_column() for codes, values in zip(cells, axes, strict=True)]
     return labels, sides if rows == "true" else sides[::-1], counts[cells]
+
+
+def _labels_of_square(counts: Array, labels: Any) -> list[Any]:
+    if counts.ndim != 2 or counts.shape[0] != counts.shape[1] or not counts.size:
+        raise InputError(f"matrix has shape {counts.shape}. Pass a square table of counts.")
+    if labels is None:
+        return list(range(len(counts)))
+    is_count = hasattr(labels, "__index__") and not np.ndim(labels)
+    listed = list(range(labels)) if is_count else as_labels(labels, "labels")
+    if len(listed) != len(counts):
+        raise InputError(f"matrix has {len(counts)} rows, but there are {len(listed)} labels. Pass one a row.")
+    return listed
 
 
 def _check_frame(index: list[Label], columns: list[Label], counts: Array) -> tuple[list[Label], list[Label]]:

@@ -26,10 +26,9 @@ def in_order(frame: Any, wanted: Sequence[Label]) -> Any:
     if places.keys() != set(map(str, wanted)):
         return None
     order = [places[str(name)] for name in wanted]
-    library = library_of(frame)
-    return (
-        frame.iloc[:, order] if library == "pandas" else frame[:, order] if library == "polars" else frame.select(order)
-    )
+    if library_of(frame) == "pandas":
+        return frame.iloc[:, order]
+    return frame[:, order] if library_of(frame) == "polars" else frame.select(order)
 
 
 def as_declared(frame: Any, argument: str, settings: Settings) -> Any:
@@ -37,17 +36,21 @@ def as_declared(frame: Any, argument: str, settings: Settings) -> Any:
     if (names := names_of(frame)) is None:
         return frame
     labels = list(range(len(names))) if settings.labels is None else as_list(settings.labels)
-    for wanted in (labels, list((settings.names or {}).values())):
+    display_names = [settings.names[label] for label in labels] if settings.names else []
+    for wanted in (labels, display_names):
         if (ordered := in_order(frame, wanted)) is not None:
             return ordered
-        if settings.labels is not None and any(
-            isinstance(name, str) and name in wanted and wanted.index(name) != place for place, name in enumerate(names)
-        ):
+        texts = [label if isinstance(label, str) else None for label in wanted]  # a number may be a mere position
+        if _is_any_misplaced(names, texts):
             raise InputError(
                 f"{argument} has the columns {quote_some(names)}, but the labels are {quote_some(wanted)}. "
                 "Pass one column for each label, under its name."
             )
     return frame
+
+
+def _is_any_misplaced(names: Sequence[Label], wanted: Sequence[Label | None]) -> bool:
+    return any(name in wanted and wanted.index(name) != place for place, name in enumerate(names))
 
 
 def alike(frames: Sequence[Any], arguments: Sequence[str], settings: Settings) -> tuple[list[Any], Any]:
@@ -59,7 +62,7 @@ def alike(frames: Sequence[Any], arguments: Sequence[str], settings: Settings) -
             continue
         if (ordered := in_order(frame, names)) is not None:
             frames[place] = ordered
-        elif any(name in names and names.index(name) != column for column, name in enumerate(own)):
+        elif _is_any_misplaced(own, names):
             raise InputError(
                 f"{arguments[place]} has the columns {quote_some(own)}, but {arguments[0]} has {quote_some(names)}. "
                 "Give both the same columns."

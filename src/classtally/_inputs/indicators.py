@@ -60,7 +60,8 @@ def as_multilabel(value: Any, name: str, axis: Any, hidden: list[Array]) -> Any:
             "or a set of labels a row."
         )
     found = class_axis_of(axis, tuple(array.shape), name)
-    hidden += [] if mask is None else [classes_last(mask, found)]
+    if mask is not None:
+        hidden.append(classes_last(mask, found))
     return classes_last(array, found)
 
 

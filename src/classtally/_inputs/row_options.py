@@ -10,10 +10,21 @@ from typing import Any
 import numpy as np
 
 from classtally import _kernels
-from classtally._inputs.arrays import Array, Shape, as_numbers, dense, library_of, on_device, plain, require_shape
-from classtally._inputs.batch import PLAIN_GROUPS, Batch, as_mask, coded_rows, group_argument, group_columns, key_parts
+from classtally._inputs.arrays import (
+    Array,
+    Shape,
+    as_numbers,
+    dense,
+    library_of,
+    on_device,
+    plain,
+    require_shape,
+    widened,
+)
+from classtally._inputs.batch import PLAIN_GROUPS, Batch, as_mask, coded_rows, group_argument, group_columns
 from classtally._inputs.coded import Coded, LazyColumn
-from classtally._inputs.columns import as_column
+from classtally._inputs.columns import as_column, is_multi_index
+from classtally._inputs.group_keys import key_parts
 from classtally._kernels.records import RowOptions
 from classtally._state.tally import CLUSTER
 from classtally._support.errors import InputError
@@ -60,6 +71,13 @@ def add_options(batch: Batch, hidden: list[Array], arguments: RowArguments | Non
     if hidden:
         mask = _without(hidden, mask)
     batch.options = tuple.__new__(RowOptions, (mask, weights, counts, groups))  # a third of the usual call's time
+
+
+def without_rows(batch: Batch, is_hidden: Array, name: str) -> Batch:
+    """A copy that leaves out the rows for which the argument `name` is masked."""
+    shape = batch.shape or (1,)
+    rows = for_each_row(is_hidden, name, shape) if is_hidden.ndim else np.broadcast_to(is_hidden, shape)
+    return batch.with_options(mask=_without([rows], batch.options.mask))
 
 
 def _without(hidden: list[Array], mask: Any) -> Array:
@@ -113,7 +131,7 @@ def _keys(batch: Batch, keys: Any, name: str, hidden: list[Array]) -> Any:
 
 
 def _groups(batch: Batch, groups: Any, hidden: list[Array]) -> Any:
-    if (array := plain(groups)) is not None:
+    if (array := plain(groups)) is not None and _is_whole(array):
         batch.group_names = PLAIN_GROUPS
         return array if array.shape == batch.shape else for_each_row(array, "groups", batch.shape)
     named = _named_columns(groups, batch.shape)
@@ -126,14 +144,24 @@ def _groups(batch: Batch, groups: Any, hidden: list[Array]) -> Any:
         columns.append(for_each_row(_keys(batch, keys, argument, hidden), argument, batch.shape))
     if not columns:
         return None
-    if len(columns) == 1 and isinstance(columns[0], np.ndarray):
+    if len(columns) == 1 and isinstance(columns[0], np.ndarray) and _is_whole(columns[0]):
         return columns[0]
     batch.is_plain = False
     return columns
 
 
+def _is_whole(keys: Array) -> bool:
+    """Whether no key is missing. Kernels look up only numbers."""
+    return keys.dtype.kind in "biu" or not np.isnan(widened(keys)).any()
+
+
 def _named_columns(groups: Any, shape: Shape) -> Mapping[Any, Any]:
-    """From a mapping, a data frame, a list of tuples or one column."""
+    """From a mapping, a data frame, a MultiIndex, a list of tuples or one column."""
+    if is_multi_index(groups):
+        names = [f"group{part}" if name is None else name for part, name in enumerate(groups.names, 1)]
+        if len(set(names)) < len(names):
+            raise InputError("Two levels of groups have one name. Rename one.")
+        return {name: groups.get_level_values(level) for level, name in enumerate(names)}
     if library_of(groups) and hasattr(groups, "columns"):
         return {name: groups[name] for name in getattr(groups, "column_names", groups.columns)}
     if isinstance(groups, list) and groups and isinstance(groups[0], tuple) and len(shape) == 1:

@@ -7,12 +7,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy import ndarray
 
-from classtally._inputs.arrays import Array, as_numbers, on_device, plain, widened
+from classtally._inputs.arrays import Array, as_numbers, on_device, plain, split_mask, widened, zero_if_masked
 from classtally._inputs.batch import Batch, as_mask, axis_error, scores_name
 from classtally._inputs.coded import LazyColumn
 from classtally._inputs.row_options import RowArguments, add_options
-from classtally._inputs.scores import as_scores, classes_last, find_class_axis
+from classtally._inputs.scores import as_scores, class_axis_of, classes_last, find_class_axis
 from classtally._inputs.sentences import Sentences, as_sentences, listed_sentences, require_same_sentences
+from classtally._inputs.taking import take_ragged, take_values
 from classtally._kernels.records import Decisions, RowOptions
 from classtally._state.settings import Settings
 from classtally._support.errors import InputError
@@ -35,6 +36,16 @@ class SentenceBatch(Batch):
     def moved(self, columns: dict[str, Any], options: RowOptions, decided: Decisions | None) -> Self:
         tokens = replace(self.tokens, true=columns["true"], pred=columns["pred"], decided=decided)
         return replace(self, options=options, decided=decided, tokens=tokens, **columns)
+
+    def take(self, rows: Array) -> Self:
+        lengths = self.sentences.lengths
+        offsets, places = take_ragged(self.sentences.first_token(0) + lengths.cumsum() - lengths, lengths, rows)
+        tokens = self.tokens.take(places)
+        columns = {"true": tokens.true, "pred": tokens.pred, "hidden": take_values(self.hidden, places)}
+        taken = self.moved(columns, self.take_options(rows), tokens.decided)
+        return replace(
+            taken, shape=(len(rows),), size=len(rows), sentences=Sentences(tokens.true, offsets), tokens=tokens
+        )
 
 
 def prepare_labels(
@@ -73,9 +84,16 @@ def prepare_scores(
     hidden: list[Array] = []
     true = plain(y_true)
     sentences = as_sentences(y_true, "y_true", hidden) if true is None or not true.ndim else Sentences(true)
-    pred = _token_scores(scores, name, sentences, width)
+    listed = None if sentences.offsets is None else listed_sentences(scores)
+    if listed:
+        pred, masked = _joined_scores(listed, name, sentences, width, axis)
+        axis = -1
+    else:
+        pred, masked = _padded_scores(scores, name)
+    if masked is not None:
+        hidden.append(np.asarray(masked.any(axis=class_axis_of(axis, masked.shape, name))))
     if sentences.offsets is not None and pred.ndim > 2:  # lists beside padded scores
-        pred = classes_last(pred, axis % pred.ndim)
+        pred = classes_last(pred, class_axis_of(axis, pred.shape, name))
         require_same_sentences(sentences, Sentences(pred[..., 0]), name)
         pred = pred.reshape(-1, pred.shape[-1])
         axis = -1
@@ -94,16 +112,39 @@ def prepare_scores(
     return _of_sentences(sentences, tokens, hidden, arguments)
 
 
-def _token_scores(scores: Any, name: str, sentences: Sentences, width: int) -> Any:
+def _padded_scores(scores: Any, name: str) -> tuple[Any, Array | None]:
     pred = plain(scores)
-    if pred is not None and pred.dtype.kind in "fV":
-        return pred
-    if pred is None and sentences.offsets is not None and (listed := listed_sentences(scores)):
-        matrices = [widened(as_scores(each, name)[0]).reshape(-1, width) for each in listed]
-        joined = np.concatenate(matrices)
-        require_same_sentences(sentences, Sentences(joined, np.cumsum([0, *map(len, matrices)])), name)
-        return joined
-    return as_scores(scores, name)[0]
+    return (pred, None) if pred is not None and pred.dtype.kind in "fV" else as_scores(scores, name)
+
+
+def _joined_scores(
+    listed: list[Any], name: str, sentences: Sentences, width: int, axis: int
+) -> tuple[Array, Array | None]:
+    """Tokens × tags, and their mask, from a matrix a sentence. `axis` counts as it would for one padded array."""
+    matrices = [np.ma.masked_array(*_sentence_scores(each, name)) for each in listed]
+    if class_axis_of(axis, (len(listed), 0, 0), name) == 1 and _have_tags_first(matrices, sentences, width):
+        matrices = [matrix.T for matrix in matrices]
+    for place, matrix in enumerate(matrices):
+        if matrix.size and (matrix.shape[-1] != width or axis not in (-1, 1, 2, -2)):
+            raise InputError(
+                f"{name}[{place}] has shape {matrix.shape}, but {width:,} tags are declared. "
+                "Pass tokens × tags for each sentence, or with axis=1 tags × tokens."
+            )
+    matrices = [matrix.reshape(-1, width) for matrix in matrices]
+    joined = np.ma.concatenate(matrices)  # type: ignore[no-untyped-call]
+    require_same_sentences(sentences, Sentences(joined, np.cumsum([0, *map(len, matrices)])), name)
+    return split_mask(joined)
+
+
+def _sentence_scores(scores: Any, name: str) -> tuple[Array, Any]:
+    matrix, masked = as_numbers(scores, name)
+    return as_scores(widened(matrix), name)[0], np.ma.nomask if masked is None else masked
+
+
+def _have_tags_first(matrices: list[Any], sentences: Sentences, width: int) -> bool:
+    """If they don't, axis=1 can only be meant for each matrix."""
+    lengths = sentences.lengths.tolist()
+    return all(matrix.shape == (width, length) for matrix, length in zip(matrices, lengths, strict=False) if length)
 
 
 def _of_sentences(
@@ -122,7 +163,7 @@ def _of_sentences(
         counts = _amounts(arguments.counts, "counts", sentences, hidden)
         add_options(batch, [], RowArguments(weights, counts, mask, arguments.groups, arguments.clusters))
     for flags in hidden:
-        batch.hidden = flags if batch.hidden is None else batch.hidden | flags
+        batch.hidden = flags if batch.hidden is None else batch.hidden.reshape(flags.shape) | flags
     return batch
 
 
@@ -144,7 +185,7 @@ def _of_tokens(value: Any, name: str, sentences: Sentences) -> Any:
     if value is None:
         return None
     array = plain(value)
-    own = as_sentences(value, name, []) if array is None else Sentences(array)
+    own = as_sentences(zero_if_masked(value), name, []) if array is None else Sentences(array)
     if own.offsets is None and len(own.tokens.shape) < len(sentences.shape) + 1:
         return None
     if not sentences.shape and tuple(own.tokens.shape) == (1,) != tuple(sentences.tokens.shape):

@@ -15,6 +15,8 @@ _LATEST = 1e11  # the year 5138, or a date of today in milliseconds
 def as_seconds(value: Any, name: str, shape: Shape) -> Array:
     """A flat array from one time, or from one for each row, image or sentence. Times without a zone are UTC."""
     times = as_array(value, name)
+    if np.ma.isMaskedArray(times):  # the caller drops its masked rows
+        times = np.where(np.ma.getmaskarray(times), np.zeros((), times.dtype), np.asarray(times))
     if times.ndim:
         for_each_row(times, name, shape)
     if times.dtype.kind == "M":

@@ -10,10 +10,12 @@ from typing import Any
 from classtally._kernels.reading import read, read_slots
 from classtally._kernels.records import (
     BLOCK,
+    EPSILON,
     FN,
     GUIDE_FIRST,
     GUIDE_SHIFT,
     GUIDE_SIZE,
+    LARGEST_GAP,
     LOG_LOSS,
     SQUARED_ERROR,
     TP,
@@ -27,7 +29,7 @@ from classtally._kernels.records import (
 from classtally._kernels.runtime.language import bits_as, f64, i32, i64, kernel, part, stack, subroutine, u32
 from classtally._kernels.runtime.vectors import polynomial
 
-_EPSILON = 2.0**-52
+_LARGE_LOSS = 16.0  # above it a probability has lost digits, or is clipped, so the loss is taken from the logits
 _LN2_HIGH = 6.93147180369123816490e-01  # it has 32 bits, so its multiples are exact
 _LN2_LOW = 1.90821492927058770002e-10
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves a whole number, in the lowest bits
@@ -55,12 +57,37 @@ def _exp_all(values: Any) -> None:
 def _surprise_all(likelihoods: Any) -> None:
     """Replace each by its negative logarithm, clipped as in scikit-learn."""
     for i in range(len(likelihoods)):
-        bits = bits_as(min(max(likelihoods[i], _EPSILON), 1 - _EPSILON), i64)
+        bits = bits_as(min(max(likelihoods[i], EPSILON), 1 - EPSILON), i64)
         k = bits - 0x3FE6A09E667F3BCD >> 52  # so that what is left lies between √½ and √2
         rest = bits_as(bits - (k << 52), f64)
         s = (rest - 1) / (rest + 1)
         whole = f64(i32(k))
         likelihoods[i] = -(whole * _LN2_HIGH + (2 * s + (s * s * s * _atanh_series(s * s) + whole * _LN2_LOW)))
+
+
+@subroutine
+def _loss_of_logits(gap: float, top_probability: float) -> float:
+    """For a true class whose logit lies `gap` below the highest. Only an infinite gap is clipped."""
+    is_finite = gap < LARGEST_GAP
+    loss = part(stack(f64, 1), 0, 1)
+    loss[0] = top_probability if is_finite else 0.0
+    _surprise_all(loss)
+    return loss[0] + gap if is_finite else loss[0]
+
+
+@subroutine
+def _score_at(scores: Column, cell: int, cells: int) -> float:
+    value = stack(f64, BLOCK)
+    read(scores, cell, 1, cells, value)
+    return value[0]
+
+
+@subroutine
+def _gap(scores: Column, width: int, row: int, stop: int, top: int, true: int) -> float:
+    """How far the logit of a row's true class lies below that of the class `top`."""
+    if width == 1:
+        return abs(_score_at(scores, row, stop))
+    return _score_at(scores, row * width + top, stop * width) - _score_at(scores, row * width + true, stop * width)
 
 
 @subroutine
@@ -122,6 +149,7 @@ def bin_scores(
     log_loss = part(losses, LOG_LOSS * rows, rows)
     squared = part(losses, SQUARED_ERROR * rows, rows)
     is_multilabel = len(fields) > 0
+    given_width = width
     is_binary = width == 1 and not is_multilabel
     is_softmax = is_logits and width > 1 and not is_multilabel
     is_sigmoid = is_logits and not is_softmax
@@ -144,6 +172,7 @@ def bin_scores(
         _find_bins(probabilities, edges, guide, bins)
 
     truth = stack(i32, BLOCK)
+    cell_losses = stack(f64, BLOCK)
     for first in range(0, rows, BLOCK):
         count = min(BLOCK, rows - first)
         surprises = part(log_loss, first, count)
@@ -157,11 +186,22 @@ def bin_scores(
             found = part(bins, column * rows + first, count)
             if is_multilabel:
                 own_fields = part(fields, first * width + column, (count - 1) * width + 1)
-                _score_cells(own_fields, width, chances, found, surprises, errors)
+                own = part(cell_losses, 0, count)
+                _score_cells(own_fields, width, chances, found, own, errors)
+                for i in range(count):
+                    if is_logits and own[i] > _LARGE_LOSS:
+                        logit = _score_at(scores, (start + first + i) * width + column, stop * width)
+                        own[i] = _loss_of_logits(abs(logit), max(chances[i], 1 - chances[i]))
+                    surprises[i] += own[i]
             else:
                 _score_class(truth, column, chances, found, surprises, errors)
         if not is_multilabel:
             _surprise_all(surprises)
+            for i in range(count):
+                if is_logits and surprises[i] > _LARGE_LOSS and 0 <= truth[i] < width:
+                    top = max(pred[first + i], 0) if width > 2 else 1 - truth[i]  # with two, a threshold chose `pred`
+                    gap = _gap(scores, given_width, start + first + i, stop, top, truth[i])
+                    surprises[i] = _loss_of_logits(gap, probabilities[top * rows + first + i])
         if len(bins) > rows * width:
             for i in range(count):
                 bins[rows * width + first + i] += truth[i] == pred[first + i]
@@ -194,18 +234,17 @@ def _score_class(truth: Int32s, column: int, chances: Floats, bins: Int32s, of_t
 
 
 @subroutine
-def _score_cells(fields: Bytes, width: int, chances: Floats, bins: Int32s, surprises: Floats, errors: Floats) -> None:
-    """One label's part in each multilabel row's losses. Its fields lie `width` apart."""
-    likelihoods = part(stack(f64, BLOCK), 0, len(chances))
+def _score_cells(fields: Bytes, width: int, chances: Floats, bins: Int32s, losses: Floats, errors: Floats) -> None:
+    """One label's log loss in each multilabel row, and its part in the squared error. Its fields lie `width` apart."""
     for i in range(len(chances)):
         field = fields[i * width]
         is_true = (field == TP) | (field == FN)
         bins[i] = -1 if field == UNSCORED else bins[i] + is_true
-        likelihoods[i] = chances[i] if is_true else 1 - chances[i]
+        losses[i] = chances[i] if is_true else 1 - chances[i]
         errors[i] += 0.0 if field == UNSCORED else (chances[i] - is_true) * (chances[i] - is_true)
-    _surprise_all(likelihoods)
+    _surprise_all(losses)
     for i in range(len(chances)):
-        surprises[i] += likelihoods[i] if bins[i] >= 0 else 0.0
+        losses[i] = losses[i] if bins[i] >= 0 else 0.0
 
 
 @kernel
@@ -254,7 +293,10 @@ def sum_losses(
             others = others + totals[i]
             squared = squared + squares[i]
         scale = 1 / (own + others) if is_logits else 1.0
-        losses[LOG_LOSS * len(pred) + row - start] = own * scale
+        loss = part(losses, LOG_LOSS * len(pred) + row - start, 1)
+        loss[0] = own * scale
+        _surprise_all(loss)
+        if is_logits and cells and loss[0] > _LARGE_LOSS:
+            loss[0] = _loss_of_logits(top - _score_at(scores, row * width + column, stop * width), scale)
         losses[SQUARED_ERROR * len(pred) + row - start] = squared * scale * scale + (1 - own * scale) ** 2
-    _surprise_all(part(losses, LOG_LOSS * len(pred) + first - start, last - first))
     return 0

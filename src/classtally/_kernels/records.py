@@ -22,6 +22,8 @@ TP, FP, FN, UNSCORED = range(4)  # the fields of "classes". Only multilabel stat
 TN, INVALID = 4, 5  # what else a multilabel cell may be
 ROWS, IGNORED, SKIPPED, WEIGHTLESS = range(4)  # the fields of "totals"
 LOG_LOSS, SQUARED_ERROR = range(2)  # the fields of "losses"
+EPSILON = 2.0**-52  # log loss keeps probabilities this far from 0 and 1, as scikit-learn does
+LARGEST_GAP = 1e39  # between two logits. A wider one, which no float32 reaches, counts as infinite
 # A tag is 8 times the number of its entity type, plus its prefix. A bare type has none.
 OUTSIDE, BEGIN, INSIDE, END, SINGLE, LAST, UNIT, BARE = range(8)
 LENIENT, MUST_BEGIN, MUST_END = range(3)  # what a scheme asks of a span

@@ -192,7 +192,8 @@ def log_loss(tables: ResultTables, label: Any) -> Any:
 
 
 def perplexity(tables: ResultTables, label: Any) -> Any:
-    return np.exp(_mean_loss(tables, LOG_LOSS, "perplexity"))
+    with np.errstate(over="ignore"):
+        return np.exp(_mean_loss(tables, LOG_LOSS, "perplexity"))
 
 
 def brier(tables: ResultTables, label: Any) -> Any:

@@ -49,7 +49,8 @@ def _lookup_for(keys: Slots, slots: Slots, last: Sequence[Label], allowance: int
 class Axis:
     """Keys of any kind, in the order of their slots. It grows at the end only."""
 
-    def __init__(self, keys: Sequence[Any] = (), *, declared: bool = False, last: Sequence[Label] = ()) -> None:
+    def __init__(self, keys: Sequence[Any] = (), *, declared: Keys | None = None, last: Sequence[Label] = ()) -> None:
+        """`declared` has the same keys, in the order in which they are reported."""
         self.keys: list[Any] = []
         self.nbytes = 0
         self.kinds: set[type] = set()  # of every key that it ever had
@@ -92,7 +93,7 @@ class Axis:
     def order(self) -> Order:
         """Declared keys as declared and discovered ones sorted, with the ignored labels last."""
         if self._order is None:
-            keys = list(self.keys) if self._declared else _sorted(self.keys)
+            keys = _sorted(self.keys) if self._declared is None else as_list(self._declared)
             for label in filter(self.__contains__, self._last):
                 keys.remove(label)
                 keys.append(label)
@@ -119,7 +120,7 @@ class Axis:
         if self.kinds == {int} and max(map(abs, self.keys[first:])) < SMALL:
             return np.array(self.keys[first:]), np.arange(first, len(self))
         found = [
-            (key if -SMALL < key < SMALL else SMALL if key > 0 else -SMALL, slot)
+            (min(max(key, -SMALL), SMALL), slot)
             for slot, whole in enumerate(self.keys[first:], first)
             if type(key := whole[0] if type(whole) is tuple and len(whole) == 1 else whole) is int
         ]

@@ -59,10 +59,10 @@ def _in_order(table: Dense, spec: TableSpec, groups: Selection, labels: Selectio
     return ordered
 
 
-def decode(settings: Settings, entry: Mapping[str, Any], arrays: Mapping[str, Array], prefix: str) -> State:
+def decode(settings: Settings, entry: Mapping[str, Any], arrays: Mapping[str, Array]) -> State:
     """The state that `encode` was given. Raises `ValueError`, `KeyError` or `TypeError` on nonsense."""
     state = State(settings)
-    widened = 8 * sum(array.size for name, array in arrays.items() if name.startswith(prefix))
+    widened = 8 * sum(array.size for array in arrays.values())
     if widened > settings.max_bytes:
         raise too_large(widened, settings.max_bytes)
     labels: Keys = as_labels(entry["labels"], "labels") if settings.axis is None else settings.axis.order().keys
@@ -74,10 +74,10 @@ def decode(settings: Settings, entry: Mapping[str, Any], arrays: Mapping[str, Ar
         raise ValueError("a label is listed twice")
     weighted = bool(entry["weighted"])
     tables = {
-        name: _read_table(arrays, prefix + name, spec, spec.shape(len(groups), len(labels)), weighted)
+        name: _read_table(arrays, name, spec, spec.shape(len(groups), len(labels)), weighted)
         for name, spec in state.specs.items()
     }
-    if sum(arrays[f"{prefix}totals"].ravel().tolist()) > INT64_MAX:
+    if sum(arrays["totals"].ravel().tolist()) > INT64_MAX:
         raise ValueError("the totals overflow")
     columns = None if entry["columns"] is None else int(entry["columns"])
     shards = ShardIds(map(str, entry["shards"]))

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from classtally._state.dense import Undo
 from classtally._state.naming import frame_warnings
 from classtally._state.state import State, remember, transaction
 from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some, warn
-from classtally._support.locks import holding_locks
+from classtally._support.locks import run_holding
 
 
 def check_shard(shard: object) -> str | None:
@@ -56,9 +57,14 @@ def differences(first: State, second: State) -> Iterator[ClasstallyWarning]:
 
 def merge_state(target: State, source: State, undo: Undo | None) -> None:
     """Add `source` to `target`. The caller has compared their settings and shards."""
-    tally = source.view()
     for warning in differences(target, source):
         warn(warning)
+    add_state(target, source, undo)
+
+
+def add_state(target: State, source: State, undo: Undo | None) -> None:
+    """`merge_state` without its warnings."""
+    tally = source.view()
     if bool(target.shards) != bool(source.shards):
         nameless = source if target.shards else target
         tally = replace(tally, has_unnamed_rows=tally.has_unnamed_rows or nameless.rows_met > 0)
@@ -68,7 +74,12 @@ def merge_state(target: State, source: State, undo: Undo | None) -> None:
 def merge_states(target: State, sources: Sequence[State], duplicates: str) -> None:
     """Add all of `sources` to `target`, or none."""
     check_duplicates(duplicates)
-    with holding_locks([target.lock, *(source.lock for source in sources)]), transaction() as undo:
+    locks = [target.lock, *(source.lock for source in sources)]
+    run_holding(locks, partial(_merge_locked, target, sources, duplicates))
+
+
+def _merge_locked(target: State, sources: Sequence[State], duplicates: str) -> None:
+    with transaction() as undo:
         # Undoing many sources would mean keeping a table for each, so they are added to a copy.
         staged = target if len(sources) == 1 and sources[0] is not target else target.copy()
         for source in sources:

@@ -41,8 +41,8 @@ class Settings:
     """
 
     task: "Task[Any, Any]"
-    labels: Keys | None = None
-    names: Mapping[Label, str] | None = None
+    labels: Keys | None = None  # in the order of the columns of scores, and of the slots
+    names: Mapping[Label, str] | None = None  # in the order in which labels are reported
     ignore: tuple[Label, ...] = ()
     confusion: bool = False
     threshold: float | tuple[float, ...] = 0.5
@@ -75,10 +75,16 @@ class Settings:
         """The declared labels, then the ignored ones. States share it."""
         if self.labels is None:
             return None
-        axis = _declared_axis(self.labels, self.ignored_classes)
-        if more := [label for label in self.ignored_classes if label not in axis]:
-            return _declared_axis(_compact([*as_list(self.labels), *more]), self.ignored_classes)
-        return axis
+        last = self.ignored_classes
+        axis = _declared_axis(self.labels, last)
+        more = [label for label in last if label not in axis]
+        if self.names is not None and list(self.names) != as_list(self.labels):
+            return Axis([*as_list(self.labels), *more], declared=[*self.names, *more], last=last)
+        return _declared_axis(_compact([*as_list(self.labels), *more]), last) if more else axis
+
+    @cached_property
+    def labels_as_declared(self) -> Keys | None:
+        return self.labels if self.names is None else _compact(list(self.names))
 
     @cached_property
     def table_rows(self) -> list[TableRow]:
@@ -126,7 +132,7 @@ class Settings:
         return {name: value for name, value in values.items() if value != _LATER_DEFAULTS[name]}
 
     def _saved_labels(self) -> int | list[Any] | None:
-        labels = self.labels if self.tags is None else list(self.tags)
+        labels = self.labels_as_declared if self.tags is None else list(self.tags)
         if labels is None:
             return None
         return len(labels) if isinstance(labels, range) else as_list(labels)
@@ -193,11 +199,13 @@ def make_settings(
         if not spans:  # whose tags may come as text or as numbers
             ignored = [as_label(by_name.get(label, label), "ignore") for label in ignored]  # type: ignore[arg-type]
         names = list(labels.values())
+        _warn_of_label2id(labels)
         labels = list(labels)
     max_bytes = whole_number(max_bytes, "max_bytes")
     declared = None if labels is None else _check_labels(labels, max_bytes)
     if names is not None and declared is not None:
         names = dict(zip(as_list(declared), map(str, names), strict=True))
+        declared = _in_column_order(declared)
     settings = Settings(
         task=task,
         labels=declared,
@@ -270,6 +278,23 @@ def _check_labels(labels: Any, max_bytes: int) -> Keys:
     return _compact(listed)
 
 
+def _in_column_order(keys: Keys) -> Keys:
+    """A mapping's keys. If they are 0 to K - 1, as numbers or as the text of JSON, key `i` stands for column `i`."""
+    by_text = {str(key): key for key in as_list(keys)}
+    numbers = list(map(str, range(len(keys))))
+    return _compact([by_text[number] for number in numbers]) if by_text.keys() == set(numbers) else keys
+
+
+def _warn_of_label2id(labels: Mapping[Any, Any]) -> None:
+    numbers = [name for name in labels.values() if type(name) is int]
+    if sorted(numbers) == list(range(len(labels))) != numbers and all(isinstance(label, str) for label in labels):
+        text = (
+            "labels maps names to numbers, which are taken as display names: columns of scores go by the order of "
+            "its keys. If the numbers are the columns, pass sorted(labels, key=labels.get)."
+        )
+        warn(ClasstallyWarning("unused", text))
+
+
 def _compact(labels: list[Label]) -> Keys:
     if not all(isinstance(label, int) and INT64_MIN <= label <= INT64_MAX for label in labels):
         return tuple(labels)
@@ -280,7 +305,7 @@ def _compact(labels: list[Label]) -> Keys:
 def _declared_axis(keys: Keys, last: tuple[Label, ...]) -> Axis | IntegerAxis:
     if isinstance(keys, range | np.ndarray):
         return IntegerAxis(keys, last=last)
-    return Axis(keys, declared=True, last=last)
+    return Axis(keys, declared=keys, last=last)
 
 
 def _same_labels(first: Keys | None, second: Keys | None) -> bool:
@@ -295,7 +320,7 @@ def _in_order(threshold: Any, labels: Keys | None, names: Mapping[Label, str] | 
         return threshold
     by_label = dict(threshold.items())
     own: list[Any] = list(range(len(by_label))) if labels is None else as_list(labels)
-    for keys in (own, list((names or {}).values())):
+    for keys in (own, [names[label] for label in own] if names else []):
         if set(keys) == set(by_label):
             return [by_label[key] for key in keys]
     if labels is None and not isinstance(threshold, Mapping):

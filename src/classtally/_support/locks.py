@@ -5,8 +5,8 @@ import logging  # noqa: F401
 import os
 import threading
 import weakref
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable
+from operator import methodcaller
 from typing import Any
 
 Lock = Any
@@ -21,12 +21,19 @@ def new_lock() -> Lock:
     return lock
 
 
-def holding_locks(locks: Iterable[Lock]) -> ExitStack:
-    """Take several locks, always in the same order, so that two merges can't wait for each other."""
-    with ExitStack() as stack:
-        for lock in sorted(locks, key=id):
-            stack.enter_context(lock)
-        return stack.pop_all()
+def run_holding(locks: Iterable[Lock], work: Callable[[], object]) -> None:
+    """The locks are always taken in the same order, so that two merges can't wait for each other.
+
+    Python lets an interrupt in between two of its own steps, and a context manager has several. So all locks are taken
+    and noted in one call into C, and given back in another.
+    """
+    held: list[Lock] = []
+    releasing = map(methodcaller("release"), held)
+    try:
+        held.extend(filter(methodcaller("acquire"), sorted(locks, key=id)))
+        work()
+    finally:
+        list(releasing)
 
 
 def _before_fork() -> None:

@@ -34,7 +34,7 @@ PADDING_WARNING = ClasstallyWarning(
 )
 NOTHING = Lookup(0)  # makes a kernel stop at the first row that counts
 
-_SAFE_AMOUNT = 1e280  # no number of these can carry a finite sum over into infinity
+_SAFE_AMOUNT = 1e240  # no number of these can carry a finite sum over into infinity, even times a loss
 _BUFFERED_PAIRS = 2**12  # they stay in a core's first cache
 _BUFFERED_CELLS = 2**15  # these in its second
 _TABLE_FIELDS = [name for name, kind in Target.__annotations__.items() if kind is Accumulators]

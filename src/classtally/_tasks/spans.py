@@ -145,7 +145,7 @@ def _entity_types(declared: dict[Label, str], scheme: bool | str, ignore: tuple[
     for key, text in declared.items():
         if key in ignore or text in ignore:
             continue
-        tag = tags.read_tag(text, scheme)
+        tag = tags.read_declared_tag(text, scheme, declared)
         if isinstance(tag, Invalid):
             raise tag.error(f"labels[{key}]")
         if tag.type:
@@ -153,6 +153,15 @@ def _entity_types(declared: dict[Label, str], scheme: bool | str, ignore: tuple[
     if not types or all(text.startswith("LABEL_") for text in declared.values()):
         raise InputError(f"labels is {quote(declared)}, which names no entity. Pass tags such as B-PER.")
     return tuple(dict.fromkeys(types))
+
+
+def with_saved_types(settings: Settings, saved_count: int) -> Settings:
+    """Release 0.2 took a bare "M" for an entity type even beside "B", so its states have counts for one more."""
+    assert settings.tags is not None
+    if saved_count == len(settings.labels or ()):
+        return settings
+    as_typed = {key: "I-M" if text == "M" else text for key, text in settings.tags.items()}
+    return replace(settings, labels=_entity_types(as_typed, settings.spans, settings.ignore))
 
 
 def _coded_tags(

@@ -1,7 +1,7 @@
 """What a tag such as "B-PER" says: where its token stands in an entity, and the entity's type."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from classtally._kernels.records import (
     Lookup,
 )
 from classtally._state.settings import Settings
-from classtally._support.labels import Invalid
+from classtally._support.labels import Invalid, Label
 
 SCHEMES: dict[bool | str, tuple[int, str]] = {
     True: (LENIENT, "BIESLUM"),
@@ -33,6 +33,7 @@ SCHEMES: dict[bool | str, tuple[int, str]] = {
     "bilou": (MUST_END, "BILU"),
 }
 UNTYPED = "_"
+_UNKNOWN_TAG = "-"  # spaCy's, for a token that nobody tagged
 _PREFIXES = {"B": BEGIN, "I": INSIDE, "M": INSIDE, "E": END, "S": SINGLE, "L": LAST, "U": UNIT}
 _NO_TAG = 8 + OUTSIDE  # an ignored value that is predicted: outside every entity, and yet not "O"
 
@@ -47,12 +48,19 @@ def read_tag(text: str, scheme: bool | str) -> Tag | Invalid:
     if text == "O":
         return Tag(OUTSIDE, None)
     letter, _, rest = text.partition("-")
-    if letter in _PREFIXES and letter in SCHEMES[scheme][1] and (rest or letter != "M"):
+    if letter in _PREFIXES and letter in SCHEMES[scheme][1]:
         return Tag(_PREFIXES[letter], rest or UNTYPED)
     if scheme is True:
         return Tag(BARE, text) if text.strip() else Invalid(text, "which is no tag", 'Outside entities, write "O"')
     prefixes = ", ".join(f"{letter}-" for letter in SCHEMES[scheme][1])
     return Invalid(text, f"but {scheme} has only O and the prefixes {prefixes}", "Name the scheme that the tags follow")
+
+
+def read_declared_tag(text: str, scheme: bool | str, declared: Mapping[Label, str]) -> Tag | Invalid:
+    """A bare "M" is the middle of a word only where a bare "B" is declared too. Else it is a type, as beside "F"."""
+    if text == "M" and scheme is True and "B" not in declared.values():
+        return Tag(BARE, text)
+    return read_tag(text, scheme)
 
 
 def tag_of(value: Any, settings: Settings) -> Tag | Invalid:
@@ -65,7 +73,7 @@ def tag_of(value: Any, settings: Settings) -> Tag | Invalid:
         remedy = "Declare the tags as labels=[...], in the order of their numbers, or as labels=id2label"
         return Invalid(value, "a tag with no name", "To drop padding, pass ignore=-100" if value == -100 else remedy)
     if value in tags or value in tags.values():
-        return read_tag(tags.get(value, value), settings.spans)
+        return read_declared_tag(tags.get(value, value), settings.spans, tags)
     remedy = "To drop padding, pass ignore=-100" if value == -100 else "Add it to labels"
     return Invalid(value, f"which is not among the {len(tags):,} declared tags", remedy)
 
@@ -73,8 +81,11 @@ def tag_of(value: Any, settings: Settings) -> Tag | Invalid:
 @functools.lru_cache(maxsize=16)
 def ignored_tags(settings: Settings) -> frozenset[Any]:
     """A declared tag is ignored both as its number and as its text."""
-    pairs = (pair for pair in (settings.tags or {}).items() if not set(pair).isdisjoint(settings.ignore))
-    return frozenset(settings.ignore).union(*pairs)
+    declared = settings.tags or {}
+    ignored = set(settings.ignore)
+    if _UNKNOWN_TAG not in declared.values():
+        ignored.add(_UNKNOWN_TAG)
+    return frozenset(ignored).union(*(pair for pair in declared.items() if not ignored.isdisjoint(pair)))
 
 
 def codes_of(values: Sequence[Any], settings: Settings, types: dict[Any, int], is_truth: bool) -> Any:

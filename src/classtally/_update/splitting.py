@@ -52,12 +52,13 @@ def split_by_rows(batch: Batch, rows: RowCounts, first: int, size: int, oldest: 
 
 
 def split_by_step(batch: Batch, rows: RowCounts, steps: Array, oldest: float) -> Iterator[StepRows]:
-    """For a batch whose rows each have a step of their own."""
+    """For a batch whose rows each have a step of their own. If those are not in order, the rows are sorted."""
     met = np.flatnonzero(rows.met > 0)
     steps = np.maximum(steps[met], oldest - 1).astype(np.int64)
     order = np.argsort(steps, kind="stable")
     found, firsts = np.unique(steps[order], return_index=True)
-    for step, own in zip(found.tolist(), np.split(met[order], firsts[1:]), strict=False):
-        mask = np.zeros(batch.size, bool)
-        mask[own] = True
-        yield StepRows(None if step < oldest else step, batch.with_options(mask=mask), int(own[0]), int(own[-1]) + 1)
+    if (np.diff(steps) < 0).any():
+        batch = batch.take(met[order])
+        met = np.arange(batch.size)
+    for step, own in zip(found.tolist(), np.split(met, firsts[1:]), strict=False):
+        yield StepRows(None if step < oldest else step, batch, int(own[0]), int(own[-1]) + 1)

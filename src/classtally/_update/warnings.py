@@ -1,12 +1,13 @@
 """What an update has to tell the user. They hear it before anything is added, in case warnings are errors."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from classtally._inputs.arrays import widened
-from classtally._inputs.batch import Batch, coded_rows
+from classtally._inputs.arrays import Array, Shape, widened
+from classtally._inputs.batch import Batch
 from classtally._inputs.coded import LazyColumn
 from classtally._state.settings import Settings
 from classtally._state.tally import Tally
@@ -46,20 +47,40 @@ def _input_warnings(settings: Settings, batch: Batch) -> Iterator[ClasstallyWarn
         reason = "update() takes predicted labels" if batch.is_logits is None else "of more classes, the highest wins"
         yield ClasstallyWarning("unused", f"threshold is not used. It is for the scores of two classes; {reason}.")
     has_rows_of_cells = is_single and batch.class_axis is None and len(batch.shape) > 1
-    if has_rows_of_cells and all(_is_one_hot(side, batch.shape) for side in batch.label_columns[:2]):
+    if has_rows_of_cells and (axis := _one_hot_axis(batch)) is not None:
         yield ClasstallyWarning(
             "one-hot",
             "The rows of y_true look one-hot, and each of their cells is being counted as a row. "
-            "For one label a row, pass y_true.argmax(-1); for several, set multilabel=True.",
+            f"For one label a row, pass y_true.argmax({axis}); for several, set multilabel=True.",
         )
 
 
-def _is_one_hot(column: Any, shape: tuple[int, ...]) -> bool:
-    width = shape[-1]
-    rows = int(np.prod(shape[:-1]))
-    if width < 2 or rows < 2 or not isinstance(column, np.ndarray | LazyColumn):
+def _one_hot_axis(batch: Batch) -> int | None:
+    """The last, or the second, where the masks of images have their classes."""
+    samples = [_sample(side, batch.shape) for side in batch.label_columns[:2]]
+    return next((axis for axis in (-1, 1) if all(_is_one_hot(sample, axis) for sample in samples)), None)
+
+
+def _sample(column: Any, shape: Shape) -> Array | None:
+    """Its first entries along the first axis. None unless they are numbers in host memory."""
+    inner = math.prod(shape[1:])
+    entries = min(shape[0], max(2, _SAMPLE_CELLS // max(1, inner)))
+    if isinstance(column, np.ndarray):
+        return column.reshape(shape)[:entries]
+    if not isinstance(column, LazyColumn):
+        return None
+    codes, values = column.read(0, entries * inner)
+    return codes.reshape(entries, *shape[1:]) if values is None else None
+
+
+def _is_one_hot(sample: Array | None, axis: int) -> bool:
+    if sample is None or not 2 <= sample.shape[axis] <= sample.size // 2:
         return False
-    size = min(rows, max(2, _SAMPLE_CELLS // width)) * width
-    codes, values = coded_rows(column, 0, size, size)
-    cells = widened(codes).reshape(-1, width)
-    return values is None and bool(((cells == 1).sum(1) == 1).all() and ((cells == 0).sum(1) == width - 1).all())
+    rows = np.moveaxis(sample, axis, -1)
+    # The first row alone rules most batches out, at no cost.
+    return _are_one_hot(rows[(0,) * (rows.ndim - 1)]) and _are_one_hot(rows)
+
+
+def _are_one_hot(rows: Array) -> bool:
+    cells = widened(rows)
+    return bool(((cells == 1).sum(-1) == 1).all() and ((cells != 0).sum(-1) == 1).all())

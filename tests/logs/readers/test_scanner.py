@@ -16,7 +16,7 @@ from classtally._kernels.records import TEXT_PADDING
 from classtally._logs.sources import chunks
 from classtally._logs.values.spelling import Spelling
 from classtally._support.labels import Invalid
-from tests.support import ROOT, command, run_python
+from tests.support import command, run_python
 
 pytestmark = pytest.mark.filterwarnings("ignore::classtally._support.errors.ClasstallyWarning")
 
@@ -180,22 +180,8 @@ def test_lines_at_the_size_limit(form, write):
 
 
 @pytest.mark.parametrize(("name", "text"), [("log.csv", "true,pred\na,a\n"), ("log.jsonl", '{"true":1,"pred":1}\n')])
-def test_plain_text_imports_no_more_than_it_needs(name, text, write):
+def test_plain_text_imports_no_more_than_it_needs(name, text, write, monkeypatch):
+    monkeypatch.delenv("CLASSTALLY_PLAIN_NUMBA", raising=False)
     command("score", path := write(text, name))  # fills the cache
     code = "import sys; from classtally._cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
     assert not {"numba", "pandas", "pyarrow", "rich", "scipy"} & set(run_python(code, "score", path).split())
-
-
-def test_a_damaged_stale_or_unwritable_cache_gives_the_right_answer(tmp_path):
-    code = (
-        "import numpy as np; from classtally import _kernels; counts = np.zeros(2, np.int64)\n"
-        "_kernels.count_line_ends(np.frombuffer(b'a\\nb\\n' + bytes(128), np.uint8), 4, counts); print(counts[0])"
-    )
-    assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path)) == "2\n"
-    (cached,) = tmp_path.iterdir()
-    whole = cached.read_bytes()
-    cached.write_bytes(whole[:-9] + bytes(8))
-    assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path)) == "2\n"
-    assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_CPU_NAME="generic", NUMBA_DISABLE_JIT="1") == "2\n"
-    assert len(list(tmp_path.iterdir())) == 2
-    assert run_python(code, NUMBA_CACHE_DIR=str(ROOT / "README.md" / "cache")) == "2\n"

@@ -139,4 +139,4 @@ def _packed(state: State) -> bytes:
 
 
 def _unpacked(data: bytes, options: LogOptions) -> State:
-    return decode(options.settings, *unpack(data, "A worker's state"), "")
+    return decode(options.settings, *unpack(data, "A worker's state"))
