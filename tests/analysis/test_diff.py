@@ -8,6 +8,8 @@ from scipy import stats
 
 import classtally as ct
 from bench import simulate_diff
+from classtally._reports.changes import diff_outline
+from classtally._reports.text import lay_out
 from tests.support import predictions
 
 
@@ -204,3 +206,10 @@ def test_an_empty_side_and_sides_that_do_not_compare():
         ct.diff(full, full.result())
     with pytest.raises(ct.ClasstallyError, match="multilabel"):
         ct.diff(full, ct.Accumulator(2, multilabel=True))
+
+
+def test_a_printed_diff_of_many_classes_says_what_the_whole_summary_does():
+    rng = np.random.default_rng(0)
+    sides = [rng.integers(first, first + 60, (2, 5000)) for first in (0, 5)]
+    found = ct.diff(*(ct.Accumulator(confusion=True).update(*side) for side in sides))
+    assert str(found) == lay_out(diff_outline(found.to_dict()))

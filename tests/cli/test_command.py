@@ -216,3 +216,13 @@ def test_options_find_a_class_by_its_name_or_its_literal_text(tmp_path):
     assert report("score", *scores, stdin=b"label,p\nspam,0.9\nham,0.6\n")["excluded"] == [0]
     ct.Accumulator().update(["1", "2"], ["1", "1"]).save(tmp_path / "text.tally")
     assert report("merge", tmp_path, "--require", "recall[1]==1", "--exclude", "2")["excluded"] == ["2"]
+
+
+@pytest.mark.parametrize(("flag", "first", "last"), [("--true", "a", "b"), ("--min-rows", 1, 2), ("--title", "x", "y")])
+def test_a_flag_of_one_value_that_is_given_two_draws_one_warning(tmp_path, flag, first, last):
+    path = tmp_path / "log.csv"
+    path.write_text("a,b,label,pred\n0,1,1,1\n")
+    warning = f"{flag} takes one value"
+    output, messages = call("score", path, flag, first, f"{flag}={last}", "--format", "json")
+    assert messages.count(warning) == output.count(warning) == 1
+    assert warning not in call("score", path, flag, last, flag, last)[1]

@@ -126,13 +126,24 @@ def test_log_loss_matches_its_reference_for_a_confident_mistake():
     assert r.log_loss() == pytest.approx(50.007, abs=1e-3)
 
 
-@pytest.mark.xfail(strict=True, reason="Scores that share a bin make it 0.2 for a true 1, and no warning says so.")
-def test_average_precision_matches_its_reference_or_warns():
-    true = [1] * 10 + [0] * 990
-    r = ct.Accumulator(bins=True).update_proba(true, [0.9008] * 10 + [0.9002] * 40 + [0.1] * 950).result()
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        value = r.average_precision("binary")
-    assert caught or value == pytest.approx(1)
+# Positives above, or below, the negatives of their bin. They are few, so ROC AUC hardly notices.
+CROWDED = {
+    "above": ([1] * 10 + [0] * 990, [0.9008] * 10 + [0.9002] * 40 + [0.1] * 950),
+    "below": ([1] * 10 + [0] * 990, [*np.linspace(0.9002, 0.9003, 10), *[0.9008] * 10, *[0.1] * 980]),
+    "alone": ([1] * 10 + [0] * 990, [*np.linspace(0.9002, 0.9008, 10), *[0.95] * 10, *[0.1] * 980]),
+}
+
+
+@pytest.mark.parametrize("case", CROWDED)
+@pytest.mark.parametrize("base", [base for base in BASES if base in AREAS])
+def test_an_area_is_near_its_reference_or_warns(base, case):
+    true, scores = map(np.array, CROWDED[case])
+    r = ct.Accumulator(bins=True).update_proba(true, scores).result()
+    expected = AREAS[base](true == 1, scores)
+    for name, key in [(f"binary_{base}",) * 2, (f"{base}[1]",) * 2, (f"{base}[*]", f"{base}[1]")]:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            value = r.metrics(name)[key]
+        assert caught or value == pytest.approx(expected, abs=0.05), name
 
 
 @pytest.mark.parametrize("base", BASES)
@@ -190,11 +201,15 @@ def test_interval_of_next_to_no_rows_stays_in_the_range(base):
                 assert metric.lowest <= found.low <= found.estimate <= found.high <= metric.highest, name
 
 
-@pytest.mark.xfail(strict=True, reason="It runs from -1 to 1, where about ±0.0002 is right.")
-def test_interval_of_a_difference_is_narrow_when_two_models_seldom_disagree():
-    comparison = ct.Comparison().update([1, 1, 1, 0], [1, 1, 0, 0], [1, 0, 1, 0], counts=[50_000, 50, 51, 50_000])
-    found = comparison.result().difference("accuracy")
-    assert found.high - found.low < 0.001
+@pytest.mark.parametrize("only_b", [50, 51, 52, 55])
+@pytest.mark.parametrize("name", ["accuracy", "error_rate", "micro_f1", "weighted_recall", "macro_f1", "mcc", "f1[1]"])
+def test_interval_of_a_difference_is_narrow_when_two_models_seldom_disagree(name, only_b):
+    for counts in ([50_000, 50, only_b, 50_000], [50_000, 0, only_b - 50, 50_000]):
+        found = (
+            ct.Comparison().update([1, 1, 1, 0], [1, 1, 0, 0], [1, 0, 1, 0], counts=counts).result().difference(name)
+        )
+        assert found.high - found.low < 0.001
+        assert (found.low <= 0 <= found.high) == (found.p_value >= 0.05)
 
 
 def test_every_shared_argument_has_a_value_to_try():
@@ -239,15 +254,7 @@ def assert_statistics_over_slices(base, arguments, leaves_out_undefined):
 @pytest.mark.parametrize("base", BASES)
 def test_statistics_over_slices_are_those_of_their_rows_alone(base):
     for arguments in ARGUMENTS:
-        if arguments.get("zero_division") != 1:
-            assert_statistics_over_slices(base, arguments, leaves_out_undefined=True)
-
-
-@pytest.mark.xfail(
-    strict=True, reason="A slice where the metric is 0/0 is left out, though zero_division gives it a value."
-)
-def test_statistics_over_slices_follow_zero_division():
-    assert_statistics_over_slices("dice", {"zero_division": 1.0}, leaves_out_undefined=False)
+        assert_statistics_over_slices(base, arguments, leaves_out_undefined=arguments.get("zero_division") != 1)
 
 
 @functools.cache
@@ -286,15 +293,8 @@ def is_heard(r, name, argument):
     return changed != same(plain) or any(str(warning.message) not in said for warning in caught)
 
 
-def argument_cases():
-    never_undefined = pytest.mark.xfail(strict=True, reason="Support is never 0/0, and no warning says so.")
-    for base in BASES:
-        for argument in TRIALS:
-            is_faulty = (base, argument) == ("support", "zero_division")
-            yield pytest.param(base, argument, marks=[never_undefined] if is_faulty else [])
-
-
-@pytest.mark.parametrize(("base", "argument"), list(argument_cases()))
+@pytest.mark.parametrize("argument", TRIALS)
+@pytest.mark.parametrize("base", BASES)
 def test_every_argument_changes_the_outcome_or_is_refused_or_warned_of(base, argument):
     names = spellings(base)
     if argument == "zero_division":  # pooled counts and classes that have rows may never make a ratio 0/0

@@ -21,6 +21,9 @@ ROWS = [0, 1, 1, 1] * 30, [0, 1, 1, 0] * 30
 CROWDED = [0, 0, 1, 1], [0.50011, 0.50041, 0.50031, 0.50081]
 GRADES = ["low", "mid", "high", "high"], ["mid", "mid", "high", "low"]
 IDS = range(120)
+RARE = [1] * 10 + [0] * 990, [0.9008] * 10 + [0.9002] * 40 + [0.1] * 950
+MASKS = np.array([[0, 255, 255, 0], [0, 1, 1, 0]])
+PADDED = [["B-PER", "O", "<PAD>"]], [["O", "O", "<PAD>"]]
 
 
 def proba(true, scores, *, mask=None, axis=-1, **settings):
@@ -101,11 +104,24 @@ CASES = [
           lambda: proba([1], [0.25], bins=True).log_loss(), math.log(4)),
     fails("pass bins= with finer edges", lambda: proba(*CROWDED, bins=True).roc_auc("binary"),
           lambda: proba(*CROWDED, bins=np.linspace(0.5, 0.501, 11)).roc_auc("binary"), 3 / 4),
+    fails("average precision may be off by up to 0.80", lambda: proba(*RARE, bins=True).average_precision("binary"),
+          lambda: proba(*RARE, bins=[0.1, 0.9002, 0.9008]).average_precision("binary"), 1),
+    fails("If both are the foreground, pass both masks as mask > 0", lambda: score(*MASKS).f1("macro"),
+          lambda: score(*MASKS > 0).f1("macro"), 1),
+    fails("don't ignore it, and pass both masks as mask > 0", lambda: score(*MASKS, ignore=255).accuracy(),
+          lambda: score(*MASKS > 0).metric("recall[1]"), 1),
+    fails("If it marks padding, pass ignore='<PAD>'", lambda: score(*PADDED, spans=True).f1("micro"),
+          lambda: score(*PADDED, spans=True, ignore="<PAD>").f1("micro"), 0),
+    fails("write the letter O", lambda: score([["B-PER", "0"]], [["0", "0"]], spans=True).f1("micro"),
+          lambda: score([["B-PER", "O"]], [["O", "O"]], spans=True).f1("micro"), 0),
+    fails("their ids collide in the hash",
+          lambda: score(*ROWS, clusters=np.array(IDS) * 10**9).interval("accuracy"),
+          lambda: score(*ROWS, clusters=IDS).interval("accuracy").estimate, 3 / 4),
     fails("pass them as counts=", lambda: score([1, 1], [1, 0], sample_weight=[90, 10]).interval("accuracy"),
           lambda: score([1, 1], [1, 0], counts=[90, 10]).interval("accuracy").low, 0.825634),
     fails("pass them as sample_weight", lambda: score([1, 1], [1, 0], counts=[2**62, 2**62]),
           lambda: score([1, 1], [1, 0], sample_weight=[2**62, 2**62]).accuracy(), 1 / 2),
-    fails("Count with clusters= (--cluster), or ask for one class with label=",
+    fails("Count with clusters=, or ask for one class with label=",
           lambda: score(*MARKS, multilabel=True).interval("micro_recall"),
           lambda: score(*MARKS, multilabel=True, clusters=IDS[:60]).interval("micro_recall").estimate, 2 / 3,
           lambda: score(*MARKS, multilabel=True).interval("recall", label=0).low, 0.377350),
@@ -141,8 +157,10 @@ CASES = [
 @pytest.mark.parametrize(("message", "call", "remedies"), CASES)
 def test_a_remedy_gives_the_right_number(message, call, remedies):
     with warnings.catch_warnings(action="error"):
-        with pytest.raises((ct.ClasstallyError, UserWarning), match=re.escape(message)):
+        with pytest.raises((ct.ClasstallyError, UserWarning), match=re.escape(message)) as raised:
             call()
+        if not re.search("duplicates|original shards|max_bytes", message):  # those of a state name both
+            assert "--" not in str(raised.value), "Advice in Python names no flag. Use or_flag."
         for followed, right in remedies:
             assert followed() == pytest.approx(right, abs=1e-6)
 

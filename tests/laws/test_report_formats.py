@@ -95,14 +95,10 @@ def reported(flag):
 
 
 def metric_cases():
-    counts_only = pytest.mark.xfail(
-        strict=True, reason="CSV has the per-class ratios and accuracy, and no other metric."
-    )
     for name in FORMATS:
         for metric in reported(Reported.IN_DATA if name == "json" else Reported.IN_TABLES):
-            is_in_csv = metric == "accuracy" or isinstance(METRICS[metric.removeprefix("macro_")], PerClass)
             if not (name == "html" and metric in ("error_rate", "hamming_loss")):  # its card of accuracy says both
-                yield pytest.param(name, metric, marks=[counts_only] if name == "csv" and not is_in_csv else [])
+                yield name, metric
 
 
 @pytest.mark.parametrize(("name", "metric"), list(metric_cases()))
@@ -118,15 +114,7 @@ def test_shows_every_reported_metric_of_each_class(name):
                 assert shows(report_of("scores", name), value), each
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=pytest.mark.xfail(strict=True, reason="CSV has the intervals of F1 alone."))
-        if name == "csv"
-        else name
-        for name in FORMATS
-    ],
-)
+@pytest.mark.parametrize("name", FORMATS)
 def test_shows_every_reported_interval(name):
     for metric in reported(Reported.WITH_INTERVAL):
         found = result_of("clusters").interval(metric)
@@ -193,12 +181,10 @@ def with_markup(kind, place):
 
 
 def markup_cases():
-    in_title = pytest.mark.xfail(strict=True, reason="A column's name reaches the title of a table unescaped.")
     for name, row in FORMATS.items():
         for kind in ("result", "comparison", "diff"):
             for place in ["label", "key", "column", "title"] if row.has_title else ["label", "key", "column"]:
-                is_faulty = (name, kind, place) == ("markdown", "diff", "column")
-                yield pytest.param(name, kind, place, marks=[in_title] if is_faulty else [])
+                yield name, kind, place
 
 
 @pytest.mark.parametrize(("name", "kind", "place"), list(markup_cases()))

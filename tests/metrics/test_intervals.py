@@ -8,6 +8,7 @@ from scipy import stats
 
 import classtally as ct
 from bench.simulate_intervals import simulate
+from classtally._metrics import folding
 from classtally._metrics.kinds import Overall, PerClass
 from classtally._metrics.registry import names_of
 from tests.support import predictions, result
@@ -74,6 +75,17 @@ def test_an_interval_stays_in_range_and_never_shrinks_to_a_point(cells, name):
     assert low < high or r.n > 10**14
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("settings", [{}, {"ignore": 3}, {"labels": 250}])
+def test_folding_classes_with_equal_counts_changes_no_interval(settings, monkeypatch):
+    r = result(*predictions(500, 200), confusion=True, **settings)
+    cases = [(name, exclude) for name in NAMES for exclude in (None, [0, 5])]
+    expected = [r.interval(name, exclude=exclude) for name, exclude in cases]
+    monkeypatch.setattr(folding, "MIN_CLASSES", 0)
+    for (name, exclude), plain in zip(cases, expected, strict=True):
+        assert r.interval(name, exclude=exclude) == pytest.approx(plain), name
+
+
 def test_a_perfect_score_leaves_room_below():
     r = ct.Accumulator.from_confusion(np.eye(4) * 25).result()
     assert r.interval("macro_f1") == pytest.approx(r.interval("accuracy"), abs=0.003)
@@ -95,7 +107,33 @@ def test_slices_and_small_classes_warn():
         assert r.groups[1].interval("macro_f1") == result(true[groups], pred[groups], confusion=True).interval(
             "macro_f1"
         )
-    assert r.to_dict(intervals=True)["warnings"][0].startswith("1 of 2 slices")
+    (warning,) = r.to_dict(intervals=True)["warnings"]
+    assert warning.startswith("1 of 2 slices")
+    assert "=1 (0, 1, 2 and 2 more)" in warning
+
+
+@pytest.mark.filterwarnings("ignore:.*fewer than 20 rows")
+@pytest.mark.parametrize("exclude", [None, [0]])
+@pytest.mark.parametrize("settings", [{}, {"ignore": 3}, {"labels": 6}])
+def test_a_slices_intervals_in_a_report_are_those_of_the_slice(settings, exclude):
+    true, pred = predictions(300, 4)
+    groups = {"a": np.sqrt(np.arange(300) * 3).astype(int) % 25, "b": np.arange(300) % 7 == 0}
+    r = result(true, pred, groups=groups, confusion=True, **settings)
+    summary = r.to_dict(intervals=True, exclude=exclude)
+    parts = [(entry, r.groups[tuple(entry["key"].values())]) for entry in summary["groups"]]
+    for entry in summary["groups_by"][1]["groups"]:
+        own = groups["b"] == entry["key"]["b"]
+        parts.append((entry, result(true[own], pred[own], confusion=True, **settings)))
+    for entry, part in parts:
+        assert tuple(entry["intervals"]["accuracy"].values()) == pytest.approx(part.interval("accuracy")[1:])
+        expected = part.interval("macro_f1", exclude=exclude)[1:]
+        assert tuple(entry["intervals"]["macro_f1"].values()) == pytest.approx(expected), entry["key"]
+
+
+def test_a_multilabel_slices_interval_in_a_report_is_that_of_the_slice():
+    r = result([[1, 0], [1, 1], [0, 1]] * 9, [[1, 0], [0, 1], [0, 1]] * 9, multilabel=True, groups=np.arange(27) % 2)
+    found = r.to_dict(intervals=True)["groups"][1]["intervals"]["accuracy"]
+    assert tuple(found.values()) == pytest.approx(r.groups[1].interval("accuracy")[1:])
 
 
 @pytest.mark.parametrize(

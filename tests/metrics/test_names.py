@@ -173,3 +173,9 @@ def test_a_frame_of_slices_has_each_slices_own_classes():
     assert frame.loc["eu", 1].equals(r.groups["eu", 1].to_pandas().loc[["a", "b"]])
     with pytest.raises(ct.ClasstallyError, match="groups="):
         result([0], [0]).to_pandas(slices=True)
+
+
+def test_a_statistic_over_slices_counts_an_empty_one_only_if_zero_division_is_1():
+    r = ct.score([[1, 1], [0, 0]], [[1, 0], [0, 0]], groups=["a", "b"])
+    assert r.metric("dice[1].group_mean") == pytest.approx(2 / 3)
+    assert r.metric("dice[1].group_mean", zero_division=1) == pytest.approx(5 / 6)

@@ -29,13 +29,15 @@ def test_junit_has_a_case_for_each_gate():
     assert (suite.get("tests"), suite.get("failures")) == ("2", "1")
     failed, held = suite.iter("testcase")
     assert (failed.get("name"), failed.find("failure").get("message")) == ("f1[a]>0.9 in the slice a", "a is 0.5")
+    assert failed.findtext("failure") == "f1[a]>0.9 in the slice a fails: a is 0.5."
     assert (held.get("name"), len(held)) == ("n>=10 in every slice", 0)
     assert suite.findtext("system-out") == render_text(summary("a"))
 
 
-def test_junit_without_gates_has_no_cases():
+def test_junit_without_gates_has_one_case_that_passes():
     suites = junit(summary("a", []))
-    assert (suites.get("tests"), suites.findall(".//testcase")) == ("0", [])
+    (case,) = suites.iter("testcase")
+    assert (suites.get("tests"), suites.get("failures"), len(case)) == ("1", "0", 0)
 
 
 @pytest.mark.parametrize(

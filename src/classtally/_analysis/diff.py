@@ -1,14 +1,15 @@
 """Two sets of rows: how the metrics changed, whether that is noise, and what did it."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from classtally._analysis.effects import effects_of
+from classtally._analysis.confusions import moved_confusions
+from classtally._analysis.effects import Effects, effects_of
 from classtally._api.accumulator import Accumulator
 from classtally._api.one_state import state_of
-from classtally._api.pair import Change, Pair
+from classtally._api.pair import Pair
 from classtally._api.pickling import from_old_tables
 from classtally._api.result import tables_of
 from classtally._metrics import differences
@@ -17,21 +18,19 @@ from classtally._metrics.intervals import Difference, has_interval
 from classtally._metrics.registry import parse
 from classtally._metrics.slicing import time_column
 from classtally._metrics.tables import ResultTables
-from classtally._reports.changes import diff_outline
-from classtally._reports.scores import numbers
+from classtally._reports.changes import MAX_NAMED, diff_outline
+from classtally._reports.scores import number
 from classtally._reports.selection import change_metrics
 from classtally._reports.subject import TwoResults, subject_of
-from classtally._reports.summary import pair_labels, summarize
-from classtally._reports.summary_types import DiffSummary
+from classtally._reports.summary import summarize
+from classtally._reports.summary_types import ByColumn, ConfusionChange, DifferenceEntry, DiffSlice, DiffSummary
 from classtally._reports.text import lay_out
 from classtally._reports.warnings import few_rows_warnings
 from classtally._state.naming import with_booleans
-from classtally._state.snapshot import snapshot_of
+from classtally._state.snapshot import Snapshot, snapshot_of
 from classtally._state.state import State
 from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some, warn
 from classtally._support.public import public
-
-_MAX_CONFUSIONS = 10
 
 
 @public
@@ -46,6 +45,8 @@ class Effect(NamedTuple):
 @public
 class Diff(Pair):
     """Get one from `classtally.diff`. `a` is before, and `b` after."""
+
+    _undefined_f1 = np.nan  # a class that one side lacks has neither gained nor lost
 
     def __init__(self, before: ResultTables, after: ResultTables) -> None:
         self._a = before
@@ -74,33 +75,37 @@ class Diff(Pair):
 
         They add up to the change. Rows without a slice have the key `()`.
         """
-        entries = self._slices(self._columns)
-        keys = [tuple((entry["key"] or {}).values()) for entry in entries]
-        return [
-            Effect(key[0] if len(key) == 1 else key, entry["mix"], entry["rate"])
-            for key, entry in zip(keys, entries, strict=True)
-        ]
+        effects = []
+        for entry in self._slices(self._columns):
+            key = tuple((entry["key"] or {}).values())
+            effects.append(Effect(key[0] if len(key) == 1 else key, entry["mix"], entry["rate"]))
+        return effects
 
     def to_dict(self, *, exclude: Any = None) -> dict[str, Any]:
         """Everything in a report, as JSON values. Intervals and p-values are None where there are none."""
-        a, b = (summarize(tables, exclude, slices=False) for tables in (self._a, self._b))
+        return dict(self._summary(exclude))
+
+    def _summary(self, exclude: Any, *, brief: bool = False) -> DiffSummary:
+        """A `brief` one has only the classes that a text report names, and no warnings."""
+        a = summarize(self._a, exclude, slices=False, brief=brief)
+        b = summarize(self._b, exclude, slices=False, brief=brief)
         options = Options(exclude=[*a["excluded"], *b["excluded"]] or None)
         groups = self._slices(self._columns)
-        own = {name: self._slices([name]) for name in self._columns if len(self._columns) > 1}
-        tested = (side for side in (self._a, self._b) if has_interval(side, "macro_f1", options))
-        warnings = [
-            *self._warnings(),
-            *(each for side in tested for each in few_rows_warnings(side, "macro_f1", options)),
-        ]
+        by_column: list[ByColumn[DiffSlice]] = []
+        if len(self._columns) > 1:
+            for name in self._columns:
+                entries = self._slices([name])
+                by_column.append({"column": name, "count": len(entries), "groups": entries})
+        warnings = [] if brief else [*self._warnings(), *self._few_rows_warnings(options)]
         return {
             "task": "diff",
             "interval_level": 0.95,
             "differences": self._differences(change_metrics(), options),
             "rate": sum(group["rate"] for group in groups) if groups else None,
             "mix": sum(group["mix"] for group in groups) if groups else None,
-            "classes": self._class_entries(),
+            "classes": self._class_entries(MAX_NAMED if brief else None),
             "confusions": self._confusions(),
-            "groups_by": [{"column": name, "count": len(each), "groups": each} for name, each in own.items()],
+            "groups_by": by_column,
             "group_count": len(groups),
             "groups": groups,
             "a": a,
@@ -113,51 +118,38 @@ class Diff(Pair):
     def _difference(self, name: str, level: float, options: Options) -> Difference:
         return differences.unpaired(self._a, self._b, name, level, options)
 
-    def _differences(self, names: Sequence[str], options: Options) -> dict[str, Any]:
-        found = super()._differences(names, options)
-        for name, entry in found.items():  # bounds that rule out nothing, as for the MCC of one class, only puzzle
-            metric = parse(name).metric
-            if entry["high"] == metric.highest - metric.lowest == -(entry["low"] or 0):
-                entry["low"] = entry["high"] = None
-        return found
+    def _difference_entry(self, name: str, options: Options) -> DifferenceEntry:
+        entry = super()._difference_entry(name, options)
+        width = parse(name).metric.width
+        if entry["low"] == -width and entry["high"] == width:
+            # Bounds that rule out nothing, as for the MCC of one class, only puzzle.
+            entry["low"] = None
+            entry["high"] = None
+        return entry
 
-    def _changes(self, zero_division: float = np.nan) -> list[Change]:
-        return super()._changes(zero_division)  # a class that one side lacks has neither gained nor lost
-
-    def _slices(self, names: Sequence[str]) -> list[dict[str, Any]]:
+    def _slices(self, names: Sequence[str]) -> list[DiffSlice]:
+        """The largest effect first."""
         if not (names and self._a.n and self._b.n):
             return []
-        keys, rows, accuracy, rate, mix, p_values = effects_of((self._a, self._b), names)
-        columns = {"n_a": rows[0], "n_b": rows[1], "accuracy_a": accuracy[0], "accuracy_b": accuracy[1]}
-        columns |= {"rate": rate, "mix": mix, "effect": rate + mix, "p_value": p_values}
-        entries = [
-            {"key": dict(zip(names, key, strict=True)) if key else None, **dict(zip(columns, values, strict=True))}
-            for key, *values in zip(keys, *map(numbers, columns.values()), strict=True)
-        ]
-        for entry in entries:
-            entry["significant"] = None if entry["p_value"] is None else entry["p_value"] < 0.05
-            entry["presence"] = "appeared" if not entry["n_a"] else None if entry["n_b"] else "vanished"
+        effects = effects_of((self._a, self._b), names)
+        entries = [_slice_entry(effects, index, names) for index in range(len(effects.keys))]
         return sorted(entries, key=lambda entry: -abs(entry["effect"]))
 
-    def _confusions(self) -> list[dict[str, Any]]:
+    def _confusions(self) -> list[ConfusionChange]:
         if not all(side.settings.confusion and side.n for side in (self._a, self._b)):
             return []
-        a, b = map(_mistakes, (self._a, self._b))
-        moved = sorted(a | b, key=lambda cell: -abs(b.get(cell, 0) - a.get(cell, 0)))[:_MAX_CONFUSIONS]
-        return [
-            {"true": true, "predicted": pred, "a": first, "b": second, "change": second - first}
-            for true, pred in moved
-            if (first := a.get((true, pred), 0.0)) != (second := b.get((true, pred), 0.0))
-        ]
+        return moved_confusions(self._a, self._b)
+
+    def _few_rows_warnings(self, options: Options) -> Iterator[ClasstallyWarning]:
+        for side in (self._a, self._b):
+            if has_interval(side, "macro_f1", options):
+                yield from few_rows_warnings(side, "macro_f1", options)
 
     def _warnings(self) -> Iterator[ClasstallyWarning]:
         first = self._a.snapshot
         second = self._b.snapshot
-        cuts: list[Any] = [(side.origin.options or {}).get("slices") for side in (first, second)]
-        are_apart = all(isinstance(cut, dict) for cut in cuts) and any(
-            set(keys).isdisjoint(cuts[1].get(name, keys)) for name, keys in cuts[0].items()
-        )
-        if (shared := first.shards.shared_with(second.shards)) and not are_apart:
+        shared = first.shards.shared_with(second.shards)
+        if shared and not _are_cut_apart(first, second):
             yield ClasstallyWarning(
                 "shared rows",
                 f"Both sides hold the shard {quote_some(shared)}, so they are not independent, and intervals and "
@@ -172,11 +164,11 @@ class Diff(Pair):
             if values[0] != values[1]:
                 text = f"The sides were counted with different {name}: {quote(values[0])} against {quote(values[1])}."
                 yield ClasstallyWarning("other settings", text)
-        if self._a.n and self._b.n and self._a.places.keys().isdisjoint(self._b.labels):
+        if self._a.n and self._b.n and not _share_a_label(self._a, self._b):
             yield ClasstallyWarning("nothing in common", "The two sides have no label in common. Check their spelling.")
 
     def __str__(self) -> str:
-        return lay_out(diff_outline(cast(DiffSummary, self.to_dict())))
+        return lay_out(diff_outline(self._summary(None, brief=True)))
 
     def __repr__(self) -> str:
         return f"<Diff: {self._a.n:,} rows before, {self._b.n:,} after>"
@@ -185,16 +177,49 @@ class Diff(Pair):
 @subject_of.register(Diff)
 def _subject(result: Diff) -> TwoResults:
     def summary(exclude: Any, most: int | None) -> DiffSummary:
-        return cast(DiffSummary, result.to_dict(exclude=exclude))  # with every slice, since their effects add up
+        return result._summary(exclude)  # with every slice, since their effects add up
 
     return TwoResults((result._a, result._b), result._columns, summary, differences.unpaired)
 
 
-def _mistakes(tables: ResultTables) -> dict[tuple[Any, Any], float]:
-    ((true, pred), amounts) = tables.cells("pairs")
-    labels = pair_labels(tables)
-    cells = zip(true.tolist(), pred.tolist(), (amounts / tables.weight).tolist(), strict=True)
-    return {(labels[own], labels[other]): share for own, other, share in cells if own != other}
+def _slice_entry(effects: Effects, index: int, names: Sequence[str]) -> DiffSlice:
+    key = effects.keys[index]
+    rate = effects.rate.item(index)
+    mix = effects.mix.item(index)
+    p_value = number(effects.p_values.item(index))
+    entry: DiffSlice = {
+        "key": dict(zip(names, key, strict=True)) if key else None,
+        "n_a": effects.rows.item(0, index),
+        "n_b": effects.rows.item(1, index),
+        "accuracy_a": number(effects.accuracy.item(0, index)),
+        "accuracy_b": number(effects.accuracy.item(1, index)),
+        "rate": rate,
+        "mix": mix,
+        "effect": rate + mix,
+        "p_value": p_value,
+        "significant": None if p_value is None else p_value < 0.05,
+        "presence": None,
+    }
+    if not entry["n_a"]:
+        entry["presence"] = "appeared"
+    elif not entry["n_b"]:
+        entry["presence"] = "vanished"
+    return entry
+
+
+def _are_cut_apart(first: Snapshot, second: Snapshot) -> bool:
+    """Whether they were filtered to slices that have no row in common."""
+    mine = (first.origin.options or {}).get("slices")
+    theirs = (second.origin.options or {}).get("slices")
+    if not (isinstance(mine, dict) and isinstance(theirs, dict)):
+        return False
+    return any(set(keys).isdisjoint(theirs[name]) for name, keys in mine.items() if name in theirs)
+
+
+def _share_a_label(a: ResultTables, b: ResultTables) -> bool:
+    if a.labels and a.labels[:1] == b.labels[:1]:  # spares a dict of all classes
+        return True
+    return not a.places.keys().isdisjoint(b.labels)
 
 
 @public

@@ -28,27 +28,19 @@ class Effects(NamedTuple):
     p_values: Array  # corrected for their number; NaN where there is no test
 
 
+class _Sums(NamedTuple):
+    """Each is side × slice × bucket. Without clusters on both sides, there is one bucket."""
+
+    rows: Array
+    weight: Array
+    right: Array
+
+
 def effects_of(sides: Sequence[ResultTables], names: Sequence[str]) -> Effects:
-    slicings = [Slicing(side, names) for side in sides]
-    keys = [(), *sorted({*slicings[0].keys, *slicings[1].keys}, key=sort_key)]
-    places = {key: place for place, key in enumerate(keys)}
-    sums = np.zeros((2, 3, len(keys), 2**BUCKET_BITS if all(side.has_clusters for side in sides) else 1))
-    for own, side, slicing in zip(sums, sides, slicings, strict=True):
-        owners = np.append(0, np.array([places[key] for key in slicing.keys], int)[slicing.owners])
-        snapshot = side.snapshot
-        buckets = np.zeros(len(owners), int)
-        if sums.shape[-1] > 1 and snapshot.by_cluster is not None:
-            visible, buckets = snapshot.cluster_places
-            snapshot = snapshot.by_cluster
-            owners = owners[visible]
-        stack = Stack(snapshot, np.arange(len(owners)))
-        right = np.nan_to_num(evaluate(stack, "accuracy", Options())) * stack.weight
-        for table, values in zip(own, (stack.n, stack.weight, right), strict=True):
-            np.add.at(table, (owners, buckets), values)
-    is_held = np.asarray(sums[:, 0].any(axis=(0, 2)))
-    keys = [key for key, held in zip(keys, is_held, strict=True) if held]
-    sums = sums[:, :, is_held]
-    rows, weight, right = sums.sum(axis=-1).transpose(1, 0, 2)
+    keys, sums = _sums_by_slice(sides, names)
+    rows = sums.rows.sum(axis=-1)
+    weight = sums.weight.sum(axis=-1)
+    right = sums.right.sum(axis=-1)
 
     accuracy = divide(right, weight, np.nan)
     shares = divide(weight, weight.sum(axis=1, keepdims=True), np.nan)
@@ -59,11 +51,37 @@ def effects_of(sides: Sequence[ResultTables], names: Sequence[str]) -> Effects:
 
     p_values = np.full(len(keys), np.nan)
     is_tested = (rows > 0).all(axis=0)
-    if sums.shape[-1] > 1:
-        p_values[is_tested] = holm(_clustered(sums[:, 1, is_tested], sums[:, 2, is_tested]))
+    if all(side.has_clusters for side in sides):
+        p_values[is_tested] = holm(_clustered(sums.weight[:, is_tested], sums.right[:, is_tested]))
     elif not any(side.weighted or side.has_clusters or side.settings.task.has_sentences for side in sides):
         p_values[is_tested] = holm(_independent(weight[:, is_tested], right[:, is_tested]))
     return Effects(keys, rows.astype(np.int64), accuracy, rate, mix, p_values)
+
+
+def _sums_by_slice(sides: Sequence[ResultTables], names: Sequence[str]) -> tuple[list[GroupKey], _Sums]:
+    """Of the slices that have rows on either side."""
+    slicings = [Slicing(side, names) for side in sides]
+    keys = [(), *sorted({*slicings[0].keys, *slicings[1].keys}, key=sort_key)]
+    places = {key: place for place, key in enumerate(keys)}
+    is_clustered = all(side.has_clusters for side in sides)
+    shape = (2, len(keys), 2**BUCKET_BITS if is_clustered else 1)
+    sums = _Sums(np.zeros(shape), np.zeros(shape), np.zeros(shape))
+    for side, slicing in enumerate(slicings):
+        own_places = np.array([places[key] for key in slicing.keys], int)
+        owners = np.append(0, own_places[slicing.owners])
+        snapshot = slicing.snapshot
+        buckets = np.zeros(len(owners), int)
+        if is_clustered and snapshot.by_cluster is not None:
+            visible, buckets = snapshot.cluster_places
+            snapshot = snapshot.by_cluster
+            owners = owners[visible]
+        stack = Stack(snapshot, np.arange(len(owners)))
+        accuracy = np.nan_to_num(evaluate(stack, "accuracy", Options()))
+        np.add.at(sums.rows[side], (owners, buckets), stack.n)
+        np.add.at(sums.weight[side], (owners, buckets), stack.weight)
+        np.add.at(sums.right[side], (owners, buckets), accuracy * stack.weight)
+    held = np.flatnonzero(sums.rows.any(axis=(0, 2)))
+    return [keys[place] for place in held.tolist()], _Sums(*(table[:, held] for table in sums))
 
 
 def _independent(rows: Array, right: Array) -> Array:
@@ -81,8 +99,12 @@ def _clustered(weight: Array, right: Array) -> Array:
     whole = right.sum(axis=-1) / weight.sum(axis=-1)
     without = divide(right.sum(-1, keepdims=True) - right, weight.sum(-1, keepdims=True) - weight, np.nan)
     changes = (without[1] - without[0]) * is_held
-    spread = (((changes - (changes.sum(axis=1) / count)[:, None]) * is_held) ** 2).sum(axis=1) * (count - 1) / count
+    mean = changes.sum(axis=1) / count
+    deviations = (changes - mean[:, None]) * is_held
+    spread = (deviations**2).sum(axis=1) * (count - 1) / count
     fewest = (weight > 0).sum(axis=-1).min(axis=0)
     scores = (whole[1] - whole[0]) / np.where(spread > 1e-24, np.sqrt(spread), 1 / fewest)  # as in `clustered`
-    tests = zip((scores * (fewest > 1)).tolist(), np.maximum(1, fewest - 1).tolist(), count.tolist(), strict=True)
-    return np.array([max(two_sided(score, freedom), 2.0 ** (1 - votes)) for score, freedom, votes in tests])
+    scores = scores * (fewest > 1)
+    freedoms = np.maximum(1, fewest - 1)
+    p_values = np.array(list(map(two_sided, scores.tolist(), freedoms.tolist())))
+    return np.maximum(p_values, 2.0 ** (1 - count))  # never below a sign test on the buckets

@@ -1,10 +1,10 @@
 """What a comparison says: each model's result, and the differences between them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,19 +19,19 @@ from classtally._metrics.formulas import margins
 from classtally._metrics.intervals import Difference, has_interval
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables, cells_of
-from classtally._reports.changes import comparison_outline
+from classtally._reports.changes import MAX_NAMED, comparison_outline
 from classtally._reports.outline import MAX_ROWS
 from classtally._reports.scores import number
 from classtally._reports.selection import change_metrics
 from classtally._reports.slices import SLICE_METRICS, shown, slicings
 from classtally._reports.subject import TwoResults, subject_of
 from classtally._reports.summary import summarize
-from classtally._reports.summary_types import ComparisonSummary
+from classtally._reports.summary_types import ByColumn, ComparisonSlice, ComparisonSummary, McNemarEntry
 from classtally._reports.text import lay_out
 from classtally._reports.warnings import few_rows_warnings
 from classtally._state.regrouping import with_keys
 from classtally._state.snapshot import Snapshot, snapshot_of
-from classtally._state.sparse import Sparse, Table
+from classtally._state.sparse import Array, Sparse, Table, as_sparse
 from classtally._state.state import State
 from classtally._state.tables import WEIGHTLESS
 from classtally._state.tally import Tally
@@ -57,7 +57,8 @@ class ComparisonResult(Pair):
         self._snapshot = joint
         self._models = models
         self._groups = groups
-        self._a, self._b = (ResultTables(model, groups) for model in models)
+        self._a = ResultTables(models[0], groups)
+        self._b = ResultTables(models[1], groups)
 
     @property
     def n(self) -> int:
@@ -105,57 +106,67 @@ class ComparisonResult(Pair):
 
     def to_dict(self, *, exclude: Any = None) -> dict[str, Any]:
         """Everything in a report, as JSON values. Intervals and p-values are None where there are none."""
-        return self._summary(exclude, None)
+        return dict(self._summary(exclude, None))
 
-    def _summary(self, exclude: Any, most: int | None) -> dict[str, Any]:
-        a, b = (summarize(tables, exclude, slices=False) for tables in (self._a, self._b))
+    def _summary(self, exclude: Any, most: int | None, *, brief: bool = False) -> ComparisonSummary:
+        """A `brief` one has only the classes that a text report names, and not each model's warnings."""
+        a = summarize(self._a, exclude, slices=False, brief=brief)
+        b = summarize(self._b, exclude, slices=False, brief=brief)
         options = Options(exclude=a["excluded"] or None)
-        *own, (finest, groups, parts) = [(each, *self._slices(each, options, most)) for each in slicings(self._a)]
-        few_rows = (
-            few_rows_warnings(self._a, "macro_f1", options, parts) if has_interval(self._a, "macro_f1", options) else ()
-        )
+        *coarse, finest = slicings(self._a)
+        by_column: list[ByColumn[ComparisonSlice]] = []
+        for slicing in coarse:
+            entries, _ = self._slices(slicing, options, most)
+            by_column.append({"column": slicing.names[0], "count": len(slicing), "groups": entries})
+        groups, indices = self._slices(finest, options, most)
+        warnings = [*a["warnings"], *b["warnings"]]
+        if has_interval(self._a, "macro_f1", options):
+            warnings += map(str, few_rows_warnings(self._a, "macro_f1", options, indices))
         return {
             "n": self.n,
             "task": "comparison",
             "interval_level": 0.95,
-            **self._tests(change_metrics(), options),
-            "classes": self._class_entries(),
-            "groups_by": [{"column": each.names[0], "count": len(each), "groups": entries} for each, entries, _ in own],
+            "differences": self._differences(change_metrics(), options),
+            "mcnemar": self._mcnemar_entry(),
+            "classes": self._class_entries(MAX_NAMED if brief else None),
+            "groups_by": by_column,
             "group_count": len(finest),
             "groups": groups,
             "a": a,
             "b": b,
             "source": a["source"],
             "gates": [],
-            "warnings": list(dict.fromkeys([*a["warnings"], *b["warnings"], *map(str, few_rows)])),
+            "warnings": list(dict.fromkeys(warnings)),
         }
 
-    def _slices(self, slicing: Slicing, options: Options, most: int | None) -> tuple[list[Any], list[ResultTables]]:
-        def changes() -> Any:
-            sides = (slicing, Slicing(self._b, slicing.names))
-            first, second = (side.each(lambda stack: evaluate(stack, "macro_f1", options)) for side in sides)
-            return second - first
+    def _slices(self, slicing: Slicing, options: Options, most: int | None) -> tuple[list[ComparisonSlice], Array]:
+        """The entries, and their indices among the slices."""
 
-        places = shown(slicing, changes, most).tolist()
-        parts = list(map(slicing.part, places))
-        return [
-            {
-                "key": dict(zip(slicing.names, slicing.keys[place], strict=True)),
-                "n": part.n,
-                **self._part(part.groups)._tests(SLICE_METRICS, options),
-            }
-            for place, part in zip(places, parts, strict=True)
-        ], parts
+        def macro_f1(side: Slicing) -> Array:
+            return side.each(lambda stack: evaluate(stack, "macro_f1", options))
 
-    def _tests(self, names: Sequence[str], options: Options) -> dict[str, Any]:
-        test = [np.nan] * 3 if self._a.weighted or self._a.has_clusters or self._joint is None else self.mcnemar()
-        return {
-            "differences": self._differences(names, options),
-            "mcnemar": dict(zip(McNemar._fields, map(number, test), strict=True)),
-        }
+        indices = shown(slicing, lambda: macro_f1(Slicing(self._b, slicing.names)) - macro_f1(slicing), most)
+        entries: list[ComparisonSlice] = []
+        for index in indices.tolist():
+            part = self._part(slicing.part(index).groups)
+            entries.append(
+                {
+                    "key": dict(zip(slicing.names, slicing.keys[index], strict=True)),
+                    "n": part.n,
+                    "differences": part._differences(SLICE_METRICS, options),
+                    "mcnemar": part._mcnemar_entry(),
+                }
+            )
+        return entries, indices
+
+    def _mcnemar_entry(self) -> McNemarEntry:
+        if self._a.weighted or self._a.has_clusters or self._joint is None:
+            return {"only_a": None, "only_b": None, "p_value": None}
+        test = self.mcnemar()
+        return {"only_a": test.only_a, "only_b": test.only_b, "p_value": number(test.p_value)}
 
     def __str__(self) -> str:
-        return lay_out(comparison_outline(cast(ComparisonSummary, self._summary(None, MAX_ROWS)), ("A", "B")))
+        return lay_out(comparison_outline(self._summary(None, MAX_ROWS, brief=True), ("A", "B")))
 
     def __repr__(self) -> str:
         return f"<ComparisonResult: {self.n:,} rows>"
@@ -163,14 +174,11 @@ class ComparisonResult(Pair):
 
 @subject_of.register(ComparisonResult)
 def _subject(result: ComparisonResult) -> TwoResults:
-    def summary(exclude: Any, most: int | None) -> ComparisonSummary:
-        return cast(ComparisonSummary, result._summary(exclude, most))
-
     def difference(a: ResultTables, _: ResultTables, name: str, level: float, options: Options) -> Difference:
         part = result if a is result._a else result._part(a.groups)
         return part._difference(name, level, options)
 
-    return TwoResults((result._a, result._b), result._a.snapshot.group_names, summary, difference)
+    return TwoResults((result._a, result._b), result._a.snapshot.group_names, result._summary, difference)
 
 
 def comparison_result_of(state: State) -> ComparisonResult:
@@ -178,15 +186,15 @@ def comparison_result_of(state: State) -> ComparisonResult:
     with state.lock:
         joint = snapshot_of(state)
         whole = state.view()
-        models = [
-            (_entities if state.settings.task.has_sentences else _labels)(state, whole, model) for model in (0, 1)
-        ]
-    return ComparisonResult(joint, (snapshot_of(models[0]), snapshot_of(models[1])))
+        state_of_model = _entities if state.settings.task.has_sentences else _labels
+        a = state_of_model(state, whole, 0)
+        b = state_of_model(state, whole, 1)
+    return ComparisonResult(joint, (snapshot_of(a), snapshot_of(b)))
 
 
 def _labels(state: State, joint: Tally, model: int) -> State:
     counts = State(replace(state.settings, task=task_for(), confusion=True))
-    coords, amounts = joint.tables["joint"].cells()  # type: ignore[union-attr]
+    coords, amounts = as_sparse(joint.tables["joint"]).cells()
     (groups, true, pred) = coords[[0, 1, 2 + model]]
     shape = (len(joint.groups), len(joint.labels))
     classes = margins(true + groups * shape[1], pred + groups * shape[1], amounts, shape[0] * shape[1])

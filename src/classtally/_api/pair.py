@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from classtally._api.result import Result, wrap
 from classtally._metrics.choice import Options
 from classtally._metrics.evaluate import evaluate, is_available, per_class
@@ -12,9 +14,11 @@ from classtally._metrics.names import one_metric, options_used
 from classtally._metrics.registry import METRICS, parse
 from classtally._metrics.tables import ResultTables
 from classtally._reports.scores import number
-from classtally._reports.warnings import few_rows_warnings, label_warnings, option_warnings
+from classtally._reports.summary_types import ClassChange, DifferenceEntry
+from classtally._reports.warnings import area_warnings, few_rows_warnings, label_warnings, option_warnings
 from classtally._state.settings import whole_number
-from classtally._support.errors import warn
+from classtally._state.sparse import Array
+from classtally._support.errors import ClasstallyWarning, warn
 from classtally._support.labels import Label
 from classtally._support.public import public
 
@@ -29,7 +33,24 @@ class Change(NamedTuple):
     change: float
 
 
+class _ClassChanges(NamedTuple):
+    """Each class's F1 on both sides. The classes are those of the first side, and then the others of the second."""
+
+    labels: Sequence[Label]
+    a: Array
+    b: Array
+    support: Array  # on the second side
+
+    def worst_first(self) -> Array:
+        return np.argsort(np.nan_to_num(self.b - self.a), kind="stable")
+
+    def at(self, places: Array) -> list[Change]:
+        rows = zip(places.tolist(), self.a[places].tolist(), self.b[places].tolist(), strict=True)
+        return [Change(self.labels[place], a, b, b - a) for place, a, b in rows]
+
+
 class Pair:
+    _undefined_f1 = 0.0  # of a class that a side has no rows or predictions of
     _a: ResultTables
     _b: ResultTables
 
@@ -58,64 +79,90 @@ class Pair:
         The test is two-sided. The arguments are those of `Result.interval`.
         """
         passed = Options(labels, exclude, pos_label, zero_division, label)
-        sides = (self._a, self._b)
         request, options = one_metric(self._b, name, passed, "difference")
         found = self._difference(request.name, level, options)
         used = options_used(request, self._a.settings.task.name, label is not None)
-        a, b = ([*option_warnings(side, used, passed), *label_warnings(side, options.label)] for side in sides)
-        few_rows = (each for side in sides for each in few_rows_warnings(side, request.name, options))
-        for warning in dict.fromkeys([*filter(b.__contains__, a), *few_rows]):  # a label may be on one side only
+
+        def argument_warnings(side: ResultTables) -> list[ClasstallyWarning]:
+            return [*option_warnings(side, used, passed), *label_warnings(side, options.label)]
+
+        of_b = argument_warnings(self._b)
+        warnings = [each for each in argument_warnings(self._a) if each in of_b]  # a label may be on one side only
+        for side in (self._a, self._b):
+            warnings += area_warnings(side, request.name, options)
+            warnings += few_rows_warnings(side, request.name, options)
+        for warning in dict.fromkeys(warnings):
             warn(warning)
         return found
 
     def gains(self, limit: int = 10) -> list[Change]:
         """The classes whose F1 rose most, with fields `label`, `a`, `b` and `change`."""
-        return [change for change in reversed(self._changes()) if change.change > 0][: whole_number(limit, "limit")]
+        changes = self._changes()
+        places = changes.worst_first()[::-1][: whole_number(limit, "limit")]
+        return [change for change in changes.at(places) if change.change > 0]
 
     def losses(self, limit: int = 10) -> list[Change]:
         """The classes whose F1 fell most. See `gains`."""
-        return [change for change in self._changes() if change.change < 0][: whole_number(limit, "limit")]
+        changes = self._changes()
+        places = changes.worst_first()[: whole_number(limit, "limit")]
+        return [change for change in changes.at(places) if change.change < 0]
 
     def _difference(self, name: str, level: float, options: Options) -> Difference:
         raise NotImplementedError
 
-    def _changes(self, zero_division: float = 0.0) -> list[Change]:
-        a, b = (
-            dict(
-                zip(
-                    side.labels,
-                    per_class(side, METRICS["f1"], None, Options(zero_division=zero_division)).tolist(),
-                    strict=True,
-                )
-            )
-            for side in (self._a, self._b)
-        )
-        pairs = ((label, a.get(label, zero_division), b.get(label, zero_division)) for label in a | b)
-        changes = (Change(label, first, second, second - first) for label, first, second in pairs)
-        return sorted(changes, key=lambda entry: 0 if math.isnan(entry.change) else entry.change)
+    def _changes(self) -> _ClassChanges:
+        labels = self._a.labels
+        places_of_b = np.arange(len(self._b.labels))
+        if self._b.labels != labels:
+            places = dict(self._a.places)
+            places_of_b = np.array([places.setdefault(label, len(places)) for label in self._b.labels], int)
+            labels = tuple(places)
+        options = Options(zero_division=self._undefined_f1)
+        a = np.full(len(labels), self._undefined_f1)
+        a[: len(self._a.labels)] = per_class(self._a, METRICS["f1"], None, options)
+        b = np.full(len(labels), self._undefined_f1)
+        b[places_of_b] = per_class(self._b, METRICS["f1"], None, options)
+        support = np.zeros(len(labels), self._b.classes.dtype)
+        support[places_of_b] = self.b.support
+        return _ClassChanges(labels, a, b, support)
 
-    def _class_entries(self) -> list[dict[str, Any]]:
-        support = dict(zip(self._b.labels, self.b.support.tolist(), strict=True))
+    def _class_entries(self, most: int | None = None) -> list[ClassChange]:
+        """The worst change first. With `most`, only so many from either end."""
+        changes = self._changes()
+        places = changes.worst_first()
+        if most is not None and len(places) > 2 * most:
+            places = np.concatenate([places[:most], places[-most:]])
         return [
             {
-                "label": label,
-                "support": support.get(label, 0),
-                "f1_a": number(a),
-                "f1_b": number(b),
-                "change": number(change),
+                "label": change.label,
+                "support": support,
+                "f1_a": number(change.a),
+                "f1_b": number(change.b),
+                "change": number(change.change),
             }
-            for label, a, b, change in self._changes()
+            for change, support in zip(changes.at(places), changes.support[places].tolist(), strict=True)
         ]
 
-    def _differences(self, names: Sequence[str], options: Options) -> dict[str, Any]:
-        """Intervals and p-values are None where the states can't give them."""
-        sides = (self._a, self._b)
-        found = {}
-        for name in names:
-            if all(is_available(side, parse(name).for_task(side.settings.task.name)) for side in sides):
-                a, b = (evaluate(side, name, options) for side in sides)
-                change = Difference(b - a, math.nan, math.nan, math.nan)
-                if all(has_interval(side, name, options) for side in sides):
-                    change = self._difference(name, 0.95, options)
-                found[name] = {key: number(value) for key, value in {"a": a, "b": b, **change._asdict()}.items()}
-        return found
+    def _differences(self, names: Sequence[str], options: Options) -> dict[str, DifferenceEntry]:
+        """Of the metrics that both sides have."""
+        return {name: self._difference_entry(name, options) for name in names if self._is_available(name)}
+
+    def _is_available(self, name: str) -> bool:
+        return all(is_available(side, parse(name).for_task(side.settings.task.name)) for side in (self._a, self._b))
+
+    def _difference_entry(self, name: str, options: Options) -> DifferenceEntry:
+        """The interval and the p-value are None where the states can't give them."""
+        a = evaluate(self._a, name, options)
+        b = evaluate(self._b, name, options)
+        if has_interval(self._a, name, options) and has_interval(self._b, name, options):
+            change = self._difference(name, 0.95, options)
+        else:
+            change = Difference(b - a, math.nan, math.nan, math.nan)
+        return {
+            "a": number(a),
+            "b": number(b),
+            "estimate": number(change.estimate),
+            "low": number(change.low),
+            "high": number(change.high),
+            "p_value": number(change.p_value),
+        }

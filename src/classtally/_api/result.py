@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict, Unpack, cast, overload
 
 import numpy as np
@@ -16,17 +16,19 @@ from classtally._metrics.evaluate import best_threshold, check_average, evaluate
 from classtally._metrics.formulas import divide
 from classtally._metrics.intervals import Interval
 from classtally._metrics.kinds import Area, Metric
-from classtally._metrics.names import EVERY_CLASS, expanded, one_metric, options_used, read_name, values_of
-from classtally._metrics.registry import METRICS, f_score, parse
+from classtally._metrics.names import EVERY_CLASS, Request, expanded, one_metric, options_used, read_name, values_of
+from classtally._metrics.registry import METRICS, f_score
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables, SeparateTables
 from classtally._reports import summary
+from classtally._reports.misspellings import mask_warnings
 from classtally._reports.outline import MAX_ROWS
 from classtally._reports.scores import class_columns, class_rows
 from classtally._reports.slices import slice_entries
 from classtally._reports.subject import OneResult, subject_of
 from classtally._reports.text import render_text
 from classtally._reports.warnings import (
+    area_warnings,
     coarse_bin_warnings,
     few_rows_warnings,
     label_warnings,
@@ -224,60 +226,76 @@ class Result:
         return self._per_class(f_score(beta), average, options)
 
     def _per_class(self, metric: Metric, average: Average, options: Options) -> Any:
-        value = every_class(self._tables, metric, options) if check_average(average) is None else None
+        tables = self._tables
+        if check_average(average) is None:
+            value = every_class(tables, metric, options)
+        elif isinstance(metric, Area):
+            value = curves.averaged(tables, metric.formula, average, options)
+        else:
+            value = per_class(tables, metric, average, options)
         if isinstance(metric, Area):
-            value = value if average is None else curves.averaged(self._tables, metric.formula, average, options)
-            _warn(coarse_bin_warnings(self._tables, average, options))
-        elif average is not None:
-            value = per_class(self._tables, metric, average, options)
-        self._warn_about({"zero_division", *(["pos_label"] if average == "binary" else ["labels", "exclude"])}, options)
+            _warn(coarse_bin_warnings(tables, [metric], average, options))
+        used = {"pos_label"} if average == "binary" else {"labels", "exclude"}
+        self._warn_about(used | {"zero_division"}, options)
+        return value
+
+    def _overall(self, name: str) -> float:
+        value: float = evaluate(self._tables, name, _PLAIN)
+        _warn(mask_warnings(self._tables))
         return value
 
     def _warn_about(self, used: set[str], options: Options) -> None:
+        """`used` names the options that could change the value."""
+        tables = self._tables
         if any(map(operator.is_not, options, _PLAIN)):
-            _warn(option_warnings(self._tables, used, options))
-        if (
-            self._tables.settings.task.has_sentences
-            or self._tables.settings.names
-            or isinstance(self._tables.snapshot.labels, tuple)
-        ):
-            _warn(tag_warnings(self._tables))
+            _warn(option_warnings(tables, used, options))
+        _warn(mask_warnings(tables))
+        may_have_text_labels = tables.settings.names or isinstance(tables.snapshot.labels, tuple)
+        if tables.settings.task.has_sentences or may_have_text_labels:
+            _warn(tag_warnings(tables))
 
     def _values(self, names: Iterable[str], options: Options) -> dict[str, float]:
         tables = self._tables
         values = dict[str, float]()
         used = set[str]()
+        warnings = list[ClasstallyWarning]()
         for request in map(read_name, names):
             values |= values_of(tables, request, options)
             used |= options_used(request, tables.settings.task.name, options.label is not None)
-            name = parse(request.name)
-            is_bound = request.statistic in ("low", "high")
-            is_area = isinstance(name.metric, Area)
-            is_every = request.label == EVERY_CLASS
-            for _, own in expanded(tables, request, options) if is_bound or not is_every else ():
-                _warn(label_warnings(tables, own.label))
-                if is_area and not is_every:
-                    _warn(coarse_bin_warnings(tables, name.average or "one", own))
-                if is_bound:
-                    _warn(few_rows_warnings(tables, request.name, own))
+            warnings += self._request_warnings(request, options)
+        _warn(dict.fromkeys(warnings))
         self._warn_about(used, options)
         return values
 
+    def _request_warnings(self, request: Request, options: Options) -> Iterator[ClasstallyWarning]:
+        tables = self._tables
+        is_bound = request.statistic in ("low", "high")
+        if request.label == EVERY_CLASS:
+            yield from area_warnings(tables, request.name, options)
+            if not is_bound:
+                return
+        for _, own in expanded(tables, request, options):
+            yield from label_warnings(tables, own.label)
+            if request.label != EVERY_CLASS:
+                yield from area_warnings(tables, request.name, own)
+            if is_bound:
+                yield from few_rows_warnings(tables, request.name, own)
+
     def accuracy(self) -> float:
         """The share of rows that are right. A multilabel row is right if all its labels are."""
-        return evaluate(self._tables, "accuracy", _PLAIN)
+        return self._overall("accuracy")
 
     def error_rate(self) -> float:
         """The share of rows that are wrong."""
-        return evaluate(self._tables, "error_rate", _PLAIN)
+        return self._overall("error_rate")
 
     def balanced_accuracy(self) -> float:
         """The mean recall of the classes that have rows."""
-        return evaluate(self._tables, "balanced_accuracy", _PLAIN)
+        return self._overall("balanced_accuracy")
 
     def mcc(self) -> float:
         """Matthews' correlation coefficient; 0 if the truth or the prediction is constant."""
-        return evaluate(self._tables, "mcc", _PLAIN)
+        return self._overall("mcc")
 
     def kappa(self, weights: Literal["linear", "quadratic"] | None = None) -> float:
         """Cohen's kappa; NaN if truth and prediction are the same constant.
@@ -287,11 +305,11 @@ class Result:
         """
         if weights not in (None, "linear", "quadratic"):
             raise InputError(f'weights is {quote(weights)}. Pass "linear", "quadratic" or None.')
-        return evaluate(self._tables, f"{weights}_kappa" if weights else "kappa", _PLAIN)
+        return self._overall(f"{weights}_kappa" if weights else "kappa")
 
     def hamming_loss(self) -> float:
         """The share of multilabel cells that are wrong. With one label a row, the error rate."""
-        return evaluate(self._tables, "hamming_loss", _PLAIN)
+        return self._overall("hamming_loss")
 
     def metric(
         self,
@@ -369,7 +387,9 @@ class Result:
         passed = Options(labels, exclude, pos_label, zero_division, label)
         request, options = one_metric(self._tables, name, passed, "interval")
         found = intervals.interval(self._tables, request.name, level, options)
-        _warn([*label_warnings(self._tables, options.label), *few_rows_warnings(self._tables, request.name, options)])
+        _warn(label_warnings(self._tables, options.label))
+        _warn(area_warnings(self._tables, request.name, options))
+        _warn(few_rows_warnings(self._tables, request.name, options))
         self._warn_about(options_used(request, self._tables.settings.task.name, label is not None), passed)
         return found
 
@@ -407,8 +427,12 @@ class Result:
         matrix[true[shown], pred[shown]] = amounts[shown]
         if normalize is None:
             return matrix
-        whole = np.asarray(tables.weight) if normalize == "all" else self.support[:, None]  # with ignored predictions
-        return divide(matrix, matrix.sum(axis=0) if normalize.startswith("pred") else whole, 0.0)
+        # The first two totals include the predictions of the ignored label, which the matrix lacks.
+        if normalize == "all":
+            return divide(matrix, np.asarray(tables.weight), 0.0)
+        if normalize == "true":
+            return divide(matrix, self.support[:, None], 0.0)
+        return divide(matrix, matrix.sum(axis=0), 0.0)
 
     def top_confusions(self, limit: int = 10) -> list[Confusion]:
         """The most frequent mistakes, with fields `true`, `predicted` and `count`."""
@@ -478,11 +502,11 @@ class Result:
 
     def log_loss(self) -> float:
         """The mean negative log-probability of the truth. It needs `loss` or `bins`, and is not binned."""
-        return evaluate(self._tables, "log_loss", _PLAIN)
+        return self._overall("log_loss")
 
     def brier(self) -> float:
         """The mean squared error of the probabilities. It needs `loss` or `bins`, and is not binned."""
-        return evaluate(self._tables, "brier", _PLAIN)
+        return self._overall("brier")
 
     def to_dict(self, *, exclude: Any = None, intervals: bool = False) -> dict[str, Any]:
         """Everything in a report, as JSON values. The keys never depend on the data, and NaN is None."""
@@ -498,12 +522,14 @@ class Result:
         columns = class_columns(tables)
         if not slices:
             return pandas.DataFrame(class_rows(tables), columns=columns).set_index("label")
-        if not len(slicing := Slicing(tables)):
+        slicing = Slicing(tables)
+        if not len(slicing):
             raise InputError("There are no slices. Pass groups= when updating, and ask the whole result.")
         groups, _ = slice_entries(slicing, _PLAIN, None, None)
         keys = [(*group["key"].values(), row["label"]) for group in groups for row in group["classes"]]
         index = pandas.MultiIndex.from_tuples(keys, names=[*slicing.names, "label"])
-        return pandas.DataFrame([row for group in groups for row in group["classes"]], index, columns[1:])
+        rows = [row for group in groups for row in group["classes"]]
+        return pandas.DataFrame(rows, index, columns[1:])
 
     def plot(
         self,

@@ -9,10 +9,28 @@ from classtally._reports.formats import FORMATS
 from classtally._support.errors import InputError
 
 
+class _Store(argparse.Action):
+    """Keeps the last value, as argparse does, and lists in `overridden` the flags that had another before."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+        if option_string is not None:
+            first_values = vars(namespace).setdefault("first_values", {})
+            if first_values.setdefault(option_string, values) != values:
+                vars(namespace).setdefault("overridden", []).append(option_string)
+        setattr(namespace, self.dest, values)
+
+
+def override_warnings(arguments: argparse.Namespace) -> list[str]:
+    """They name no value, since that may be a URL with a password."""
+    flags = dict.fromkeys(getattr(arguments, "overridden", ()))
+    return [f"{flag} takes one value, and is given several. Only the last is used." for flag in flags]
+
+
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today would break when a later option shares its start.
         super().__init__(**options, allow_abbrev=False)
+        self.register("action", None, _Store)
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See: {self.prog} --help")

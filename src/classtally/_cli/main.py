@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from classtally._cli.terminal import say
 from classtally._support.errors import ClasstallyError
+from classtally._support.terms import as_command
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -32,7 +33,8 @@ def main(argv: Sequence[str]) -> int:
     try:
         from classtally._cli.steps import run_command  # here, so that a Ctrl-C during imports is caught too
 
-        return run_command(argv)
+        with as_command():
+            return run_command(argv)
     except ClasstallyError as error:
         say(f"error: {error}")
         return BAD_INPUT

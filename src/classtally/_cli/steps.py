@@ -10,7 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 from classtally._cli import output
-from classtally._cli.arguments import make_parser
+from classtally._cli.arguments import make_parser, override_warnings
 from classtally._cli.counted import Counted, options_of
 from classtally._cli.terminal import say
 from classtally._logs.options import LogOptions
@@ -42,11 +42,14 @@ def run_command(argv: Sequence[str]) -> int:
 
         compile_all()
         return 0
+    overrides = override_warnings(arguments)
+    for warning in overrides:  # at once: they may explain an error, and a watch may run for days
+        say(f"warning: {warning}")
     job = _job_of(arguments)
     _check(job)
     counted = _run(job)
-    reports = _report(job, counted)
-    _deliver(job, reports, counted.printed)
+    reports = _report(job, counted._replace(warnings=[*overrides, *counted.warnings]))
+    _deliver(job, reports, {*overrides, *counted.printed})
     if counted.failure is not None:
         raise counted.failure
     return 0 if all(gate["holds"] for gate in reports.gates) else GATE_FAILED

@@ -11,6 +11,7 @@ from classtally._api.accumulator import Accumulator
 from classtally._api.base import holding, own_shard_of
 from classtally._logs.incremental.rotation import lies_beside_its_log
 from classtally._logs.options import LogOptions, listed
+from classtally._logs.options.log_options import OPTIONS
 from classtally._logs.options.wanted import Wanted
 from classtally._logs.pipeline.progress import progress_bar
 from classtally._logs.pipeline.run import count_jobs, count_logs, note_origin
@@ -21,8 +22,9 @@ from classtally._logs.sources.open import Advance, opened
 from classtally._state.merge import check_shard
 from classtally._state.origin import Origin
 from classtally._state.state import State
-from classtally._support.errors import ClasstallyWarning, InputError, warn
+from classtally._support.errors import ClasstallyError, ClasstallyWarning, InputError, warn
 from classtally._support.extras import require_installed
+from classtally._support.keywords import Keyword, Respeller
 from classtally._support.public import public
 
 Arguments = ParamSpec("Arguments")
@@ -72,10 +74,29 @@ def score_files(options: LogOptions) -> Accumulator:
     if len(options.models) > 1:
         raise InputError("score_files takes one column of predictions. For two models, use classtally compare.")
     shard = check_shard(options.shard) or (None if options.like is None else own_shard_of(options.like))
-    scored = score_logs(options)
+    files: list[LogFile] = []
+    try:
+        scored = score_logs(options, files.extend)
+    except ClasstallyError as error:
+        _respeller(options, files).error(error)
+        raise
     for warning in scored.warnings:
-        warn(warning)
+        warn(ClasstallyWarning(warning.kind, _respeller(options, files).text(warning.text)))
     return holding(Accumulator, scored.state, shard)
+
+
+def _respeller(options: LogOptions, files: Sequence[LogFile]) -> Respeller:
+    """The readers' messages name flags. Paths are the only text of the user's that they don't put in quotes."""
+    keywords: dict[str, Keyword | str] = {"--save": "save()"}
+    for row in OPTIONS:
+        if row.flag is not None:
+            is_switch = row.flag.takes in ("nothing", "optional text")
+            takes_integers = row.flag.takes in ("number", "size") or row.name in ("ignore", "pos_label")
+            keywords[row.flag_name] = Keyword(row.name, is_switch, row.flag.choices or (), takes_integers)
+    paths = [file.name for file in files]
+    for named in (options.paths, options.true_file, options.pred_file, options.update):
+        paths += map(str, named if isinstance(named, list | tuple) else [named])
+    return Respeller(keywords, paths)
 
 
 class Scored(NamedTuple):

@@ -21,8 +21,13 @@ def buckets_of(tables: ResultTables) -> tuple[Array, Array]:
     snapshot = tables.snapshot
     (owners, buckets) = tables.snapshot.cluster_places
     assert snapshot.by_cluster is not None
-    is_own = snapshot.by_cluster.dense("totals")[:, ROWS] > 0
-    places = np.flatnonzero(is_own if tables.groups is None else is_own & np.isin(owners, tables.groups))
+    if tables.groups is None:
+        places = np.arange(len(owners))
+    else:  # keys are sorted, so a group's buckets lie together
+        starts = np.searchsorted(owners, tables.groups, side="left")
+        ends = np.searchsorted(owners, tables.groups, side="right")
+        places = np.concatenate([np.arange(start, end) for start, end in zip(starts, ends, strict=True)])
+    places = places[snapshot.by_cluster.dense("totals")[places, ROWS] > 0]
     if (buckets[places] < 0).any():
         raise InputError("Some rows were counted without clusters=, so there is no interval. Pass it with every batch.")
     return places, buckets[places]
@@ -30,6 +35,13 @@ def buckets_of(tables: ResultTables) -> tuple[Array, Array]:
 
 def bucket_count(tables: ResultTables) -> int:
     return len(np.unique(buckets_of(tables)[1]))
+
+
+def bucket_counts(tables: ResultTables) -> Array:
+    """For each group of a whole result."""
+    owners, _ = tables.snapshot.cluster_places
+    places, _ = buckets_of(tables)
+    return np.bincount(owners[places], minlength=len(tables.snapshot.groups))
 
 
 def by_bucket(tables: ResultTables, kind: type[Stack] = Stack) -> tuple[Array, Stack]:

@@ -15,6 +15,7 @@ from classtally._state.sparse import Array
 from classtally._state.tables import LOG_LOSS, SQUARED_ERROR, UNSCORED
 from classtally._support.errors import InputError, quote
 from classtally._support.public import public
+from classtally._support.terms import or_flag
 
 
 @public
@@ -33,7 +34,9 @@ class Curve(NamedTuple):
 def histograms_of(tables: ResultTables) -> Array:
     """Class × bin × (negative, positive)."""
     if tables.settings.bins is None:
-        raise InputError("This needs score histograms. Make the accumulator with bins=True (or pass --score).")
+        raise InputError(
+            f"This needs score histograms. Make the accumulator with bins=True{or_flag('or pass --score')}."
+        )
     return tables.dense("bins")[..., : tables.class_count, :, :]
 
 
@@ -91,16 +94,6 @@ def best_at(histograms: Array, wanted: Formula, limited: Formula, limit: float, 
     held = divide(*limited(counts), math.nan)
     best = np.where(held >= limit if is_floor else held <= limit, divide(*wanted(counts), 0.0), 0.0).max(axis=-1)
     return np.where((tp[..., 0] > 0) & ~np.isnan(held).all(axis=-1), best, np.nan)
-
-
-def unresolved_share(tables: ResultTables) -> Any:
-    """For each class, the share of (positive, negative) pairs whose order a shared bin hides."""
-    negative, positive = _sides(histograms_of(tables))
-    edges = tables.settings.edges
-    sums = tables.dense("bin_sums")[: tables.class_count]
-    is_tied = np.abs(divide(sums, negative + positive, 0.0) - edges) <= 1e-7 * np.minimum(edges, 1 - edges)
-    is_tied[:, -1] = False  # where large logits end up alike
-    return divide((negative * positive * ~is_tied).sum(axis=-1), negative.sum(axis=-1) * positive.sum(axis=-1), 0.0)
 
 
 def averaged(tables: ResultTables, area: Callable[[Array], Any], average: str | None, options: Options) -> Any:
@@ -204,7 +197,7 @@ def brier(tables: ResultTables, label: Any) -> Any:
 def _mean_loss(tables: ResultTables, field: int, name: str) -> Any:
     if not tables.settings.needs_probabilities:
         raise InputError(
-            f"{name} needs the scores. Make the accumulator with loss=True or bins=True (or pass --score)."
+            f"{name} needs the scores. Make the accumulator with loss=True or bins=True{or_flag('or pass --score')}."
         )
     weight = tables.weight
     if not tables.has_one_label:

@@ -92,12 +92,15 @@ def _tested(
     if not 0 < error < math.inf:
         return Difference(estimate, -width, width, 1.0)
     p_value = two_sided(centre / error, freedom)
+    margin = z * error
     if p_value < least_p:
         p_value = min(1.0, least_p)
         if p_value > two_sided(z, freedom):
-            error = max(error, abs(centre) / min(z, score_at(p_value, freedom)))
-    low = max(-width, centre - z * error)
-    high = min(width, centre + z * error)
+            # A correction for continuity: the part of the difference that the raised p-value doesn't credit.
+            # Scaling the error instead would have no bound, since the score of a p-value of 1 is 0.
+            margin += max(0.0, abs(centre) - score_at(p_value, freedom) * error)
+    low = max(-width, centre - margin)
+    high = min(width, centre + margin)
     return Difference(estimate, float(min(low, estimate)), float(max(high, estimate)), p_value)
 
 

@@ -3,6 +3,7 @@ jackknife need one evaluation a cell and not one a row.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,14 @@ from classtally._state.sparse import Array, Cells
 STEP = 1e-20
 # Beyond this, rounding outweighs the bias, which falls as 1/n.
 MAX_JACKKNIFE_ROWS = 1e8
+
+
+class Moments(NamedTuple):
+    """What an interval is made from."""
+
+    bias: float
+    variance: float
+    smoothed_value: float  # with half a right row and half a wrong one
 
 
 def rotation(cells: Cells) -> tuple[Array, Array]:

@@ -9,8 +9,10 @@ from classtally._metrics import class_intervals, clusters
 from classtally._metrics.choice import Choice, Options, averaged
 from classtally._metrics.distributions import wilson, wilson_in_clusters, z_score
 from classtally._metrics.evaluate import ChosenStatistic, chosen_statistic, evaluate, resolve
+from classtally._metrics.folding import folded_moments
 from classtally._metrics.formulas import is_seen, recall, support
 from classtally._metrics.influence import (
+    Moments,
     jackknife,
     margins_of,
     perturbed,
@@ -23,9 +25,10 @@ from classtally._metrics.influence import (
 from classtally._metrics.kinds import Area, FScore, Metric, PerClass, Share, Whole
 from classtally._metrics.registry import Name, parse
 from classtally._metrics.tables import ResultTables
-from classtally._state.sparse import Cells
+from classtally._state.sparse import Array, Cells
 from classtally._support.errors import InputError
 from classtally._support.public import public
+from classtally._support.terms import or_flag
 
 FEW_ROWS = 20
 
@@ -62,7 +65,8 @@ def interval(tables: ResultTables, text: str, level: float, options: Options) ->
     if not tables.has_one_label and not _is_one_class(name, options):
         raise InputError(
             f"{text} has no interval here: a row's labels depend on each other in ways that per-class counts "
-            "don't record. Count with clusters= (--cluster), or ask for one class with label=, or for accuracy."
+            f"don't record. Count with clusters={or_flag('--cluster')}, or ask for one class with label=, "
+            "or for accuracy."
         )
     if math.isnan(estimate):
         return _whole_range(estimate, name.metric)
@@ -77,7 +81,8 @@ def interval(tables: ResultTables, text: str, level: float, options: Options) ->
             f"An interval for {text} needs to know which classes were confused. "
             "Make the accumulator with confusion=True."
         )
-    return _around(estimate, *_effective_wilson(metric, tables.cells("pairs"), estimate, z))
+    moments = folded_moments(tables, metric) or _moments(metric, tables.cells("pairs"))
+    return _around(estimate, *_effective_wilson(metric.row, moments, estimate, z))
 
 
 def _is_one_class(name: Name, options: Options) -> bool:
@@ -122,18 +127,24 @@ def _clustered(tables: ResultTables, name: Name, text: str, level: float, option
     return _around(estimate, metric.from_share(low), metric.from_share(high))
 
 
-def thin_classes(tables: ResultTables, text: str, options: Options) -> tuple[int, int]:
-    """How many of how many classes have so few rows that an interval may cover less than its level says."""
+def classes_relied_on(tables: ResultTables, text: str, options: Options) -> Array:
+    """The places of the classes that each need enough rows for an interval to cover what its level says."""
     name = parse(text)
     if not tables.n or isinstance(name.metric, Share) or not _is_of_counts(name) or not tables.has_one_label:
-        return 0, 0
+        return np.zeros(0, int)
     metric = chosen_statistic(tables, name, options)
     if metric.is_proportion or (name.average == "micro" and _is_accuracy(tables, metric)):
-        return 0, 0
-    rows = support(metric.counts(tables))
+        return np.zeros(0, int)
     if metric.covers_ignored or not metric.choice.is_fixed:
-        rows = support(tables.counts(False))[averaged(tables, Options() if metric.covers_ignored else options)]
-    return int((rows < FEW_ROWS).sum()), len(rows)
+        return averaged(tables, Options() if metric.covers_ignored else options)
+    return np.arange(tables.class_count) if metric.choice.places is None else metric.choice.places
+
+
+def thin_classes(tables: ResultTables, text: str, options: Options) -> Array:
+    """Those of `classes_relied_on` that have too few rows. -1 stands for a label that no row holds."""
+    places = classes_relied_on(tables, text, options)
+    rows = np.append(support(tables.counts(False)), 0)
+    return places[rows[places] < FEW_ROWS]
 
 
 def has_interval(tables: ResultTables, text: str, options: Options) -> bool:
@@ -168,7 +179,8 @@ def _is_of_counts(name: Name) -> bool:
 
 
 def require_counts(tables: ResultTables, name: Name, text: str) -> None:
-    remedy = "Count with clusters= (--cluster): the id of each row's user or document, or else of the row itself"
+    ids = "the id of each row's user or document, or else of the row itself"
+    remedy = f"Count with clusters={or_flag('--cluster')}: {ids}"
     if "tokens" in tables.settings.tables:
         raise InputError(f"A sentence's entities depend on each other, so {text} has no interval here. {remedy}.")
     if not _is_of_counts(name):
@@ -176,7 +188,7 @@ def require_counts(tables: ResultTables, name: Name, text: str) -> None:
     if tables.weighted:
         raise InputError(
             "Weighted or decayed sums don't say how many rows stand behind them, so they give no interval. "
-            f"If the weights count identical rows, pass them as counts= (--count). {remedy}."
+            f"If the weights count identical rows, pass them as counts={or_flag('--count')}. {remedy}."
         )
 
 
@@ -206,9 +218,7 @@ def _whole_range(estimate: float, metric: Metric) -> Interval:
     return Interval(estimate, metric.lowest, metric.highest)
 
 
-def _effective_wilson(metric: ChosenStatistic, cells: Cells, estimate: float, z: float) -> tuple[float, float]:
-    """Wilson's interval for the number of rows at which a plain share would be as uncertain."""
-    row = metric.row
+def _moments(metric: ChosenStatistic, cells: Cells) -> Moments:
     effects = removal_effects(metric, cells.coords[0], cells.coords[1], cells.amounts)
     bias, jackknife_variance = jackknife(effects, cells)
 
@@ -218,11 +228,15 @@ def _effective_wilson(metric: ChosenStatistic, cells: Cells, estimate: float, z:
     true, pred = smoothed.coords
     delta_variance = variance(slopes(metric, true, pred, smoothed.amounts), smoothed.amounts)
     smoothed_value = perturbed(metric, true[:1], pred[:1], margins_of(true, pred, smoothed.amounts), 0.0)[0]
+    return Moments(bias, max(delta_variance, jackknife_variance), smoothed_value)
 
-    spread = max(delta_variance, jackknife_variance) / row.width**2
-    share = row.to_share(smoothed_value)
+
+def _effective_wilson(row: Metric, moments: Moments, estimate: float, z: float) -> tuple[float, float]:
+    """Wilson's interval for the number of rows at which a plain share would be as uncertain."""
+    spread = moments.variance / row.width**2
+    share = row.to_share(moments.smoothed_value)
     if not (spread > 0 and 0 < share < 1):
         return row.lowest, row.highest
-    centre = min(1.0, max(0.0, row.to_share(estimate - bias)))
+    centre = min(1.0, max(0.0, row.to_share(estimate - moments.bias)))
     low, high = wilson(centre, share * (1 - share) / spread, z)
     return row.from_share(low), row.from_share(high)

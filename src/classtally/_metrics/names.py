@@ -11,12 +11,14 @@ import numpy as np
 from classtally._metrics import intervals
 from classtally._metrics.choice import Options, choose, label_for
 from classtally._metrics.evaluate import evaluate, every_class
+from classtally._metrics.formulas import class_size
 from classtally._metrics.kinds import Overall, PerClass
 from classtally._metrics.registry import parse
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.stacks import Stack
 from classtally._metrics.tables import ResultTables
 from classtally._support.errors import InputError, quote
+from classtally._support.terms import or_flag
 
 EVERY_CLASS = "*"
 _OVER_SLICES: dict[str, Callable[[Any], Any]] = {"group_mean": np.mean, "group_min": np.min, "group_max": np.max}
@@ -57,7 +59,7 @@ def options_used(request: Request, task: str, has_label: bool) -> set[str]:
     is_mean = name.takes_average or (isinstance(name.metric, Overall) and name.metric.is_class_mean)
     is_one_class = has_label or request.label not in (None, EVERY_CLASS)
     used = {"label"}
-    if isinstance(name.metric, PerClass):
+    if isinstance(name.metric, PerClass) and name.metric.formula is not class_size:  # a count is never 0/0
         used.add("zero_division")
     if name.average == "binary":
         used.add("pos_label")
@@ -110,7 +112,9 @@ def _over_slices(tables: ResultTables, request: Request, statistic: Callable[[An
     slicing = Slicing(tables)
     if not slicing:
         if not math.isnan(evaluate(tables, request.name, options)) or tables.n:
-            raise InputError(f"{request} needs slices, and there are none. Pass groups= (--by) when counting.")
+            raise InputError(
+                f"{request} needs slices, and there are none. Pass groups={or_flag('--by')} when counting."
+            )
         return math.nan
     values = slicing.each(lambda stack: defined_values(stack, request.name, options))
     values = values[~np.isnan(values)]
@@ -118,7 +122,9 @@ def _over_slices(tables: ResultTables, request: Request, statistic: Callable[[An
 
 
 def defined_values(stack: Stack, name: str, options: Options) -> Any:
-    """NaN where the metric is 0/0."""
+    """NaN where the metric is 0/0, unless `zero_division` is 1. Its default, 0, would punish an empty slice."""
+    if options.zero_division == 1:
+        return evaluate(stack, name, options)
     is_undefined = np.isnan(evaluate(stack, name, options._replace(zero_division=math.nan)))
     return np.where(is_undefined, np.nan, evaluate(stack, name, options))
 

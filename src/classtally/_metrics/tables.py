@@ -29,6 +29,7 @@ class ResultTables:
     """
 
     is_separate = is_stack = False
+    last_folded: tuple[Array, Any] | None = None  # `folding` keeps it, since a report's metrics share one
 
     def __init__(self, snapshot: Snapshot, groups: list[int] | None = None) -> None:
         self.snapshot = snapshot

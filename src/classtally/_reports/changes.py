@@ -27,9 +27,10 @@ from classtally._reports.wording import (
     source_lines,
 )
 from classtally._support.labels import Label
+from classtally._support.terms import for_caller
 
 _MAX_EFFECTS = 15
-_MAX_NAMED = 10  # classes or slices
+MAX_NAMED = 10  # classes or slices
 
 
 class Headings(NamedTuple):
@@ -57,7 +58,7 @@ def comparison_outline(summary: ComparisonSummary, models: Sequence[str]) -> lis
         sections.append(f"A is {models[0]}, B is {models[1]}")
     sections.append(_metrics(summary, MODELS))
     test = summary["mcnemar"]
-    if test["p_value"] is not None:
+    if test["only_a"] is not None and test["p_value"] is not None:
         sections.append(
             f"Only A is right on {plural(test['only_a'], 'row')}, only B on {test['only_b']:,}; "
             f"McNemar's exact p {p_text(test['p_value'])}"
@@ -99,7 +100,8 @@ def _metrics(summary: PairSummary, headings: Headings) -> TextTable:
 
 def _test_note(summary: PairSummary, kind: str) -> str:
     if all(difference["p_value"] is None for difference in summary["differences"].values()):
-        return "Intervals and p-values need rows; with weights or entities, they need --cluster."
+        clusters = for_caller(python="clusters=", command="--cluster")
+        return f"Intervals and p-values need rows; with weights or entities, they need {clusters}."
     return interval_note(summary["a"]["source"], summary["interval_level"], kind)
 
 
@@ -124,9 +126,9 @@ def _moved_classes(summary: PairSummary, headings: Headings) -> Iterator[TextTab
     gained = [row for row in reversed(summary["classes"]) if (row["change"] or 0) > 0]
     lost = [row for row in summary["classes"] if (row["change"] or 0) < 0]
     if gained:
-        yield class_changes_table("Classes that gained most", gained[:_MAX_NAMED], name, headings)
+        yield class_changes_table("Classes that gained most", gained[:MAX_NAMED], name, headings)
     if lost:
-        yield class_changes_table("Classes that lost most", lost[:_MAX_NAMED], name, headings)
+        yield class_changes_table("Classes that lost most", lost[:MAX_NAMED], name, headings)
 
 
 def _compared_slices(groups: Sequence[ComparisonSlice], count: int) -> TextTable:
@@ -195,8 +197,8 @@ def _presence_lines(summary: DiffSummary) -> Iterator[str]:
     for presence in ("appeared", "vanished"):
         names = [slice_name(group) for group in summary["groups"] if group["presence"] == presence]
         if names:
-            more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
-            yield f"Slices that {presence}: {'; '.join(names[:_MAX_NAMED])}{more}"
+            more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
+            yield f"Slices that {presence}: {'; '.join(names[:MAX_NAMED])}{more}"
 
 
 def _moved_confusions(summary: DiffSummary) -> TextTable:

@@ -24,6 +24,7 @@ from classtally._state.sparse import Array
 from classtally._state.tables import FN, FP
 from classtally._support.errors import InputError, quote, quote_some, warn
 from classtally._support.labels import Label, as_labels
+from classtally._support.terms import or_flag
 
 Figure = dict[str, Any]
 
@@ -236,7 +237,7 @@ def _slices_in_time(tables: ResultTables, column: str, time: str, options: Optio
 def _caveat(parts: Iterable[ResultTables], name: str, options: Options) -> str:
     """A slice can have too few rows for its interval even when the whole has plenty."""
     for part in parts:
-        if intervals.has_interval(part, name, options) and intervals.thin_classes(part, name, options)[0]:
+        if intervals.has_interval(part, name, options) and len(intervals.thin_classes(part, name, options)):
             return f"Intervals may be too narrow where a class has under {intervals.FEW_ROWS} rows"
     return ""
 
@@ -277,7 +278,7 @@ def _time_figure(tables: ResultTables, name: str, options: Options) -> Figure:
     if column is None:
         raise InputError(
             "There are no times to plot. Pass groups= with a column of ISO 8601 strings, such as "
-            "'2026-01-01T13:00:00Z' (or --time), and plot the whole result."
+            f"'2026-01-01T13:00:00Z'{or_flag('or --time')}, and plot the whole result."
         )
     periods = defaultdict(list)
     for index, key in enumerate(tables.snapshot.groups):

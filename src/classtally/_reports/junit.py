@@ -10,13 +10,16 @@ from classtally._support.text import visible
 def render_junit(summary: Summary, report: str, title: str) -> str:
     """`report` is the text report, which goes along as the suite's output."""
     gates = summary["gates"]
-    counts = {"tests": str(len(gates)), "failures": str(sum(not gate["holds"] for gate in gates)), "errors": "0"}
+    counts = {"tests": str(len(gates) or 1), "failures": str(sum(not gate["holds"] for gate in gates)), "errors": "0"}
     suites = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(suites, "testsuite", counts, name=_legal(title))
     for gate in gates:
         case = ElementTree.SubElement(suite, "testcase", classname="classtally", name=_legal(gate_name(gate)))
         if not gate["holds"]:
-            ElementTree.SubElement(case, "failure", message=_legal(gate["reason"]))
+            failure = ElementTree.SubElement(case, "failure", message=_legal(gate["reason"]))
+            failure.text = _legal(f"{gate_name(gate)} fails: {gate['reason']}.")  # some services show only this
+    if not gates:  # Jenkins refuses a file without a test case
+        ElementTree.SubElement(suite, "testcase", classname="classtally", name="report")
     for tag, lines in (("system-out", report.split("\n")), ("system-err", summary["warnings"])):
         ElementTree.SubElement(suite, tag).text = "\n".join(map(_legal, lines))
     ElementTree.indent(suites)

@@ -26,4 +26,4 @@ def _table(table: TextTable) -> str:
 
     rule = [":--" if column < table.text_columns else "--:" for column in range(len(table.header))]
     lines = [line(table.header), line(rule), *(line(row) for row in table.rows if row)]
-    return "\n".join([f"**{table.title}**\n", *lines] if table.title else lines)
+    return "\n".join([f"**{_escaped(table.title)}**\n", *lines] if table.title else lines)

@@ -9,13 +9,16 @@ import numpy as np
 
 from classtally._metrics.formulas import support
 from classtally._metrics.tables import ResultTables
+from classtally._state.tables import IGNORED
 from classtally._support.errors import ClasstallyWarning, quote, quote_some
 from classtally._support.labels import Label
+from classtally._support.terms import for_caller, or_flag
 
 _SUSPICIOUS_CLASSES = 50
 _MISSING = {"nan", "na", "n/a", "#n/a", "null", "none", "nil", "<na>", "nat", "\\n", "?", "-", "."}
 _STRAY_MARKS = re.compile(r"[\u200b-\u200d\u2060\ufeff]|(?<=\w)[.,;:!]+$")
 _PADDING = -100
+_WHITE = 255  # the foreground of a mask that was saved as an image
 
 
 def spelling_warnings(tables: ResultTables) -> Iterator[ClasstallyWarning]:
@@ -36,7 +39,33 @@ def spelling_warnings(tables: ResultTables) -> Iterator[ClasstallyWarning]:
     if _PADDING in true:
         yield ClasstallyWarning(
             "padding",
-            "The true label -100 is counted as a class. If it marks padding, pass ignore=-100 (--ignore=-100).",
+            "The true label -100 is counted as a class. "
+            f"If it marks padding, pass ignore=-100{or_flag('--ignore=-100')}.",
+        )
+
+
+def mask_warnings(tables: ResultTables) -> Iterator[ClasstallyWarning]:
+    """A mask of 0 and 255 against one of 0 and 1. The predictions of ignored rows aren't kept, so can't be asked."""
+    if tables.class_count > 3 or not tables.has_one_label or tables.groups is not None:
+        return
+    if _WHITE not in tables.places and _WHITE not in tables.settings.ignore:
+        return
+    counts = tables.counts(False)
+    true = {tables.labels[place] for place in np.flatnonzero(support(counts))}
+    predicted = {tables.labels[place] for place in np.flatnonzero(counts.tp + counts.fp)}
+    remedy = f"pass both masks as mask > 0{or_flag('--map 255=1')}"
+    if _WHITE in tables.settings.ignore:
+        if true <= {0} and predicted <= {0, 1} and tables.totals.item(IGNORED):
+            yield ClasstallyWarning(
+                "mask values",
+                "255 is ignored, and no true label but 0 is left. "
+                f"If 255 is the foreground, don't ignore it, and {remedy}.",
+            )
+    elif (true - {0}, predicted - {0}) in (({_WHITE}, {1}), ({1}, {_WHITE})):
+        yield ClasstallyWarning(
+            "mask values",
+            "One side has the label 255 and the other 1, and they are counted as two classes. "
+            f"If both are the foreground, {remedy}.",
         )
 
 
@@ -44,9 +73,14 @@ def _nothing_in_common(tables: ResultTables, true: list[Label], predicted: list[
     if not (true and predicted and set(true).isdisjoint(predicted)):
         return
     if tables.places.keys() <= {0, 1, "true", "false"}:
-        remedy = "If they mean the same, pass --map true=1 --map false=0."
+        renaming = for_caller(
+            python="spell them alike, or give score_files map={'true': 1, 'false': 0}",
+            command="pass --map true=1 --map false=0",
+        )
+        remedy = f"If they mean the same, {renaming}."
     else:
-        remedy = "Check the columns; if they are other names for the same classes, pass --map."
+        renaming = for_caller(python="spell them alike, or give score_files map=", command="pass --map")
+        remedy = f"Check the columns; if they are other names for the same classes, {renaming}."
     yield ClasstallyWarning(
         "nothing in common",
         f"The true labels ({quote_some(true, 3)}) and the predicted ones ({quote_some(predicted, 3)}) have nothing "
@@ -59,17 +93,22 @@ def _missing_as_label(tables: ResultTables) -> Iterator[ClasstallyWarning]:
     if 0 < len(texts) < len(tables.labels) and all(text.lower() in _MISSING for text in texts):
         import shlex  # here, so that no run without this mistake waits for it
 
+        remedy = for_caller(
+            python=f"drop its rows with mask=, or give score_files map={{{quote(texts[0])}: ''}}",
+            command=f"pass --map {shlex.quote(f'{texts[0]}=')}",
+        )
         yield ClasstallyWarning(
             "missing as label",
             f"{quote_some(texts)} is counted as a class beside numbers or booleans. If it marks a missing value, "
-            f"pass --map {shlex.quote(f'{texts[0]}=')} to read it as one.",
+            f"{remedy} to read it as one.",
         )
 
 
 def _not_labels(tables: ResultTables, side: str, labels: list[Label]) -> Iterator[ClasstallyWarning]:
     if 2 * sum(map(_is_fraction, labels)) > len(labels):
+        remedy = for_caller(python="use update_proba, or give score_files score=", command="pass --score")
         yield ClasstallyWarning(
-            "scores", f"The {side} labels look like scores ({quote_some(labels, 3)}). For scores, pass --score."
+            "scores", f"The {side} labels look like scores ({quote_some(labels, 3)}). For scores, {remedy}."
         )
     elif tables.has_one_label and len(labels) >= max(_SUSPICIOUS_CLASSES, 0.9 * tables.n):
         yield ClasstallyWarning(
@@ -87,8 +126,11 @@ def _is_fraction(label: object) -> bool:
 def _look_alikes(what: str, values: Iterable[object]) -> Iterator[ClasstallyWarning]:
     texts = [value for value in values if isinstance(value, str)]
     if clashes := _clashes(texts, str.casefold):
+        remedy = for_caller(
+            python="spell them alike, or give score_files ignore_case=True", command="pass --ignore-case"
+        )
         yield ClasstallyWarning(
-            "case", f"{what} differ only in case: {quote_some(clashes)}. If they mean the same, pass --ignore-case."
+            "case", f"{what} differ only in case: {quote_some(clashes)}. If they mean the same, {remedy}."
         )
     if clashes := _clashes({text.casefold(): text for text in texts}.values(), _bare):
         yield ClasstallyWarning(

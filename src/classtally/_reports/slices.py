@@ -12,9 +12,10 @@ from classtally._metrics.choice import Options, count_averaged
 from classtally._metrics.evaluate import evaluate
 from classtally._metrics.formulas import is_seen
 from classtally._metrics.slicing import Slicing, time_column
+from classtally._metrics.stack_intervals import of_each_slice
 from classtally._metrics.stacks import Stack
 from classtally._metrics.tables import ResultTables
-from classtally._reports.scores import class_entries, intervals_of, metric_values
+from classtally._reports.scores import class_entries, intervals_of, metric_values, numbers
 from classtally._reports.selection import interval_metrics
 from classtally._state.sparse import Array
 
@@ -43,21 +44,33 @@ def shown(slicing: Slicing, values: Callable[[], Array], most: int | None) -> Ar
 
 def slice_entries(
     slicing: Slicing, options: Options, level: float | None, most: int | None
-) -> tuple[list[ResultSlice], list[ResultTables]]:
-    """With `level`, the entries have intervals, and each slice's tables come along."""
+) -> tuple[list[ResultSlice], Array]:
+    """The entries, and their indices among the slices. With `level`, they have intervals."""
     chosen = shown(slicing, lambda: slicing.each(lambda stack: evaluate(stack, "macro_f1", options)), most)
     keys = (dict(zip(slicing.names, slicing.keys[index], strict=True)) for index in chosen.tolist())
     entries: list[ResultSlice] = []
     for stack in slicing.stacks(chosen):
-        entries += _stack_entries(stack, list(islice(keys, stack.size)), options)
-    if level is None or not entries:
-        return entries, []
-    parts = [slicing.part(index) for index in chosen.tolist()]
-    available = interval_metrics(parts[0])
-    names = [name for name in SLICE_METRICS if name in available]
-    for entry, part in zip(entries, parts, strict=True):
-        entry["intervals"] = intervals_of(part, options, level, names)
-    return entries, parts
+        own = list(_stack_entries(stack, list(islice(keys, stack.size)), options))
+        if level is not None and stack.has_clusters:
+            names = _with_intervals(stack)
+            for entry, index in zip(own, chosen[len(entries) :], strict=False):
+                entry["intervals"] = intervals_of(slicing.part(int(index)), options, level, names)
+        elif level is not None:
+            _add_intervals(own, stack, options, level)
+        entries += own
+    return entries, chosen
+
+
+def _with_intervals(stack: Stack) -> list[str]:
+    available = interval_metrics(stack)
+    return [name for name in SLICE_METRICS if name in available]
+
+
+def _add_intervals(entries: Sequence[ResultSlice], stack: Stack, options: Options, level: float) -> None:
+    for name in _with_intervals(stack):
+        lows, highs = of_each_slice(stack, name, level, options)
+        for entry, low, high in zip(entries, numbers(lows), numbers(highs), strict=True):
+            entry["intervals"][name] = {"low": low, "high": high}
 
 
 def _stack_entries(stack: Stack, keys: Sequence[Key], options: Options) -> Iterator[ResultSlice]:

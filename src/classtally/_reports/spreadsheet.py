@@ -6,9 +6,10 @@ or a diff, "gate", "metric", "test" or "class".
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from classtally._metrics.registry import parse
 from classtally._reports import selection
 from classtally._reports.scores import COUNT_COLUMNS
 from classtally._reports.summary_types import (
@@ -44,6 +45,8 @@ def render_csv(summary: Summary) -> str:
     columns, blocks = _columns_and_blocks(summary)
     if summary["gates"]:
         columns += ["gate", "value", "holds"]
+    if summary["task"] != "comparison" and summary["task"] != "diff":
+        columns += [column for column in _further_columns(summary) if column not in columns]
     keys = next((list(block.key) for block in blocks if block.scope == "slice" and block.key), [])
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
@@ -77,8 +80,8 @@ def _columns_and_blocks(summary: Summary) -> tuple[list[str], list[_Block]]:
             "classes_averaged",
             *_DROPPED,
         ]
-        whole = _score_rows(summary, metrics, summary["dropped"])
-        slices = [_Block(scope, group["key"], _score_rows(group, metrics, {})) for scope, group in _scoped(summary)]
+        whole = _score_rows(summary, summary["dropped"])
+        slices = [_Block(scope, group["key"], _score_rows(group, {})) for scope, group in _scoped(summary)]
     return columns, [_Block("all", None, whole), *slices]
 
 
@@ -95,17 +98,39 @@ def _gate_block(gate: GateOutcome) -> _Block:
     return _Block("gate", gate.get("slice"), [row])
 
 
-def _score_rows(scores: Scores, metrics: Sequence[str], dropped: Mapping[str, int]) -> Iterator[Row]:
+def _further_columns(scores: Scores) -> list[str]:
+    """The other metrics, and the bounds of intervals. They come last, so that no earlier column changes its place."""
+    names = [
+        *selection.shown_overall(scores),
+        *selection.shown_top_k(scores),
+        *selection.shown_areas(scores),
+        *selection.shown_losses(scores),
+    ]
+    bounds = [f"{parse(name).base}_{end}" for name in scores["intervals"] for end in ("low", "high")]
+    return list(dict.fromkeys([*(parse(name).base for name in names), *bounds]))
+
+
+def _figures(scores: Scores, average: str) -> Row:
+    """By column, for the row of one average. A metric that takes no average is in every such row."""
+    figures = {}
+    for name, value in scores["metrics"].items():
+        parsed = parse(name)
+        if parsed.average not in (None, average):
+            continue
+        figures[parsed.base] = value
+        if bounds := scores["intervals"].get(name):
+            figures[f"{parsed.base}_low"] = bounds["low"]
+            figures[f"{parsed.base}_high"] = bounds["high"]
+    return figures
+
+
+def _score_rows(scores: Scores, dropped: Mapping[str, int]) -> Iterator[Row]:
     for entry in scores["classes"]:
         yield {"kind": "class", **entry}
     for average in selection.shown_averages(scores):
-        bounds = scores["intervals"].get(f"{average}_f1")
         yield {
             "kind": average,
-            **{name: scores["metrics"].get(f"{average}_{name}") for name in metrics},
-            "f1_low": bounds["low"] if bounds else None,
-            "f1_high": bounds["high"] if bounds else None,
-            "accuracy": scores["metrics"].get("accuracy"),
+            **_figures(scores, average),
             "rows": scores["n"],
             "classes_averaged": scores["classes_averaged"],
             **dropped,

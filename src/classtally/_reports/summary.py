@@ -16,6 +16,7 @@ from classtally._reports.slices import slice_entries, slicings
 from classtally._reports.warnings import data_warnings, few_rows_warnings
 from classtally._state.axis import as_list
 from classtally._state.settings import NO_ANSWER
+from classtally._state.sparse import Array
 from classtally._state.tables import IGNORED, IGNORED_TOKENS, SKIPPED, WEIGHTLESS
 from classtally._support.errors import InputError
 
@@ -34,19 +35,23 @@ def summarize(
     *,
     slices: bool = True,
     most: int | None = None,
+    brief: bool = False,
 ) -> ResultSummary:
-    """With `level`, intervals are included. With `most`, no table of slices has more than that."""
+    """With `level`, intervals are included. With `most`, no table of slices has more than that.
+
+    A `brief` one has no metrics, classes, confusions or warnings, which for a million classes take seconds.
+    """
     excluded = [] if exclude is None else named_labels(tables, exclude, "exclude")
     options = Options(exclude=excluded or None)
     intervals: dict[str, Bounds] = {}
     if level is not None and not tables.is_separate:
         intervals = intervals_of(tables, options, level, interval_metrics(tables))
-    sliced, parts = _slices(slicings(tables) if slices else [], options, level, most)
-    warnings = list(data_warnings(tables, excluded))
+    sliced, shown = _slices(slicings(tables) if slices else [], options, level, most)
+    warnings = [] if brief else list(data_warnings(tables, excluded))
     if level:
-        warnings += few_rows_warnings(tables, "macro_f1", options, parts)
+        warnings += few_rows_warnings(tables, "macro_f1", options, shown)
     names = tables.settings.names or {}
-    confusions = top_confusions(tables, _MAX_CONFUSIONS) if tables.settings.confusion else []
+    confusions = top_confusions(tables, _MAX_CONFUSIONS) if tables.settings.confusion and not brief else []
     return {
         "n": tables.n,
         "task": cast("TaskName", tables.settings.task.name),
@@ -56,9 +61,9 @@ def summarize(
         "majority_baseline": _majority_baseline(tables),
         "interval_level": level,
         "classes_averaged": int(count_averaged(tables, options)),
-        "metrics": metric_values(tables, options)[0],
+        "metrics": {} if brief else metric_values(tables, options)[0],
         "intervals": intervals,
-        "classes": class_rows(tables, level),
+        "classes": [] if brief else class_rows(tables, level),
         "names": [{"label": label, "name": name} for label, name in names.items()],
         "top_confusions": [{"true": true, "predicted": pred, "count": count} for true, pred, count in confusions],
         **sliced,
@@ -70,17 +75,17 @@ def summarize(
 
 def _slices(
     slicings: list[Slicing], options: Options, level: float | None, most: int | None
-) -> tuple[Slices[ResultSlice], list[ResultTables]]:
-    """The last slicing is the finest. With `level`, the tables of its slices come along."""
+) -> tuple[Slices[ResultSlice], Array | None]:
+    """The last slicing is the finest. The indices of its slices that are shown come along."""
     if not slicings:
-        return {"groups_by": [], "group_count": 0, "groups": []}, []
+        return {"groups_by": [], "group_count": 0, "groups": []}, None
     *coarse, finest = slicings
     by_column: list[ByColumn[ResultSlice]] = []
     for slicing in coarse:
         groups, _ = slice_entries(slicing, options, level, most)
         by_column.append({"column": slicing.names[0], "count": len(slicing), "groups": groups})
-    groups, parts = slice_entries(finest, options, level, most)
-    return {"groups_by": by_column, "group_count": len(finest), "groups": groups}, parts
+    groups, shown = slice_entries(finest, options, level, most)
+    return {"groups_by": by_column, "group_count": len(finest), "groups": groups}, shown
 
 
 def dropped_rows(tables: ResultTables) -> dict[str, int]:

@@ -111,9 +111,9 @@ class ClassChange(TypedDict):
 
 
 class McNemarEntry(TypedDict):
-    only_a: int
-    only_b: int
-    p_value: float | None  # where this is None, the counts may be too
+    only_a: int | None  # None where the rows aren't independent
+    only_b: int | None
+    p_value: float | None
 
 
 class Tests(TypedDict):

@@ -71,7 +71,7 @@ def test_a_key_of_two_columns(joined):
 @pytest.mark.parametrize("answers", ["id,pred / 2,b / 1,a", "id,pred / 2,b / 3, / 1,a"], ids=["absent", "empty"])
 def test_a_truth_with_no_prediction(joined, answers):
     truth = "id,label / 1,a / 2,b / 3,b"
-    with pytest.raises(ct.ClasstallyError, match=r"--unanswered miss.*--unanswered skip"):
+    with pytest.raises(ct.ClasstallyError, match=r"unanswered='miss'.*unanswered='skip'"):
         joined(truth, answers)
     r = joined(truth, answers, unanswered="miss")
     assert (r.accuracy(), r.precision("micro"), r.recall("micro"), r.labels) == (2 / 3, 1, 2 / 3, ("a", "b"))

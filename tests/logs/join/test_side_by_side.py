@@ -9,7 +9,7 @@ from tests.support import table
 
 @pytest.mark.parametrize("lines", ["1,a\n2,b\n3,a\n", "1\ta\n2\tb\n", "The O\nAda B-PER\nran O\nfar O\n"])
 def test_label_files_with_more_than_a_label_on_a_line(write, lines):
-    with pytest.warns(UserWarning, match="--spans.*--on"):
+    with pytest.warns(UserWarning, match="spans=True.*on="):
         ct.score_files(true_file=write(lines, "t.txt"), pred_file=write(lines, "p.txt"))
 
 

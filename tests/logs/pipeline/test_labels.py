@@ -12,7 +12,7 @@ def warned(path, **options):
 
 def test_renaming(write):
     path = write("true,pred\n1,True\n0,False\n0,True\n")
-    assert "--map" in ct.score_files(path).result().to_dict()["warnings"][0]
+    assert "map=" in ct.score_files(path).result().to_dict()["warnings"][0]
     for renames in (["true=1", "False=0"], {True: 1, False: 0}, write('{"true": 1, "false": 0}', "map.json")):
         assert table(ct.score_files(path, map=renames).result()) == {0: (1, 0, 1), 1: (1, 1, 0)}
     swapped = ct.score_files(write("true,pred\n0,0\n1,0\n"), map=["0=1", "1=0"]).result()
@@ -50,7 +50,7 @@ def test_sentences_in_lists(nested):
     path = nested(
         [{"y": ["B-PER", "O", "B-LOC"], "pred": ["B-LOC", "O", "B-PER"]}, {"y": ["B-PER"], "pred": ["I-PER"]}]
     )
-    with pytest.raises(ct.ClasstallyError, match=r"--spans.*--multilabel"):
+    with pytest.raises(ct.ClasstallyError, match=r"spans=True.*multilabel=True"):
         ct.score_files(path)
     assert table(ct.score_files(path, spans=True).result()) == {"LOC": (0, 1, 1), "PER": (1, 1, 1)}
     assert table(ct.score_files(path, spans="iob2").result()) == {"LOC": (0, 1, 1), "PER": (0, 1, 2)}
@@ -58,7 +58,7 @@ def test_sentences_in_lists(nested):
 
 def test_integer_tags_are_named_by_a_map(nested):
     path = nested([{"y": [-100, 1, -100, 2, 0, 3, -100], "pred": [0, 1, 0, 2, 0, 0, 3]}])
-    with pytest.raises(ct.ClasstallyError, match="--map"):
+    with pytest.raises(ct.ClasstallyError, match="map="):
         ct.score_files(path, spans=True, ignore=-100)
     r = ct.score_files(path, spans=True, ignore=-100, map=dict(enumerate(["O", "B-PER", "I-PER", "B-LOC"]))).result()
     assert (r.n, r.accuracy(), r.f1("micro")) == (4, 3 / 4, 2 / 3)

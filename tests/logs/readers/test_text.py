@@ -76,7 +76,7 @@ def test_files_as_people_save_them(write, form, any_chunk_size):
 )
 def test_a_broken_row_is_named_or_skipped_and_counted(write, content, message, skipped, any_chunk_size):
     path = write(content)
-    with pytest.raises(ct.ClasstallyError, match=f"log.csv, {message}.*--skip-bad"):
+    with pytest.raises(ct.ClasstallyError, match=f"log.csv, {message}.*skip_bad=True"):
         ct.score_files(path)
     r = ct.score_files(path, skip_bad=True).result()
     assert (table(r), r.to_dict()["dropped"]["skipped"]) == (EXPECTED, skipped)
@@ -88,11 +88,11 @@ def test_a_broken_row_is_named_or_skipped_and_counted(write, content, message, s
         (gzip.compress(CLEAN.encode(), mtime=0)[:-6], {}, "cut short or damaged"),  # the bytes are in the test's id
         (pa.compress(CLEAN.encode(), "zstd", asbytes=True)[:-3], {}, "cut short or damaged"),
         (b"PAR1" + bytes(40), {}, "cut short or damaged"),
-        (CLEAN.replace("cat", "chât").encode("cp1252"), {}, "line 2: .*--encoding"),
-        (CLEAN.encode("utf-16"), {}, "--encoding"),
-        (CLEAN.encode("utf-16-le"), {}, "--encoding"),
-        (CLEAN.replace("cat", "chât"), {"encoding": "ascii"}, "--encoding"),
-        (CLEAN, {"encoding": "latin-99"}, "--encoding is"),
+        (CLEAN.replace("cat", "chât").encode("cp1252"), {}, "line 2: .*encoding="),
+        (CLEAN.encode("utf-16"), {}, "encoding="),
+        (CLEAN.encode("utf-16-le"), {}, "encoding="),
+        (CLEAN.replace("cat", "chât"), {"encoding": "ascii"}, "encoding="),
+        (CLEAN, {"encoding": "latin-99"}, "encoding is"),
         (b"PK\x03\x04" + bytes(40), {}, "xlsx.*Export"),
         ('[\n {"label": 1, "pred": 1}]', {}, "JSON array.*jq"),
         ('{\n "label": [1]\n}', {}, "several lines"),
@@ -102,7 +102,7 @@ def test_a_broken_row_is_named_or_skipped_and_counted(write, content, message, s
         ("label,target,pred\n", {}, "Both 'label' and 'target' fit"),
         ("label,pred,pred\n", {"pred": "pred"}, "Both 'pred' and 'pred' fit"),
         (CLEAN, {"true": "pred", "pred": "pred"}, "same column"),
-        (JSON + '{"label": [7], "pred": 7}\n', {}, "line 4: .*--spans.*--multilabel"),
+        (JSON + '{"label": [7], "pred": 7}\n', {}, "line 4: .*spans=True.*multilabel=True"),
         (JSON, {"by": "region"}, "No column fits 'region'"),
         (CLEAN + "x" * (2**24 + 9), {}, "line 5: The line is longer than 16 MiB"),
     ],
@@ -127,7 +127,7 @@ def test_a_last_label_that_may_be_cut_draws_a_warning(write):
 def test_quotes_can_be_ordinary_characters(write):
     path = write('text\tlabel\tpred\n"Hello\ta\ta\nbye"\tb\ta\n')
     assert ct.score_files(path, no_quotes=True).result().n == 2
-    with pytest.warns(UserWarning, match="--no-quotes"):
+    with pytest.warns(UserWarning, match="no_quotes=True"):
         assert ct.score_files(path).result().n == 1
 
 

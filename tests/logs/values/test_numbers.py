@@ -40,7 +40,7 @@ def test_a_column_of_scores(write, no, yes, pos_label):
     assert (r.roc_auc("binary"), r.recall("binary")) == (0.75, 0.5)
 
 
-@pytest.mark.parametrize(("row", "message"), [("spam,0.5", "--pos-label"), ("1,1.5", "probability from 0 to 1")])
+@pytest.mark.parametrize(("row", "message"), [("spam,0.5", "pos_label="), ("1,1.5", "probability from 0 to 1")])
 def test_scores_that_cannot_be_used(write, row, message):
     with pytest.raises(ct.ClasstallyError, match=f"line 2: .*{message}"):
         ct.score_files(write(f"label,p\n{row}\n"), score="p")

@@ -24,7 +24,7 @@ def test_an_accent_is_the_same_in_either_form(write):
 def test_spelling_options(write):
     path = write("true,pred\n1,1.0\nTRUE,true\nCat,cat\n")
     assert ct.score_files(path).result().labels == (1, "Cat", "cat", "true")
-    assert "--ignore-case" in ct.score_files(path).result().to_dict()["warnings"][0]
+    assert "ignore_case=True" in ct.score_files(path).result().to_dict()["warnings"][0]
     assert ct.score_files(path, ignore_case=True).result().accuracy() == 1
     assert ct.score_files(path, literal=True).result().labels == ("1", "1.0", "Cat", "TRUE", "cat", "true")
 

@@ -43,7 +43,7 @@ def test_arrow_times_weeks_and_missing_times(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("time", "message"), [("03/04/2026", "either way.*--time-format"), ("1774433700", "--time-unit")]
+    ("time", "message"), [("03/04/2026", "either way.*time_format="), ("1774433700", "time_unit=")]
 )
 def test_an_ambiguous_time_is_never_guessed_or_skipped(write, time, message):
     with pytest.raises(ct.ClasstallyError, match=f"line 2: .*{message}"):

@@ -19,7 +19,7 @@ from classtally._reports.scores import number
 from classtally._reports.subject import OneResult, Subject, find_label, has_label
 from classtally._reports.summary import LEVEL, dropped_rows, source_of
 from classtally._reports.summary_types import GateOutcome
-from classtally._reports.warnings import few_rows_warnings
+from classtally._reports.warnings import area_warnings, few_rows_warnings
 from classtally._reports.wording import counts_unanswered, key_part
 from classtally._state.tables import ROWS
 from classtally._support.errors import InputError, quote, quote_some
@@ -86,6 +86,8 @@ class GateChecker:
             return float(min(side.n for side in sides)) or math.nan
         if request.name in ROW_SHARES:
             return _row_share(sides[-1], request.name)
+        if not request.name.startswith("macro_"):  # the report speaks of the macro averages
+            self._warn_of_coarse_bins(sides, request.name, options)
         if gate.needs_interval:
             self._warn_of_few_rows(sides, request.name, options)
         if gate.side or isinstance(self._subject, OneResult):
@@ -95,6 +97,11 @@ class GateChecker:
             difference = self._subject.difference(a, b, request.name, LEVEL, options)
             return float(getattr(difference, str(request.statistic)))
         return value_of(b, request, options) - value_of(a, request, options)
+
+    def _warn_of_coarse_bins(self, sides: Sequence[ResultTables], name: str, options: Options) -> None:
+        for side in sides:
+            if side.groups is None and len(self.warnings) < _ENOUGH_WARNINGS:
+                self.warnings += map(str, area_warnings(side, name, options))
 
     def _warn_of_few_rows(self, sides: Sequence[ResultTables], name: str, options: Options) -> None:
         for side in sides:
