@@ -10,7 +10,7 @@ from tests.support import predictions
 
 def test_ids_as_slices_are_refused_at_a_limit_that_can_be_raised(write):
     path = write("y,pred,id\n" + "".join(f"a,a,{number}\n" for number in range(3000)))
-    with pytest.raises(ct.ClasstallyError, match=r"'id' makes more than 1,024 slices.*--max-bytes"):
+    with pytest.raises(ct.ClasstallyError, match=r"'id' makes more than 1,024 slices.*max_bytes"):
         ct.score_files(path, by="id", max_bytes=2**23)
     assert len(ct.score_files(path, by="id", max_bytes=2**25).result().groups) == 3000
 

@@ -17,7 +17,7 @@ def test_conll_in_one_file_or_two(write, any_chunk_size):
         "pred_file": write(GOLD.replace("I-PER", "O").replace(" ", "\t"), "pred"),
     }
     assert table(ct.score_files(**sides, spans=True).result()) == expected
-    with pytest.warns(UserWarning, match="several fields on a line.*--spans"):
+    with pytest.warns(UserWarning, match="several fields on a line.*spans=True"):
         ct.score_files(**sides)
 
 
