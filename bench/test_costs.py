@@ -109,7 +109,7 @@ def test_a_slice_for_each_row_is_refused_under_a_memory_cap(probe, measure, fold
     command = [sys.executable, "-c", REFUSED.format(BY_ID[work]), str(rows), folder / "log.csv"]
     name = f"refusing {work}: {rows:,} rows, within 1 GB"
     done = probe(name, lambda: subprocess.run(command, capture_output=True, text=True, timeout=100))
-    assert "--max-bytes" in done.stdout, done.stderr
+    assert "max_bytes" in done.stdout, done.stderr
     measure(name, float(done.stdout.split()[0]), "s", limit=3)
 
 

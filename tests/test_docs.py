@@ -16,7 +16,7 @@ import pytest
 from tests.cli.running import call
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 NEEDS = {
     "training.md": ["ignite", "keras", "lightning", "transformers"],
     "recipes.md": ["jax", "transformers", "xgboost"],

@@ -31,7 +31,7 @@ def test_keys_may_be_the_text_of_json():
 @pytest.mark.parametrize(
     ("settings", "method", "rows", "metrics"),
     [
-        ({"top_k": 3, "bins": True}, "update_logits", (TRUE, LOGITS), ["top_3_accuracy", "log_loss", "roc_auc[*]"]),
+        ({"top_k": 3, "bins": True}, "update_logits", (TRUE, LOGITS), ["top3_accuracy", "log_loss", "roc_auc[*]"]),
         ({"ignore": "pad", "confusion": True}, "update_logits", (TRUE, LOGITS), ["f1[*]"]),
         ({"ignore": 10}, "update_logits", (TRUE, LOGITS), ["f1[*]"]),
         ({"multilabel": True}, "update", (BITS, BITS[::-1]), ["f1[*]"]),

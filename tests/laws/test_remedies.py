@@ -159,8 +159,7 @@ def test_a_remedy_gives_the_right_number(message, call, remedies):
     with warnings.catch_warnings(action="error"):
         with pytest.raises((ct.ClasstallyError, UserWarning), match=re.escape(message)) as raised:
             call()
-        if not re.search("duplicates|original shards|max_bytes", message):  # those of a state name both
-            assert "--" not in str(raised.value), "Advice in Python names no flag. Use or_flag."
+        assert "--" not in str(raised.value), "Advice in Python names no flag. Use or_flag."
         for followed, right in remedies:
             assert followed() == pytest.approx(right, abs=1e-6)
 

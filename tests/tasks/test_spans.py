@@ -280,3 +280,13 @@ def test_word_segmentation(labels):
 
 def test_a_declared_m_without_b_is_a_type():
     assert ct.score([list("MMOF")], [list("MMOO")], spans=True, labels=list("OMF")).metric("f1[M]") == 1
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("labels", [None, ["O", "B-PER", "X"]])
+def test_a_bare_tag_among_prefixed_ones_draws_a_warning_whose_remedy_works(labels):
+    sides = [["B-PER", "X", "O", "B-PER"]], [["B-PER", "X", "O", "O"]]
+    with pytest.warns(ct.ClasstallyWarning, match="no prefix.*ignore='X'"):
+        ct.score(*sides, spans=True, labels=labels)
+    assert ct.score(*sides, spans=True, labels=labels, ignore="X").f1("micro") == pytest.approx(2 / 3)
+    assert ct.score(*sides, spans=True, mask=[[1, 0, 1, 1]]).f1("micro") == pytest.approx(2 / 3)

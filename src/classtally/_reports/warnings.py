@@ -19,6 +19,7 @@ from classtally._reports.misspellings import mask_warnings, spelling_warnings
 from classtally._state.sparse import Array
 from classtally._state.tables import ILL_FORMED
 from classtally._support.errors import ClasstallyWarning, quote, quote_some
+from classtally._support.labels import FILLER
 from classtally._support.terms import or_flag
 
 _MAX_LEEWAY = 0.05  # between the lowest and the highest value that the bins allow
@@ -27,7 +28,6 @@ _MAX_NAMED = 3
 _FEW_ROWS_IN_SLICE = 10
 _TAG = re.compile(r"[BISU]-.")
 _ODD_TAG = re.compile(r"^[bi]-|^[BI]_|[-_][BI]$")
-_FILLER = re.compile(r"<.*>|\[.*\]|__.*__|0|-\d+|o|(?i:pad|padding|ign|ignore|none|nan|null)")
 _OPTION_USES = {
     "labels": "It chooses the classes of an average, and not those of a binary or whole-row metric.",
     "exclude": "It takes classes out of an average. To drop their rows from every metric, set ignore.",
@@ -181,7 +181,7 @@ def _entity_warnings(tables: ResultTables) -> Iterator[ClasstallyWarning]:
 def _filler_types(tables: ResultTables) -> list[Any]:
     """A state keeps types without their prefixes, so a bare tag is known only by its spelling."""
     are_numbered = "1" in tables.places  # as in B-0 and B-1
-    fillers = [label for label in tables.labels if _FILLER.fullmatch(str(label))]
+    fillers = [label for label in tables.labels if FILLER.fullmatch(str(label))]
     return [label for label in fillers if label not in tables.settings.ignore and not (are_numbered and label == "0")]
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from classtally._state.settings import NEWEST_FORMAT_VERSION
 from classtally._state.sparse import Array
 from classtally._support.errors import InputError
+from classtally._support.terms import or_flag
 
 _HEADER = "header.json"
 _SEAL = b"classtally sha256 "
@@ -44,7 +45,7 @@ def unpack(data: bytes, source: str) -> tuple[dict[str, Any], dict[str, Array]]:
     if not data[:-_DIGEST_LENGTH].endswith(_SEAL):
         if data.startswith(b"PK") and _HEADER.encode() in data[:64]:
             raise InputError(f"{source} is cut short or damaged. Save or copy it again.")
-        raise InputError(f"{source} is not a classtally state. Pass a file written by save() or --save.")
+        raise InputError(f"{source} is not a classtally state. Pass a file written by save(){or_flag('--save')}.")
     if _digest(memoryview(data)) != data[-_DIGEST_LENGTH:]:
         raise InputError(f"{source} was altered or damaged: its digest doesn't match. Save or copy it again.")
     with zipfile.ZipFile(io.BytesIO(data)) as archive:

@@ -80,6 +80,8 @@ def decode(settings: Settings, entry: Mapping[str, Any], arrays: Mapping[str, Ar
     if sum(arrays["totals"].ravel().tolist()) > INT64_MAX:
         raise ValueError("the totals overflow")
     columns = None if entry["columns"] is None else int(entry["columns"])
+    if columns is not None and not 0 <= columns <= len(labels):
+        raise ValueError("there are more columns than labels")
     shards = ShardIds(map(str, entry["shards"]))
     origin = Origin.from_json(entry.get("origin"))
     is_partly_named = bool(entry["has_unnamed_rows"])

@@ -9,6 +9,7 @@ from classtally._state.naming import frame_warnings
 from classtally._state.state import State, remember, transaction
 from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some, warn
 from classtally._support.locks import run_holding
+from classtally._support.terms import or_flag
 
 
 def check_shard(shard: object) -> str | None:
@@ -28,7 +29,7 @@ def is_duplicate(target: State, source: State, duplicates: str) -> bool:
     if duplicates == "error":
         raise InputError(
             f"The shard {quote_some(shared)} is in both states, so its rows would count twice. "
-            'To leave out a state that is wholly in already, pass duplicates="skip" (--skip-duplicates).'
+            f'To leave out a state that is wholly in already, pass duplicates="skip"{or_flag("--skip-duplicates")}.'
         )
     if len(shared) < len(source.shards) or source.has_unnamed_rows:
         raise InputError(

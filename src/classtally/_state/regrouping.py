@@ -15,6 +15,7 @@ from classtally._state.tables import ROWS
 from classtally._state.tally import CLUSTER, MODEL, Tally
 from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some, warn
 from classtally._support.labels import GroupKey, Label, as_label, sort_key
+from classtally._support.terms import or_flag
 
 Test = Callable[[Label | None], bool]
 
@@ -46,8 +47,8 @@ def key_tests(state: State, where: Any) -> dict[str, Test]:
     if not isinstance(where, Mapping | None):
         raise InputError(f"where is {quote(where)}. Pass a mapping from group columns to their keys.")
     tests: dict[str, Test] = {}
-    for name, given in (where or {}).items():
-        listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+    for name, wanted in (where or {}).items():
+        listed = list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str | bytes) else [wanted]
         keys = [None if key is None else as_label(key, f"where[{name!r}]") for key in listed]
         tests[name] = set(keys).__contains__
         if name in state.group_names:
@@ -69,7 +70,7 @@ def regrouped(
         own = [name for name in state.group_names if name not in (MODEL, CLUSTER)]
         for name in [*by, *where]:
             if name not in own and state.rows:
-                known = f"Pass one of {quote_some(own)}" if own else "Count the rows with groups= or --by"
+                known = f"Pass one of {quote_some(own)}" if own else f"Count the rows with groups={or_flag('--by')}"
                 raise InputError(f"The state is not sliced by {quote(name)}. {known}.")
         if len(set(by)) < len(by):
             raise InputError(f"by names {quote_some(by)}. Name each column once.")

@@ -25,6 +25,7 @@ from classtally._support.labels import (
     sort_key,
     type_clash,
 )
+from classtally._support.terms import or_flag
 
 if TYPE_CHECKING:
     from classtally._tasks.base import Task
@@ -203,7 +204,9 @@ def make_settings(
         labels = list(labels)
     max_bytes = whole_number(max_bytes, "max_bytes")
     declared = None if labels is None else _check_labels(labels, max_bytes)
-    if names is not None and declared is not None:
+    if declared is None:
+        names = None
+    elif names is not None:
         names = dict(zip(as_list(declared), map(str, names), strict=True))
         declared = _in_column_order(declared)
     settings = Settings(
@@ -244,7 +247,7 @@ def whole_number(value: Any, name: str) -> int:
 def too_large(needed: int, max_bytes: int) -> InputError:
     return InputError(
         f"The state would take {needed:,} bytes, more than max_bytes={max_bytes:,}. "
-        "Check that the labels and groups are classes and not ids, or raise max_bytes (--max-bytes)."
+        f"Check that the labels and groups are classes and not ids, or raise max_bytes{or_flag('--max-bytes')}."
     )
 
 

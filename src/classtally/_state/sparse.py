@@ -77,7 +77,7 @@ Table = Array | Sparse
 
 
 def new_hash_table(room: int) -> Array:
-    """The form in which kernels add to a sparse table. `_kernels.rows.add_hashed` lays out its entries."""
+    """The form in which kernels add to a sparse table. `_kernels.adding.add_hashed` lays out its entries."""
     entries = 1 << (2 * room - 1).bit_length()
     words = np.zeros(HASH_FIELDS * entries + 1, np.int64)
     words[-1] = entries // 2

@@ -15,6 +15,8 @@ GroupKey = tuple[Label | None, ...]
 MAX_LABEL_BYTES = 4096
 INT64_MIN = -(2**63)
 INT64_MAX = 2**63 - 1
+# How padding and the like are spelled among tags.
+FILLER = re.compile(r"<.*>|\[.*\]|__.*__|0|-\d+|o|(?i:pad|padding|ign|ignore|none|nan|null)")
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 _MAX_INTEGER = 10**4000  # its digits stay within MAX_LABEL_BYTES

@@ -121,6 +121,7 @@ class Spans(Task[SentenceBatch, Found]):
         needed = validation.needs_of(chunk, counted, rows, stop)
         if settings.labels is None and decided.types:
             needed.labels = sorted(decided.types[code] for code in _type_codes(decided, places))
+            needed.warnings = tags.bare_tag_warnings(_scored_tags(settings, chunk, counted, stop), settings)
         return needed
 
     def fetch(self, settings: Settings, batch: SentenceBatch, move: Move[SentenceBatch]) -> SentenceBatch:
@@ -178,6 +179,21 @@ def _type_codes(found: Found, sentences: Array) -> Array:
     sizes = np.diff(found.sentences[:, EVENTS_END], prepend=0)
     is_theirs = np.repeat(np.isin(np.arange(len(sizes)), sentences), sizes)
     return np.unique(found.events[: len(is_theirs)][is_theirs] // 4)
+
+
+def _scored_tags(settings: Settings, chunk: SentenceBatch, counted: Array, stop: int) -> list[Any]:
+    """The distinct tags of both sides in these sentences, less those of tokens that are left out."""
+    if not len(counted):
+        return []
+    rows = range(counted[0], counted[-1] + 1)
+    tokens = chunk.sentences.first_token(rows.start), chunk.sentences.first_token(rows.stop)
+    end = chunk.sentences.first_token(stop)
+    true, pred = (coded_rows(side, *tokens, end) for side in (chunk.true, chunk.pred))
+    is_scored = np.repeat(np.isin(rows, counted), chunk.sentences.lengths[rows.start : rows.stop])
+    is_scored &= ~np.asarray(true.is_among(list(tags.ignored_tags(settings))))
+    if chunk.hidden is not None:
+        is_scored &= rows_of(chunk.hidden, *tokens, end) == 0
+    return [tag for side in (true, pred) for tag in to_labels(side.take(is_scored).used()[1])]
 
 
 def _bad_token(settings: Settings, chunk: SentenceBatch, row: int, stop: int) -> InputError:

@@ -1,7 +1,7 @@
 """What a tag such as "B-PER" says: where its token stands in an entity, and the entity's type."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,9 @@ from classtally._kernels.records import (
     Lookup,
 )
 from classtally._state.settings import Settings
-from classtally._support.labels import Invalid, Label
+from classtally._support.errors import ClasstallyWarning, quote
+from classtally._support.labels import FILLER, Invalid, Label
+from classtally._support.terms import or_flag
 
 SCHEMES: dict[bool | str, tuple[int, str]] = {
     True: (LENIENT, "BIESLUM"),
@@ -98,6 +100,23 @@ def codes_of(values: Sequence[Any], settings: Settings, types: dict[Any, int], i
         elif isinstance(tag := tag_of(value, settings), Tag):
             codes[place] = OUTSIDE if tag.prefix == OUTSIDE else 8 * types.setdefault(tag.type, len(types)) + tag.prefix
     return codes
+
+
+def bare_tag_warnings(values: Iterable[Any], settings: Settings) -> set[ClasstallyWarning]:
+    """For tags without a prefix among tags with one. Reports warn of those that are spelled like padding."""
+    ignored = ignored_tags(settings)
+    found = [tag for value in values if value not in ignored and isinstance(tag := tag_of(value, settings), Tag)]
+    if all(tag.prefix in (BARE, OUTSIDE) for tag in found):
+        return set()
+    return {
+        ClasstallyWarning(
+            "bare tags",
+            f"The tag {quote(tag.type)} has no prefix, unlike others, and is counted as an entity. If it marks "
+            f"tokens that aren't scored, pass ignore={quote(tag.type)}{or_flag('--ignore')}.",
+        )
+        for tag in found
+        if tag.prefix == BARE and not FILLER.fullmatch(str(tag.type))
+    }
 
 
 def declared_types(settings: Settings) -> dict[Any, int]:

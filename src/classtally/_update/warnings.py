@@ -12,6 +12,7 @@ from classtally._inputs.coded import LazyColumn
 from classtally._state.settings import Settings
 from classtally._state.tally import Tally
 from classtally._support.errors import ClasstallyWarning, warn
+from classtally._tasks.tags import bare_tag_warnings
 
 # Sees what a state is about to gain, beyond counts in slots that it has. It may raise an error to refuse that, or
 # return False to call the update off.
@@ -42,6 +43,8 @@ def warn_of_input(settings: Settings, batch: Batch, approve: Approve) -> None:
 def _input_warnings(settings: Settings, batch: Batch) -> Iterator[ClasstallyWarning]:
     if batch.unused:
         yield ClasstallyWarning("unused", batch.unused)
+    if settings.tags is not None:
+        yield from bare_tag_warnings(settings.tags, settings)
     is_single = settings.task.has_one_label
     if settings.threshold != 0.5 and (batch.is_logits is None or (is_single and batch.width > 2)):
         reason = "update() takes predicted labels" if batch.is_logits is None else "of more classes, the highest wins"
