@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from classtally._support.public import public
+from classtally._support.urls import without_secrets
 
 Position = tuple[int, ...]
 
@@ -27,6 +28,9 @@ class ClasstallyError(Exception):
     ...     print(error)
     y_pred has shape (1,), but y_true has shape (2,). Pass one value for each row.
     """
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*(without_secrets(each) if isinstance(each, str) else each for each in arguments))
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         kind = type(self)
@@ -118,6 +122,7 @@ class ClasstallyWarning(UserWarning):
     """
 
     def __init__(self, kind: str, text: str) -> None:
+        text = without_secrets(text)
         super().__init__(kind, text)
         self.kind = kind
         self.text = text
@@ -146,7 +151,7 @@ def quote(value: object) -> str:
     """A short spelling of `value` that is safe in a message."""
     if isinstance(value, int) and value.bit_length() > 13_000:  # Python refuses to spell it
         return f"an integer of {value.bit_length()} bits"
-    text = repr(value)
+    text = without_secrets(repr(value))
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 

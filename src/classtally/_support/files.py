@@ -10,6 +10,8 @@ from typing import Any
 
 from classtally._support.errors import ClasstallyError, FileError, MissingFileError
 from classtally._support.extras import require
+from classtally._support.temporary import remove_abandoned, temporary_beside
+from classtally._support.urls import without_secrets
 
 PathLike = str | os.PathLike[str]
 
@@ -18,13 +20,17 @@ def is_url(path: PathLike) -> bool:
     return isinstance(path, str) and "://" in path and bool(re.match(r"[A-Za-z][A-Za-z0-9+]+://", path))
 
 
+def is_http(path: str) -> bool:
+    return path.startswith(("http://", "https://"))
+
+
 def file_system(url: PathLike) -> tuple[Any, str]:
     """The fsspec file system of a URL, and the path on it."""
     fsspec = require("fsspec", "remote")
     try:
         return fsspec.url_to_fs(url)
     except (ImportError, ValueError) as error:
-        raise FileError(f"Can't open {url}: {str(error).rstrip('.')}.") from error
+        raise FileError(f"Can't open {url}: {str(error).rstrip('.')}.") from _cause(error, url)
 
 
 def exists(path: str) -> bool:
@@ -52,12 +58,18 @@ def naming_file(action: str, path: PathLike) -> Iterator[None]:
         raise
     except OSError as error:
         kind = MissingFileError if isinstance(error, FileNotFoundError) else FileError
-        raise kind(f"Can't {action} {path}: {error.strerror or error}. Check the path.") from error
+        raise kind(f"Can't {action} {path}: {error.strerror or error}. Check the path.") from _cause(error, path)
     except Exception as error:
         if not is_url(path) or isinstance(error, MemoryError):
             raise
         # Each store's client has errors of its own.
-        raise FileError(f"Can't {action} {path}: {error}. Check the address and the credentials.") from error
+        text = f"Can't {action} {path}: {error}. Check the address and the credentials."
+        raise FileError(text) from _cause(error, path)
+
+
+def _cause(error: Exception, path: PathLike) -> Exception | None:
+    """A traceback would print the client's own error, with the whole URL."""
+    return error if without_secrets(str(path)) == str(path) else None
 
 
 def write_atomically(path: PathLike, data: bytes) -> None:
@@ -75,14 +87,12 @@ def write_atomically(path: PathLike, data: bytes) -> None:
                 stream.write(data)
             return
         target = Path(path).resolve()
-        temporary = target.with_name(f".classtally-{os.urandom(8).hex()}.tmp")
-        try:
-            with temporary.open("xb") as file:
+        remove_abandoned(target.parent)
+        with temporary_beside(target) as temporary:
+            with temporary.open("wb") as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
             if target.exists():
                 temporary.chmod(stat.S_IMODE(target.stat().st_mode))
             temporary.replace(target)
-        finally:
-            temporary.unlink(missing_ok=True)
