@@ -57,10 +57,16 @@ def load(path: PathLike, max_bytes: int = DEFAULT_MAX_BYTES) -> Loaded:
     max_bytes = whole_number(max_bytes, "max_bytes")
     with naming_file("read", path), open_file(path) as file:
         start = file.read(2)
-        size = file.size if is_url(path) else os.fstat(file.fileno()).st_size
+        size = (file.size or 0) if is_url(path) else os.fstat(file.fileno()).st_size
         if start == b"PK" and size > max_bytes + _CONTAINER_BYTES:
             raise InputError(f"{path}: {too_large(size, max_bytes)}")
-        data = start + file.read() if start == b"PK" else start  # a log given by mistake is not read
+        if start != b"PK":
+            data = start  # a log given by mistake is not read
+        elif is_url(path):
+            with open_file(path) as whole:  # not every server can go on from the middle
+                data = whole.read()
+        else:
+            data = start + file.read()
     return _read(data, str(path), max_bytes)
 
 

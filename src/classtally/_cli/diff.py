@@ -17,6 +17,7 @@ from classtally._logs.score import score_logs
 from classtally._logs.sources.find import STDIN, LogFile
 from classtally._state.shards import ShardIds
 from classtally._support.errors import InputError, MissingFileError
+from classtally._support.urls import as_saved
 
 _FOR_STATES = {"paths", "by", "every", "where", "max_bytes", "progress"}
 
@@ -54,7 +55,8 @@ def _states_at(path: str) -> list[LogFile]:
 
 def _count(arguments: Namespace, options: LogOptions, notes: list[str]) -> tuple[Accumulator, list[LogFile]]:
     state, files, warnings = score_logs(options, partial(refuse_overwriting, arguments))
-    state.shards = ShardIds(file.path for file in files if file.size is not None)  # so a file on both sides is seen
+    # So that a file on both sides is seen.
+    state.shards = ShardIds(as_saved(file.path) for file in files if file.size is not None)
     notes += map(str, warnings)
     return holding(Accumulator, state), files
 

@@ -21,6 +21,7 @@ from classtally._logs.options import LogOptions
 from classtally._logs.sources.find import LogFile
 from classtally._logs.values.times import duration_seconds
 from classtally._support.errors import InputError
+from classtally._support.urls import without_secrets
 
 _NAP = 0.1  # seconds, so that a signal or a full pipe is seen soon
 _ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
@@ -59,7 +60,7 @@ def run(arguments: Namespace, options: LogOptions) -> Counted:
             failure = error
     if arguments.save:
         holding(Accumulator, updated.state).save(arguments.save)
-    title = ", ".join(map(os.path.basename, arguments.paths))
+    title = ", ".join(os.path.basename(without_secrets(path)) for path in arguments.paths)
     warnings = [*notices.standing(), *map(str, updated.still_waiting())]
     return Counted(result_of(updated.state), title, warnings, failure, printed=notices.standing())
 

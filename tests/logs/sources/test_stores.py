@@ -1,18 +1,23 @@
 """URLs, and tables whose folders hold files that don't count."""
 
+import gzip
 import json
 import os
 import uuid
 import warnings
+from collections import Counter
+from urllib.parse import urlsplit
 
 import fsspec
 import numpy as np
 import pandas as pd
 import pytest
-from fsspec.implementations.memory import MemoryFile
+from fsspec.implementations.memory import MemoryFile, MemoryFileSystem
 
 import classtally as ct
+from classtally._logs.readers import parquet
 from classtally._logs.sources import tables
+from classtally._logs.sources.find import find_files
 from tests.cli.running import call, refusal, report
 from tests.logs.incremental.histories import Reader
 from tests.support import table
@@ -205,3 +210,122 @@ def test_a_spark_stream_counts_the_files_that_it_lists(write, tmp_path):
         write(ROWS.to_csv(), f"out/{name}")
     write("v1\n" + json.dumps({"path": "hdfs://elsewhere/out/part-1.csv", "action": "add"}), "out/_spark_metadata/0")
     assert ct.score_files(tmp_path / "out").result().n == 3
+
+
+@pytest.mark.parametrize(("mark", "folder"), [("v1.metadata.json", "runs/monday"), ("model.metadata.json", "data")])
+def test_a_plain_folder_near_metadata_is_no_iceberg_table(write, tmp_path, mark, folder):
+    write("{}", f"metadata/{mark}")
+    write(ROWS.to_parquet(), f"{folder}/0.parquet")
+    assert ct.score_files(tmp_path / folder).result().n == 3
+
+
+def test_an_existing_name_wins_over_a_glob(bucket):
+    system, inner = fsspec.url_to_fs(bucket)
+    for name, rows in [("run[1].csv", 1), ("run1.csv", 2), ("run2.csv", 2), ("day[1]/a.csv", 1), ("day1/a.csv", 2)]:
+        with system.open(f"{inner}/{name}", "w") as file:
+            ROWS[:rows].to_csv(file)
+    found = [ct.score_files(f"{bucket}/{name}").result().n for name in ("run[1].csv", "day[1]", "run[12].csv")]
+    assert found == [1, 1, 4]
+
+
+def test_a_state_is_saved_and_loaded_under_a_name_like_a_glob(bucket):
+    ct.Accumulator().update([1], [1]).save(f"{bucket}/s[1].tally")
+    ct.Accumulator().update([1, 1], [1, 1]).save(f"{bucket}/s1.tally")
+    assert ct.load(f"{bucket}/s[1].tally").result().n == 1
+
+
+@pytest.mark.filterwarnings("error::classtally.ClasstallyWarning")
+def test_empty_objects_may_mark_folders(s3):
+    (system := fsspec.filesystem("s3")).mkdir("marked")
+    for name in ("logs", "logs/day=1", "logs/day=1_$folder$"):
+        system.pipe_file(f"marked/{name}", b"")
+    system.pipe_file("marked/logs/day=1/a.csv", ROWS.to_csv().encode())
+    for paths in ("logs", "logs/", "logs/day=?"):
+        assert ct.score_files(f"s3://marked/{paths}").result().n == 3
+
+
+@pytest.fixture
+def s3_calls(s3, monkeypatch):
+    kind = pytest.importorskip("s3fs").S3FileSystem
+    calls = Counter()
+    get_client = kind.get_s3
+
+    async def counting(system, bucket=None):
+        client = await get_client(system, bucket)
+        client.meta.events.register("before-call.s3", count, unique_id=id(calls))
+        return client
+
+    def count(model, **_):
+        calls[model.name] += 1
+
+    monkeypatch.setattr(kind, "get_s3", counting)
+    return calls
+
+
+def test_partitions_cost_no_listings_of_their_own(s3_calls):
+    (system := fsspec.filesystem("s3")).mkdir("parts")
+    for day in range(50):
+        system.pipe_file(f"parts/logs/day={day}/a.csv", ROWS.to_csv().encode())
+    for paths in ("logs", "logs/day=*", "logs/*/*.csv"):
+        s3_calls.clear()
+        assert len(find_files(f"s3://parts/{paths}", print)) == 50
+        assert 0 < s3_calls["ListObjectsV2"] <= 12  # most ask whether a folder above is a table
+
+
+def test_gzip_and_parquet_come_in_a_few_requests(s3_calls):
+    (system := fsspec.filesystem("s3")).mkdir("few")
+    rows = pd.concat([ROWS] * 20_000).assign(noise=np.random.default_rng(0).random(60_000))
+    system.pipe_file("few/log.csv.gz", gzip.compress(rows.to_csv().encode(), 1))
+    system.pipe_file("few/log.parquet", rows.to_parquet(row_group_size=1000))
+    for name in ("log.csv.gz", "log.parquet"):
+        s3_calls.clear()
+        assert ct.score_files(f"s3://few/{name}").result().n == 60_000
+        assert 0 < s3_calls["GetObject"] <= 4
+
+
+def test_an_object_that_is_replaced_after_its_footer_is_read_is_refused(s3, monkeypatch):
+    (system := fsspec.filesystem("s3")).mkdir("replaced")
+    system.pipe_file("replaced/log.parquet", ROWS.to_parquet())
+    parts = parquet._parts
+
+    def replace_first(*arguments):
+        system.pipe_file("replaced/log.parquet", ROWS.assign(pred=["b", "b", "a"]).to_parquet())
+        return parts(*arguments)
+
+    monkeypatch.setattr(parquet, "_parts", replace_first)
+    with pytest.raises(ct.ClasstallyError, match="was replaced"):
+        ct.score_files("s3://replaced/log.parquet")
+
+
+def test_a_delta_table_is_read_where_s3fs_is_told_to_look(s3, monkeypatch):
+    deltalake = pytest.importorskip("deltalake")
+    fsspec.filesystem("s3").mkdir("elsewhere")
+    deltalake.write_deltalake("s3://elsewhere/t", ROWS)
+    endpoint = os.environ["AWS_ENDPOINT_URL"]
+    monkeypatch.delenv("AWS_ALLOW_HTTP")
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": endpoint, "key": "own", "secret": "own"})
+    options = tables._s3_options("s3://elsewhere/t")
+    assert (options["AWS_ENDPOINT_URL"], options["AWS_ACCESS_KEY_ID"]) == (endpoint, "own")
+    assert ct.score_files("s3://elsewhere/t").result().n == 3
+
+
+def test_the_files_of_a_folder_keep_its_host_and_port(monkeypatch):
+    class Hosted(MemoryFileSystem):
+        """As with FTP and HDFS, its paths lack the host."""
+
+        protocol = "hosted"
+
+        @classmethod
+        def _strip_protocol(cls, path):
+            return urlsplit(path).path.rstrip("/")
+
+        @staticmethod
+        def _get_kwargs_from_urls(path):
+            assert urlsplit(path).port == 2121
+            return {}
+
+    fsspec.register_implementation("hosted", Hosted, clobber=True)
+    folder = uuid.uuid4().hex
+    ROWS.to_csv(f"memory://{folder}/day=1/a.csv")
+    for paths in ("", "/", "/*/*.csv"):
+        assert ct.score_files(f"hosted://me:word@127.0.0.1:2121/{folder}{paths}").result().n == 3

@@ -13,6 +13,7 @@ from classtally._logs.incremental.ledger import Entry, Ledger, Stamp
 from classtally._logs.incremental.rotation import live_names, shape, uncompressed
 from classtally._logs.sources.find import LogFile, is_marker, local_if_possible
 from classtally._support.files import file_system, is_url, naming_file
+from classtally._support.urls import as_saved
 
 # named:   the user's paths lead to it.
 # rotated: its name is one that a followed log takes when it is rotated.
@@ -45,7 +46,7 @@ class Sighting(NamedTuple):
 
 
 def absolute(path: str) -> str:
-    return path if is_url(path) else os.path.abspath(path)
+    return as_saved(path) if is_url(path) else os.path.abspath(path)
 
 
 def stamp_of(status: os.stat_result) -> Stamp:
@@ -55,8 +56,8 @@ def stamp_of(status: os.stat_result) -> Stamp:
 def sight(file: LogFile, path: str, log: str, kind: Kind) -> Sighting | None:
     """None if no ordinary file is there."""
     if is_url(path):
-        with naming_file("read", path):
-            stamp = _remote_stamp(path)
+        with naming_file("read", file.path):
+            stamp = _remote_stamp(file.path)
         return stamp and Sighting(file._replace(size=stamp.size), path, log, kind, stamp, None)
     try:
         status = os.stat(path)

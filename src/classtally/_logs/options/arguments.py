@@ -42,12 +42,19 @@ def read_map(argument: Any) -> list[tuple[Any, Any]]:
         return list(argument.items())
     pairs: list[tuple[Any, Any]] = []
     for entry in map(os.fspath, listed(argument)):
-        if "=" in entry and not os.path.isfile(entry):
+        if "=" in entry and not _names_a_file(entry):
             old, _, new = entry.partition("=")
             pairs.append((old, new))
         else:
             pairs += _read_map_file(entry)
     return pairs
+
+
+def _names_a_file(entry: str) -> bool:
+    """A label may be a URL too, but the = of a query or of a partition renames nothing."""
+    if is_url(entry):
+        return "?" in entry.partition("=")[0] or entry.endswith(".json")
+    return os.path.isfile(entry)
 
 
 def _read_map_file(path: str) -> list[tuple[Any, Any]]:

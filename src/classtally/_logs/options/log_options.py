@@ -23,6 +23,7 @@ from classtally._state.settings import Settings
 from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some
 from classtally._support.files import PathLike, is_url
 from classtally._support.labels import Invalid, Label
+from classtally._support.urls import as_saved
 
 _READERS = ("score", "compare", "diff", "watch")
 
@@ -446,7 +447,7 @@ class LogOptions:
     def models(self) -> list[str]:
         """The names of the predictions, as far as the options say."""
         columns = listed(self.pred)
-        files = [str(file) for file in listed(self.pred_file)]
+        files = [as_saved(str(file)) for file in listed(self.pred_file)]
         return files if len(files) >= len(columns) else columns
 
     @property

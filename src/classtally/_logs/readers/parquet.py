@@ -1,6 +1,6 @@
 """Parquet, through pyarrow. Only the wanted columns are read, and labels stay dictionary codes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from typing import Any
 
@@ -23,8 +23,12 @@ from classtally._logs.readers.reading import Reading
 from classtally._logs.readers.records import ReadJob, Records
 from classtally._logs.sources.find import LogFile
 from classtally._logs.sources.open import Opened, naming_damage, random_access
+from classtally._logs.sources.remote import REQUEST_BYTES
+from classtally._support.files import is_url
 
 _PART_ROWS = 2**19
+_PART_BYTES = 2**26  # of a remote file, this much may be held at once
+_DELTAS = frozenset({"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"})
 
 
 def parquet_parts(file: LogFile) -> list[LogFile]:
@@ -48,18 +52,22 @@ def parquet_jobs(_: Opened, file: LogFile, reading: Reading) -> Iterator[ReadJob
     ]
 
     def batches(part: LogFile, columns: list[str] | None) -> Iterator[Any]:
-        with naming_damage(file), random_access(file) as source:
+        chunks = _chunks(metadata, part.row_groups or (), columns)
+        # pyarrow can't read the DELTA encodings as a dictionary.
+        deltas = {chunk.path_in_schema for chunk, _ in chunks if _DELTAS.intersection(chunk.encodings)}
+        longest_list = max((chunk.num_values // rows for chunk, rows in chunks if rows), default=1)
+        batch_rows = min(BATCH_ROWS if columns else 2**13, BATCH_ROWS // max(1, longest_list))
+        with naming_damage(file), random_access(file, [_bytes_of(chunk) for chunk, _ in chunks]) as source:
             reader = pq.ParquetFile(
                 source,
                 metadata=metadata,
-                read_dictionary=coded,
+                read_dictionary=[name for name in coded if name not in deltas],
                 pre_buffer=False,  # or memory would grow with the file
-                buffer_size=2**20,
+                buffer_size=REQUEST_BYTES if is_url(file.path) else 2**20,
                 coerce_int96_timestamp_unit="us",  # as nanoseconds, times past 2262 wrap
+                page_checksum_verification=True,
             )
-            yield from reader.iter_batches(
-                BATCH_ROWS if columns else 2**13, part.row_groups, columns, use_threads=False
-            )
+            yield from reader.iter_batches(max(1, batch_rows), part.row_groups, columns, use_threads=False)
 
     def records(part: LogFile, first_row: int) -> Iterator[Records]:
         @cache
@@ -81,14 +89,28 @@ def parquet_jobs(_: Opened, file: LogFile, reading: Reading) -> Iterator[ReadJob
             yield partial(records, part, first_row)
 
 
+def _chunks(metadata: Any, groups: Iterable[int], columns: list[str] | None) -> list[tuple[Any, int]]:
+    """What the footer says of these columns in these row groups, each with its group's rows."""
+    paths = (metadata.schema.column(index).path for index in range(metadata.num_columns))
+    starts = ("",) if columns is None else tuple(f"{name}." for name in columns)
+    indexes = [index for index, path in enumerate(paths) if f"{path}.".startswith(starts)]
+    return [(group.column(index), group.num_rows) for group in map(metadata.row_group, groups) for index in indexes]
+
+
+def _bytes_of(chunk: Any) -> range:
+    start = chunk.dictionary_page_offset or chunk.data_page_offset
+    return range(start, start + chunk.total_compressed_size)
+
+
 def _parts(file: LogFile, metadata: Any) -> Iterator[tuple[LogFile, int]]:
     """Each with the number of the rows before it."""
-    first = before = rows = 0
+    first = before = rows = nbytes = 0
     for group in range(metadata.num_row_groups):
         rows += metadata.row_group(group).num_rows
-        if rows >= _PART_ROWS or group == metadata.num_row_groups - 1:
+        nbytes += metadata.row_group(group).total_byte_size
+        if rows >= _PART_ROWS or nbytes >= _PART_BYTES or group == metadata.num_row_groups - 1:
             size = (file.size or 0) * rows // max(1, metadata.num_rows)
             yield file._replace(size=size, row_groups=range(first, group + 1)), before
             first = group + 1
             before += rows
-            rows = 0
+            rows = nbytes = 0

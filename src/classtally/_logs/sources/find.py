@@ -5,15 +5,19 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from classtally._logs.sources.cursor import Cursor
 from classtally._logs.sources.formats import FORMATS
 from classtally._logs.sources.handle import Snapshot
+from classtally._logs.sources.listing import Listing, addressing
+from classtally._logs.sources.remote import Version
 from classtally._logs.sources.tables import Tables
 from classtally._support.errors import ClasstallyWarning, InputError, MissingFileError, quote_some
-from classtally._support.files import PathLike, file_system, is_url, naming_file
+from classtally._support.files import PathLike, file_system, is_http, is_url, naming_file
+from classtally._support.urls import without_secrets
 
 Warn = Callable[[ClasstallyWarning], None]
 PassOver = Callable[[str, list[str]], None]  # told of a location, and of the files there that aren't read
@@ -36,10 +40,11 @@ class LogFile(NamedTuple):
     table: str | None = None  # the folder of the Delta table or Spark stream that lists it
     snapshot: Snapshot | None = None  # what to read, whatever the path leads to by now
     cursor: Cursor | None = None  # where to go on; reading moves it
+    version: Version | None = None  # behind a URL
 
     @property
     def name(self) -> str:
-        return "standard input" if self.path == STDIN else self.path
+        return "standard input" if self.path == STDIN else without_secrets(self.path)
 
     def is_pipe(self) -> bool:
         """A file that vanished as it was listed has no size either."""
@@ -53,7 +58,9 @@ class LogFile(NamedTuple):
     @property
     def folders(self) -> dict[str, str | None]:
         """The keys and values of Hive-style `key=value` folders."""
-        path = self.path if is_url(self.path) else os.path.abspath(self.path).replace(os.sep, "/")
+        path = self.name if is_url(self.path) else os.path.abspath(self.path).replace(os.sep, "/")
+        if is_http(path):
+            path = path.replace("%3D", "=")
         if "=" not in path:
             return {}
         pairs = (part.split("=", 1) for part in path.split("/")[:-1] if "=" in part)
@@ -69,7 +76,8 @@ def identity(path: PathLike) -> str:
     if is_url(path):
         system, inner = file_system(path)
         if not getattr(system, "local_file", False):
-            return str(system.unstrip_protocol(inner))
+            host = urlsplit(str(path)).netloc.rpartition("@")[2]
+            return str(system.unstrip_protocol(inner if host in inner else f"{host}/{inner}"))
         path = inner
     try:
         status = os.stat(path)
@@ -110,7 +118,9 @@ def find_files(
 def _live_files(
     pattern: str, tables: Tables, pass_over: PassOver, wanted: Callable[[str], bool], warn: Warn
 ) -> list[LogFile]:
-    listing = _remote if is_url(pattern) else _local
+    listing: Callable[..., tuple[list[LogFile], bool]] = _local
+    if is_url(pattern):
+        listing = _on_server if is_http(pattern) else partial(_in_store, tables)
     files, is_named = listing(pattern, pass_over, wanted)
     if not files:
         raise MissingFileError(f"No file matches {pattern}. Check the path.")
@@ -130,7 +140,7 @@ def log_file(path: PathLike) -> LogFile:
     if is_url(path):
         with naming_file("read", path):
             system, inner = file_system(path)
-            return LogFile(path, system.size(inner))
+            return _remote_file(path, system.info(inner))
     try:
         status = None if path == STDIN else os.stat(path)
     except (OSError, ValueError):  # opening it will say why
@@ -157,25 +167,66 @@ def _local(pattern: str, pass_over: PassOver, wanted: Callable[[str], bool]) -> 
     return list(map(log_file, paths)), False
 
 
-def _remote(pattern: str, pass_over: PassOver, wanted: Callable[[str], bool]) -> tuple[list[LogFile], bool]:
-    system, inner = file_system(pattern)
-    scheme = pattern.partition("://")[0]
+def _on_server(pattern: str, pass_over: PassOver, wanted: Callable[[str], bool]) -> tuple[list[LogFile], bool]:
+    """Over HTTP, a folder is a page of links."""
+    system, _ = file_system(pattern)
     system.invalidate_cache()
-    if scheme in ("http", "https") or (not glob.has_magic(inner) and system.isfile(inner)):
-        return [log_file(pattern)], True
-    entries = system.glob(inner, detail=True) if glob.has_magic(inner) else {inner: {"type": "directory"}}
-    sizes: dict[str, Any] = {}
-    for match in _matched(inner, sorted(entries), pass_over):
-        if entries[match]["type"] != "directory":
-            sizes[match] = entries[match]["size"]
-            continue
-        inside = {} if _lists_contents(inner) else system.find(match, detail=True)
-        if inside:
-            files = [path for path in inside if not path.endswith("/")]
-            visible = [path for path in files if not any(map(is_marker, path[len(match) :].split("/")))]
-            chosen = _chosen(f"{scheme}://{match}", visible, pass_over, wanted, match == inner)
-            sizes |= {path: inside[path]["size"] for path in chosen}
-    return [LogFile(f"{scheme}://{path}", size) for path, size in sizes.items()], False
+    if "*" in pattern and "?" not in pattern and not system.exists(pattern):
+        entries = system.glob(pattern, detail=True) or system.glob(pattern.replace("=", "%3D"), detail=True)
+        named = [url.rstrip("/") + "/" if entries[url]["type"] == "directory" else url for url in entries]
+        matches = _matched(pattern, named, pass_over)
+    else:
+        details = system.info(pattern)
+        if details.get("mimetype") != "text/html" or not details["url"].endswith("/") or "?" in pattern:
+            return [_remote_file(pattern, details)], True
+        matches = [pattern.rstrip("/") + "/"]
+    urls = []
+    for match in matches:
+        if not match.endswith("/"):
+            urls.append(match)
+        elif not _lists_contents(pattern):
+            inside = [url for url in system.find(match) if _is_visible(url, match)]
+            links = [url for url in inside if "?" not in url]  # the others sort the page
+            urls += _chosen(match, links, pass_over, wanted, len(matches) == 1)
+    return [log_file(url) for url in urls if "?" not in url], False
+
+
+def _in_store(
+    tables: Tables, pattern: str, pass_over: PassOver, wanted: Callable[[str], bool]
+) -> tuple[list[LogFile], bool]:
+    system, inner = file_system(pattern)
+    system.invalidate_cache()
+    url_of = addressing(pattern, inner)
+    listing = Listing(system)
+    is_glob = glob.has_magic(inner) and not system.exists(inner)
+    if is_glob:
+        matches = _matched(inner, listing.glob(inner), pass_over)
+    else:
+        matches = [inner.rstrip("/")]
+        details = system.info(inner) if system.isfile(inner) else None
+        if details is None or not details["size"]:  # some tools mark a folder with an empty object
+            listing.add_folder(matches[0])
+        if details is not None and not listing.files_below(matches[0]):
+            return [_remote_file(pattern, details)], True
+    paths = []
+    for match in matches:
+        inside = listing.files_below(match)
+        if not inside and match in listing.files:
+            paths.append(match)
+        elif inside and not (is_glob and _lists_contents(inner)):
+            visible = [path for path in inside if _is_visible(path, match)]
+            paths += _chosen(url_of(match), visible, pass_over, wanted, not is_glob)
+    for folder in listing.folders:
+        tables.remember(url_of(folder), map(url_of, listing.files_below(folder)))
+    return [_remote_file(url_of(path), listing.files[path]) for path in dict.fromkeys(paths)], False
+
+
+def _remote_file(url: str, details: dict[str, Any]) -> LogFile:
+    return LogFile(url, details["size"], version=Version.of(details))
+
+
+def _is_visible(path: str, folder: str) -> bool:
+    return not path.endswith(("/", "_$folder$")) and not any(map(is_marker, path[len(folder) :].split("/")))
 
 
 def _lists_contents(pattern: str) -> bool:

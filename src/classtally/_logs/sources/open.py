@@ -1,18 +1,21 @@
 """Opening a file as a stream of bytes, and telling its format from the first of them."""
 
 import codecs
+import gzip
 import io
 import sys
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple, cast
 
 from classtally._logs.sources.find import STDIN, LogFile
 from classtally._logs.sources.formats import LogFormat, binary_format
 from classtally._logs.sources.handle import SnapshotReader
+from classtally._logs.sources.remote import RemoteReader
 from classtally._support.errors import ClasstallyError, DamagedError, InputError
 from classtally._support.extras import require
-from classtally._support.files import is_url, naming_file, open_file
+from classtally._support.files import is_url, naming_file
 
 Advance = Callable[[int], None]  # told of each number of bytes read
 
@@ -92,37 +95,6 @@ class Opened(NamedTuple):
         return self.format is None
 
 
-class _Remote(io.RawIOBase):
-    """A file behind a URL. Only the ranges that are asked for are fetched, and each must come whole."""
-
-    def __init__(self, file: LogFile) -> None:
-        self._file = open_file(file.path, cache_type="none")
-        self._size = file.size
-
-    def readable(self) -> bool:
-        return True
-
-    seekable = readable
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        return int(self._file.seek(offset, whence))
-
-    def readinto(self, buffer: Any) -> int:
-        wanted = len(buffer) if self._size is None else min(len(buffer), max(0, self._size - self.tell()))
-        data = self._file.read(wanted) if wanted else b""
-        if len(data) < wanted and self._size is not None:
-            raise OSError(f"{len(data):,} of {wanted:,} bytes arrived")
-        buffer[: len(data)] = data
-        return len(data)
-
-    readinto1 = readinto
-
-    def close(self) -> None:
-        super().close()
-        with suppress(AttributeError):  # it never opened
-            self._file.close()
-
-
 @contextmanager
 def naming_damage(file: LogFile) -> Iterator[None]:
     """Put the file's name on the errors of pyarrow, of decoding and of the system."""
@@ -132,11 +104,24 @@ def naming_damage(file: LogFile) -> Iterator[None]:
         except UnicodeError as error:
             raise undecodable(file.name, error) from None
         except Exception as error:
-            is_damage = isinstance(error, getattr(sys.modules.get("pyarrow"), "ArrowException", OSError) | OSError)
-            if not is_damage or isinstance(error, ClasstallyError | MemoryError) or getattr(error, "errno", None):
+            arrow_error = getattr(sys.modules.get("pyarrow"), "ArrowException", OSError)
+            is_content = isinstance(error, arrow_error | OSError | EOFError | zlib.error)
+            if not is_content or isinstance(error, ClasstallyError | MemoryError) or getattr(error, "errno", None):
                 raise
-            reason = str(error).splitlines()[0].rstrip(".")
-            raise DamagedError(f"{file.name} is cut short or damaged ({reason}). Write or copy it again.") from error
+            raise _unreadable(file.name, error) from error
+
+
+def _unreadable(name: str, error: Exception) -> InputError:
+    """A sound file may use what pyarrow lacks, and mostly only its message says so."""
+    reason = str(error).partition("\n")[0].rstrip(".")
+    if "Frame requires too much memory" in reason:
+        return InputError(
+            f"{name} is compressed with a zstd window over 128 MiB, which isn't read. "
+            "Use: zstd -dc --long=31 FILE | classtally score -"
+        )
+    if isinstance(error, NotImplementedError) or reason.startswith("Not yet implemented"):
+        return InputError(f"{name} uses a feature that pyarrow doesn't read ({reason}). Write it without that.")
+    return DamagedError(f"{name} is cut short or damaged ({reason}). Write or copy it again.")
 
 
 @contextmanager
@@ -153,12 +138,18 @@ def opened(file: LogFile, advance: Advance) -> Iterator[Opened]:
 
         stream = Stream(read_some, None if file.size is None else lambda size: source.seek(size, io.SEEK_CUR))
         if compression := _match(stream.peek(16), _COMPRESSIONS):
-            pa = require("pyarrow", "logs")
-            stream = Stream(pa.CompressedInputStream(pa.PythonFile(stream, "r"), compression).readinto)
+            stream = _decompressed(stream, compression)
         if reason := _match(stream.peek(16), _NOT_READ):
             raise InputError(f"{file.name} {reason}.")
         is_seekable = file.size is not None and not compression
         yield Opened(stream, binary_format(stream.peek(16)), is_seekable)
+
+
+def _decompressed(stream: Stream, compression: str) -> Stream:
+    if compression == "gzip":  # pyarrow refuses the zeros that pad one to a block
+        return Stream(gzip.GzipFile(fileobj=cast(Any, stream), mode="rb").readinto)
+    pa = require("pyarrow", "logs")
+    return Stream(pa.CompressedInputStream(pa.PythonFile(stream, "r"), compression).readinto)
 
 
 def _source(file: LogFile, stack: ExitStack) -> Any:
@@ -170,7 +161,7 @@ def _source(file: LogFile, stack: ExitStack) -> Any:
     if file.snapshot is not None:
         return SnapshotReader(file.snapshot)
     if is_url(file.path):
-        return stack.enter_context(_Remote(file))
+        return stack.enter_context(RemoteReader(file.path, file.size, file.version, None))
     return stack.enter_context(open(file.path, "rb"))
 
 
@@ -182,12 +173,14 @@ def _widen_pipe(pipe: Any) -> None:
         fcntl.fcntl(pipe.fileno(), fcntl.F_SETPIPE_SZ, 2**20)
 
 
-def random_access(file: LogFile) -> Any:
-    """The file as pyarrow takes it."""
+def random_access(file: LogFile, needed: Iterable[range] = ()) -> Any:
+    """The file as pyarrow takes it. `needed` are the bytes that will be read, as far as that is known."""
     pa = require("pyarrow", "logs")
     if file.snapshot is not None:
         return pa.PythonFile(SnapshotReader(file.snapshot), "r")
-    return pa.PythonFile(_Remote(file), "r") if is_url(file.path) else pa.OSFile(file.path)
+    if is_url(file.path):
+        return pa.PythonFile(RemoteReader(file.path, file.size, file.version, needed), "r")
+    return pa.OSFile(file.path)
 
 
 def as_utf8(stream: Stream, encoding: str) -> Stream:

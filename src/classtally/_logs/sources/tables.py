@@ -3,14 +3,17 @@
 import functools
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from classtally._support.errors import ClasstallyWarning, InputError
 from classtally._support.extras import require
-from classtally._support.files import file_system, is_url, open_file
+from classtally._support.files import file_system, is_http, is_url, open_file
 
 _MARKS = {"_delta_log": "Delta", "_spark_metadata": "Spark stream", ".hoodie": "Hudi", "metadata": "Iceberg"}
+_ICEBERG_METADATA = re.compile(r"(v\d+|\d+-[\w-]+)(\.gz)?\.metadata\.json(\.gz)?")
 _HARMLESS_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck", "typeWidening", "variantType"}
 
 
@@ -18,12 +21,27 @@ class Tables:
     def __init__(self) -> None:
         self._table_around = functools.cache(self._find_table)
         self._files_of = functools.cache(_live_files)
+        self._listed: dict[str, set[str]] = {}  # the names in each remote folder that has been listed whole
+
+    def remember(self, top: str, urls: Iterable[str]) -> None:
+        """Every file below a remote folder, which spares asking each folder there whether it is a table."""
+        top = top.rstrip("/")
+        for url in urls:
+            while len(url) > len(top):
+                url, _, name = url.rpartition("/")
+                self._listed.setdefault(url, set()).add(name)
 
     def _table_of(self, path: str) -> tuple[str, str] | None:
         """The folder and the kind."""
-        if path == "-" or path.startswith(("http://", "https://")):
+        if path == "-" or is_http(path):
             return None
-        return self._table_around(os.path.dirname(_absolute(path)))
+        folder = os.path.dirname(_absolute(path))
+        table = self._table_around(folder)
+        if table is not None and table[1] == "Iceberg":  # whose files lie in data/, or where Hive had put them
+            first = folder.removeprefix(table[0]).strip("/").partition("/")[0]
+            if first not in ("", "data") and "=" not in first:
+                return None
+        return table
 
     def root_of(self, path: str) -> str | None:
         table = self._table_of(path)
@@ -61,6 +79,8 @@ class Tables:
         """By the folder of each Delta table that no longer counts one of these files, the first such file."""
         found: dict[str, str] = {}
         for path in paths:
+            if "***@" in path:  # saved without its password. deltalake takes no such URL.
+                continue
             table = self._table_of(path)
             if table is not None and table[1] == "Delta" and not self.is_live(path):
                 found.setdefault(table[0], path)
@@ -68,8 +88,9 @@ class Tables:
 
     def _find_table(self, folder: str) -> tuple[str, str] | None:
         for mark, kind in _MARKS.items():
-            names = _names_in(f"{folder}/{mark}")
-            if names and (kind != "Iceberg" or any(name.endswith(".metadata.json") for name in names)):
+            marked = f"{folder}/{mark}"
+            names = self._listed.get(marked, ()) if folder in self._listed else _names_in(marked)
+            if names and (kind != "Iceberg" or any(map(_ICEBERG_METADATA.fullmatch, names))):
                 return folder, kind
         parent = os.path.dirname(folder)
         return None if parent == folder or parent.endswith(":") else self._table_around(parent)
@@ -104,7 +125,7 @@ def _delta_files(root: str) -> frozenset[str]:
     deltalake = require("deltalake", "delta")
     remedy = "Export it as Parquet, or count it with classtally.integrations.spark"
     try:
-        table = deltalake.DeltaTable(root)
+        table = deltalake.DeltaTable(root, storage_options=_s3_options(root))
         features = set(table.protocol().reader_features or ()) - _HARMLESS_FEATURES
         metadata = table.metadata()
         if metadata.configuration.get("delta.columnMapping.mode", "none") == "none":
@@ -124,6 +145,35 @@ def _delta_files(root: str) -> frozenset[str]:
     if any(f"/{column}=" not in unquote(path) for path in files for column in metadata.partition_columns):
         raise InputError(f"The Delta table {root} doesn't name its partitions in its folders. {remedy}.")
     return frozenset(root + path.removeprefix(base) for path in files)
+
+
+def _s3_options(root: str) -> dict[str, str] | None:
+    """deltalake has a client of its own, which knows nothing of the endpoint and keys that s3fs has found."""
+    if not root.startswith(("s3://", "s3a://")):
+        return None
+    system, _ = file_system(root)
+    client = system.s3.meta
+    options = {}
+    if not str(urlsplit(client.endpoint_url).hostname).endswith((".amazonaws.com", ".amazonaws.com.cn")):
+        options["AWS_ENDPOINT_URL"] = client.endpoint_url
+        options["AWS_REGION"] = client.region_name or "us-east-1"
+        options["AWS_ALLOW_HTTP"] = "true"
+    if system.anon:
+        return options | {"AWS_SKIP_SIGNATURE": "true"}
+    names = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+    keys = require("fsspec.asyn", "remote").sync(system.loop, _s3_keys, system)
+    return options | {name: key for name, key in zip(names, keys, strict=False) if key}
+
+
+async def _s3_keys(system: Any) -> Sequence[str | None]:
+    names = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
+    passed = [system.client_kwargs.get(name) for name in names]
+    if system.key:
+        return system.key, system.secret, system.token
+    if passed[0]:
+        return passed
+    found = await system.session.get_credentials()
+    return await found.get_frozen_credentials() if found else ()
 
 
 def _stream_files(root: str) -> frozenset[str]:
