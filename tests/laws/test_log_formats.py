@@ -166,20 +166,7 @@ def test_update_in_parts_equals_counting_afresh(log_format):
 
 
 @pytest.mark.parametrize(
-    "log_format",
-    [
-        pytest.param(
-            each,
-            id=each.name,
-            marks=pytest.mark.xfail(
-                each.is_text,
-                strict=True,
-                reason="in text the key 1.0 doesn't meet the key 1, and in other formats it does",
-            ),
-        )
-        for each in FORMATS
-        if each.name not in ONLY_FOR
-    ],
+    "log_format", [each for each in FORMATS if each.name not in ONLY_FOR], ids=lambda each: each.name
 )
 def test_a_key_is_the_same_in_every_format(log_format):
     rows = make_rows(SINGLE_LABEL)

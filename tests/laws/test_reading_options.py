@@ -251,7 +251,6 @@ def test_a_join_equals_the_table_joined_beforehand(task, options):
     assert counted(task, options | as_a_join(rows)) == counted(task, options | as_one_table(rows))
 
 
-@pytest.mark.xfail(strict=True, reason="a key whose answers all fail --where counts as unanswered, and not as filtered")
 def test_a_filter_on_the_predictions_of_a_join_equals_its_slice():
     truth = [{"id": key, "true": "a"} for key in range(4)]
     answers = [

@@ -1,6 +1,7 @@
 """Slicing a saved state anew, by --by, --every and --where."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -10,14 +11,14 @@ import numpy as np
 from classtally._api.base import holding
 from classtally._api.one_state import OneState, state_of
 from classtally._logs.options import LogOptions
-from classtally._logs.values.filters import Filter, read_filters
+from classtally._logs.values.filters import Filter, read_filters, spellings_warning
 from classtally._logs.values.times import Clock, bucket_keys, duration_seconds, duration_text
 from classtally._metrics.slicing import as_time, time_column
 from classtally._state.origin import MIXED
 from classtally._state.regrouping import regrouped
 from classtally._state.state import State
 from classtally._state.tally import CLUSTER, MODEL
-from classtally._support.errors import InputError, quote
+from classtally._support.errors import ClasstallyWarning, InputError, quote
 from classtally._support.labels import Invalid
 
 
@@ -28,6 +29,21 @@ def regroup(holder: Any, options: LogOptions) -> Any:
     if not isinstance(holder, OneState):
         raise InputError(f"A {type(holder).__name__} can't be cut again. Leave out --by, --every and --where.")
     return holding(type(holder), _regrouped_state(state_of(holder), options))
+
+
+def spelling_warnings(state: State, options: LogOptions) -> Iterator[ClasstallyWarning]:
+    """For the conditions that take two slices, such as 3.1 and 3.10, for one."""
+    columns = [name.casefold() for name in state.group_names]
+    for condition in read_filters(options.where, options.spelling, Clock(1, None, None)):
+        if condition.column.casefold() not in columns:
+            continue
+        part = columns.index(condition.column.casefold())
+        spellings = defaultdict(set)
+        for value in {key[part] for key in state.groups.keys[1:]}:
+            spellings[condition.named_decimal(value)].add(str(value))
+        for named, own in spellings.items():
+            if named is not None and len(own) > 1:
+                yield spellings_warning(condition.column, named, own)
 
 
 def _regrouped_state(state: State, options: LogOptions) -> State:

@@ -7,7 +7,7 @@ from typing import Any
 from classtally._api.base import Mergeable, holding, settings_of, shards_of
 from classtally._api.loading import load
 from classtally._api.one_state import OneState, state_of
-from classtally._cli.regrouping import regroup
+from classtally._cli.regrouping import regroup, spelling_warnings
 from classtally._logs.options import LogOptions
 from classtally._logs.pipeline.progress import progress_bar
 from classtally._logs.sources.find import LogFile, find_files
@@ -33,7 +33,7 @@ def is_saved_state(file: LogFile) -> bool:
 
 def merged(files: Sequence[LogFile], options: LogOptions, notes: list[str], skips_duplicates: bool = False) -> Any:
     """Whatever the files hold, added up and regrouped. Only the total and one part are in memory at a time."""
-    total = None
+    total: Any = None
     skipped = 0
     with progress_bar(files, True) as advance:
         for file in files:
@@ -54,7 +54,11 @@ def merged(files: Sequence[LogFile], options: LogOptions, notes: list[str], skip
             advance(file.size or 0)
     if skipped:
         notes.append(f"{skipped:,} of {len(files):,} states were in already, and were left out.")
-    return regroup(total, options) if options.where else total
+    if not options.where:
+        return total
+    kept = regroup(total, options)
+    notes += map(str, spelling_warnings(state_of(total), options))
+    return kept
 
 
 def _require_same_kind(total: Any, part: Any, first_file: str) -> None:

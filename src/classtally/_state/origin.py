@@ -12,6 +12,14 @@ LABELS = ""  # among the names of group columns, the label axis
 MIXED = "(mixed)"  # in place of a value in which merged states differed
 
 
+def answered_by(model: int) -> str:
+    """The entry of `left_out` for those of a comparison's unanswered rows that this model, 0 or 1, did answer.
+
+    A state without it charges every unanswered row to both models, so a merge with one flatters neither.
+    """
+    return f"answered_by_{model}"
+
+
 @dataclass(frozen=True)
 class Origin:
     """Its values are those of JSON. `options` is None where they are unknown, as for rows counted in Python."""

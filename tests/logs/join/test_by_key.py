@@ -9,6 +9,7 @@ import pytest
 
 import classtally as ct
 from classtally._logs.join import by_key
+from tests.cli.running import report
 from tests.logs.writers import WRITERS
 from tests.support import counted_by_hand, predictions, result, table
 
@@ -156,3 +157,57 @@ def test_an_interrupted_join_is_told_from_a_failed_one(joined, monkeypatch, mess
     monkeypatch.setattr("classtally._logs.join.by_key._Join._batches", fail)
     with pytest.raises(raised):
         joined("id,true / 1,a", "id,pred / 1,a")
+
+
+@pytest.mark.parametrize("other", ["region=eu", "ms<200"])
+def test_only_the_condition_that_picks_a_model_leaves_a_truth_unanswered(joined, other):
+    truth = "id,label / 1,a / 2,a / 3,a / 4,a"
+    rows = [f"{key},a,{model},{'eu,1' if key < 3 else 'us,900'}" for key in (1, 2, 3, 4) for model in ("v1", "v2")]
+    answers = " / ".join(["id,pred,model,region,ms", *rows])
+    r = joined(truth, answers, where=["model=v2", other], unanswered="miss")
+    assert (r.n, r.accuracy(), dropped(r)) == (2, 1, {"filtered": 6})
+    r = joined(f"{truth} / 5,a", f"{answers} / 5,a,v1,eu,1", where=["model=v2", other], unanswered="miss")
+    assert (r.n, dropped(r)["unanswered"]) == (3, 1)
+
+
+def test_a_rival_that_is_always_slow_does_not_make_slow_answers_misses(joined):
+    answers = "id,pred,model,ms / 1,a,v1,900 / 1,a,v2,1 / 2,a,v1,900 / 2,a,v2,900"
+    r = joined("id,label / 1,a / 2,a", answers, where=["model=v2", "ms<200"], unanswered="miss")
+    assert (r.n, r.accuracy()) == (1, 1)
+
+
+@pytest.mark.parametrize("names", ["ab", "ba"])
+@pytest.mark.parametrize(("own", "other"), [("pred", "label"), ("label", "pred")])
+def test_a_file_that_lacks_a_column_is_read_as_without_a_join(write, tmp_path, names, own, other):
+    write(f"id,{own},k,w\n1,a,x,2\n2,a,y,2\n", f"{own}/{names[0]}.csv")
+    write(f"id,{own}\n3,a\n", f"{own}/{names[1]}.csv")
+    write(f"id,{other}\n1,a\n2,a\n3,a\n", f"{other}/all.csv")
+    join = {"pred_file": tmp_path / "pred", "true_file": tmp_path / "label", "on": "id"}
+    for options, rows in [({"where": "k=x"}, 1), ({"where": "k!=x"}, 2), ({"by": "k"}, 3)]:
+        with pytest.warns(ct.ClasstallyWarning, match=f"{names[1]}.csv has no column 'k'"):
+            assert ct.score_files(**join, **options).result().n == rows
+    for role in ("weight", "count", "cluster"):
+        with pytest.raises(ct.ClasstallyError, match=f"{names[1]}.csv.*No column fits 'w'"):
+            ct.score_files(**join, **{role: "w"})
+
+
+def test_a_whole_key_is_the_same_with_zero_decimals_unless_literal(joined):
+    assert joined("id,label / 1.0,a / -2.00,b / x.0,c", "id,pred / 1,a / -2,b / x.0,c").accuracy() == 1
+    sections = "id,label / 1,a / 1.0,b", "id,pred / 1.0,b / 1,a"
+    with pytest.raises(ct.ClasstallyError, match=r"more than once.*--literal"):
+        joined(*sections)
+    assert joined(*sections, literal=True).accuracy() == 1
+
+
+@pytest.mark.parametrize("unanswered", ["miss", "skip"])
+@pytest.mark.parametrize("route", ["one table", "blank in a join", "absent from a join"])
+def test_each_model_has_its_own_share_of_unanswered_rows(write, tmp_path, route, unanswered):
+    log = write("id,label,a,b\n1,x,,x\n2,y,y,y\n")
+    line = [log, "--pred", "a", "--pred", "b"]
+    if route != "one table":
+        first = write("id,pred\n2,y\n" + ("1,\n" if route == "blank in a join" else ""), "a.csv")
+        second = write("id,pred\n1,x\n2,y\n", "b.csv")
+        line = ["--true-file", log, "--pred-file", first, "--pred-file", second, "--on", "id"]
+    gates = [f"--require={gate}" for gate in ("b.unanswered<=0", "a.unanswered==0.5", "unanswered==0.5")]
+    report("compare", *line, "--unanswered", unanswered, *gates, "--save", tmp_path / "s.tally")
+    report("merge", tmp_path / "s.tally", *gates)

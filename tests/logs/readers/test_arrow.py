@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import classtally as ct
+from classtally._logs.readers import parquet
 from tests.logs.writers import arrow_stream
 from tests.support import predictions, table
 
@@ -64,3 +65,54 @@ def test_what_spark_and_pzstd_write(write, tmp_path):
     assert list(ct.score_files(tmp_path / "t.parquet", time="t", every="1d").result().groups) == [
         "2603-10-11T00:00:00Z"
     ]
+
+
+@pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_text_in_the_delta_encodings(tmp_path, encoding):
+    rows = pa.table({"label": ["a", "b", "b"], "pred": ["a", "a", "b"], "k": ["x", "y", None]})
+    pq.write_table(rows, path := tmp_path / "log.parquet", use_dictionary=False, column_encoding=encoding)
+    assert table(ct.score_files(path, by="k").result()) == {"a": (1, 1, 0), "b": (1, 0, 1)}
+
+
+def test_a_page_that_fails_its_checksum_is_refused(tmp_path):
+    rows = pa.table({"label": [7] * 100, "pred": [7] * 100})
+    options = {"use_dictionary": False, "compression": "none", "write_page_checksum": True}
+    pq.write_table(rows, path := tmp_path / "log.parquet", **options)
+    data = bytearray(path.read_bytes())
+    data[data.index((7).to_bytes(8, "little") * 50) + 80] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(ct.ClasstallyError, match="damaged"):
+        ct.score_files(path, skip_bad=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("threshold", [0.3, 0.7, 0.1])
+@pytest.mark.parametrize("gaps", [0, 1])
+def test_a_narrow_float_in_a_list_meets_the_threshold_as_in_a_csv(tmp_path, write, dtype, threshold, gaps):
+    scores = pa.array([np.array([1 - threshold, threshold], dtype), *[None] * gaps])
+    pq.write_table(pa.table({"label": [1] * len(scores), "p": scores}), path := tmp_path / "log.parquet")
+    options = {"score": "p", "threshold": threshold, "unanswered": "skip"}
+    expected = ct.score_files(write(f"label,p\n1,{threshold}\n"), **options).result()
+    assert table(ct.score_files(path, **options).result()) == table(expected)
+
+
+@pytest.mark.parametrize(
+    "last", [{"type": 1, "values": [0, 0, 1]}, {"type": 0, "size": 3, "indices": [2], "values": [1]}]
+)
+def test_mllib_vectors_are_scores(tmp_path, last):
+    fields = {"type": pa.int8(), "size": pa.int32(), "indices": pa.list_(pa.int32()), "values": pa.list_(pa.float64())}
+    vectors = pa.array([{"type": 1, "values": [0.7, 0.2, 0.1]}, None, last], pa.struct(fields))
+    pq.write_table(pa.table({"label": [0.0, 1.0, 2.0], "probability": vectors}), path := tmp_path / "log.parquet")
+    r = ct.score_files(path, score="probability", unanswered="skip").result()
+    assert (r.n, r.accuracy()) == (2, 1)
+    assert ct.score_files(path, score="probability.values", where="label=0").result().accuracy() == 1
+
+
+def test_long_lists_come_in_short_batches(tmp_path, monkeypatch):
+    scores = pa.FixedSizeListArray.from_arrays(np.full(300 * 100, 0.01), 100)
+    pq.write_table(pa.table({"label": [0] * 300, "p": scores}), path := tmp_path / "log.parquet", row_group_size=50)
+    sizes = []
+    monkeypatch.setattr(parquet, "BATCH_ROWS", 1000)
+    monkeypatch.setattr(parquet, "in_tables", lambda batches, _: (sizes.append(len(b)) or b for b in batches))
+    assert ct.score_files(path, score="p").result().n == 300
+    assert max(sizes) == 10

@@ -1,9 +1,12 @@
 """`--where`."""
 
+import warnings
+
 import pandas as pd
 import pytest
 
 import classtally as ct
+from tests.cli.running import call, report
 from tests.logs.writers import WRITERS
 
 EVENTS = pd.DataFrame(
@@ -55,3 +58,19 @@ def test_a_filter_on_a_folder_leaves_its_files_unread(write, tmp_path):
     for where in ("day=2026-01-02", "day>2026-01-01"):
         found = ct.score_files(tmp_path / "logs", where=where).result().to_dict()
         assert (found["n"], found["source"]["files_filtered"]) == (1, 1)
+
+
+@pytest.mark.parametrize(("condition", "rows", "as_text"), [("v=3.10", 2, 1), ("v!=3.10", 1, 2)])
+def test_a_condition_that_meets_two_spellings_of_a_number_says_so(write, tmp_path, condition, rows, as_text):
+    write("label,pred,v\na,a,3.1\na,a,3.2\n", "logs/a.csv")
+    write("label,pred,v\na,b,3.10\n", "logs/b.csv")
+    with pytest.warns(ct.ClasstallyWarning, match="'3.1', '3.10'.*--literal"):
+        assert ct.score_files(tmp_path / "logs", where=condition).result().n == rows
+    with warnings.catch_warnings(action="error", category=ct.ClasstallyWarning):
+        assert ct.score_files(tmp_path / "logs", where=condition, literal=True).result().n == as_text
+        assert ct.score_files(tmp_path / "logs/a.csv", where=condition).result().n == 1
+
+
+def test_a_condition_on_saved_slices_says_so_too(write, tmp_path):
+    call("score", write("label,pred,v\na,a,3.1\na,b,3.10\n"), "--by", "v", "--save", state := tmp_path / "s.tally")
+    assert "--literal" in str(report("merge", state, "--where", "v=3.10")["warnings"])

@@ -1,5 +1,6 @@
 """`--on`: our readers parse each side and spool it as codes, DuckDB joins those, and the result is counted."""
 
+import copy
 import os
 import tempfile
 from collections import Counter
@@ -16,14 +17,17 @@ from classtally._kernels.threads import thread_limit
 from classtally._logs.join.spooling import NUMBERS, REASONS, Side
 from classtally._logs.options.wanted import Wanted
 from classtally._logs.pipeline.counting import count_columns, finished_state
+from classtally._logs.pipeline.keys import FOLDED_KEY
 from classtally._logs.readers.reading import Reading
 from classtally._logs.sources.find import LogFile
+from classtally._state.origin import answered_by
 from classtally._state.settings import NO_ANSWER
 from classtally._state.state import State
 from classtally._support.errors import FileError, InputError, quote_some
 from classtally._support.extras import require
 
 _MEMORY = "1GB"  # beyond it, DuckDB spills to the temporary folder
+_KEPT = len(REASONS)
 _INTERRUPTED = ("Query interrupted", "INTERRUPT Error")
 
 
@@ -48,8 +52,8 @@ class _Joined(NamedTuple):
 
     columns: list[Any]  # one for each source
     has: Array  # sides × rows: whether that side has the key
-    is_kept: Array  # no side has left the key out
-    is_missed: Array  # a model has a row for it, but no answer there
+    reasons: Array  # why a side has left the key out, as an index of REASONS; or _KEPT
+    is_missed: Array  # models × rows: whether that model has a row for the key, but no answer there
     repeats: Array  # how many equal rows of the join each stands for
 
 
@@ -67,21 +71,30 @@ class _Join:
             key: "VARCHAR" if any(s.field(key).type == "string" for s in schemas) else "BIGINT" for key in self._keys
         }
         self._using = f"USING ({', '.join(self._keys)})"
-        # For each side, whether a row that --where leaves out takes its partners with it.
-        self._excuses = [number == 0 or not self._chooses_answers(side) for number, side in enumerate(sides)]
+        self._choosing = [0, *map(self._choosing_filters, sides[1:])]
 
     def _row(self, query: str) -> tuple[Any, ...]:
         """The only one, if any. DuckDB takes no next query until a result is read to its end."""
         return next(iter(self._database.execute(query).fetchall()), ())
 
-    def _chooses_answers(self, side: Side) -> bool:
-        """Whether --where picks one of several answers to a key, as model=v2 does. The others then answer nothing."""
+    def _choosing_filters(self, side: Side) -> int:
+        """The bits of the conditions that pick one of several answers to a key, as model=v2 does.
+
+        A row that fails one of them answers nothing. A row that fails only others takes its partners with it.
+        """
         if not side.left_out["filtered"]:
-            return False
-        both = (
-            f"(FROM {self._scan(side, 'out')} WHERE reason = 0) f SEMI JOIN {self._scan(side, 'kept')} k {self._using}"
-        )
-        return bool(self._row(f"SELECT 1 FROM {both} LIMIT 1"))
+            return 0
+        filtered = f"(FROM {self._scan(side, 'out')} WHERE reason = 0)"
+        query = f"SELECT DISTINCT failed FROM {filtered} f SEMI JOIN {self._scan(side, 'kept')} k {self._using}"
+        rivals = [failed for (failed,) in self._database.execute(query).fetchall()]
+        ranges = {each.column for each in self._reading.options.filters if each.bounds}
+        on_ranges = sum(bit for index, bit in side.filter_bits.items() if side.reading.wanted[index].name in ranges)
+        # Another model's answer may be slow as well, so the fewest conditions that rule out every rival are taken.
+        choosing = 0
+        for failed in sorted(rivals, key=lambda failed: (failed.bit_count(), failed)):
+            if not failed & choosing:
+                choosing |= (failed & ~on_ranges) or failed
+        return choosing
 
     def _scan(self, side: Side, kind: str) -> str:
         """A subquery of spooled rows, which can be run once."""
@@ -89,6 +102,7 @@ class _Join:
         # An empty first part supplies the columns that no spool has.
         nothing = [f"NULL::{sql_type} AS {key}" for key, sql_type in self._types.items()]
         nothing += [f"NULL::UTINYINT AS {name}" for name in ("reason", "amount", "missed")]
+        nothing.append("NULL::UBIGINT AS failed")
         nothing += [f"NULL::TINYINT AS c{index}" for index in range(len(side.reading.wanted))]
         parts = [f"SELECT {', '.join(nothing)} WHERE false"]
         paths = [path for (own, _schema), (path, _writer) in side.spools.items() if own == kind]
@@ -105,24 +119,24 @@ class _Join:
         tables = [f"{self._scan(side, 'kept')} s{number}" for number, side in enumerate(sides)]
         joined = tables[0] + "".join(f" FULL JOIN {table} {using}" for table in tables[1:])
         columns = [f"{source.spooled} AS {source.alias}" for source in self._sources]
-        is_out = "false"
+        reason = "NULL"
         if any(kind == "out" for side in sides for kind, _ in side.spools):
             keys = ", ".join(self._keys)
-            is_out = "o.is_out IS NOT NULL"
+            reason = "o.reason"
             out = " UNION ALL ".join(
-                f"SELECT {keys} FROM {self._scan(side, 'out')} WHERE {excuses} OR reason > 0"
-                for side, excuses in zip(sides, self._excuses, strict=True)
+                f"SELECT {keys}, reason FROM {self._scan(side, 'out')} WHERE (failed & {choosing}) = 0"
+                for side, choosing in zip(sides, self._choosing, strict=True)
             )
-            joined += f" LEFT JOIN (SELECT DISTINCT {keys}, true AS is_out FROM ({out})) o {using}"
-        missed = f"greatest(0, {', '.join(f's{number}.missed' for number in range(1, len(sides)))})"
-        selected = ", ".join(
-            [*self._keys, *columns, f"({is_out})::UTINYINT AS is_out", f"{missed}::UTINYINT AS missed"]
-        )
+            joined += f" LEFT JOIN (SELECT {keys}, min(reason) AS reason FROM ({out}) GROUP BY ALL) o {using}"
+        columns.append(f"coalesce({reason}, {_KEPT})::UTINYINT AS reason")
+        columns += [f"coalesce(s{number}.missed, 0)::UTINYINT AS missed{number}" for number in range(1, len(sides))]
+        selected = ", ".join([*self._keys, *columns])
         return f"(SELECT {selected} FROM {joined} LIMIT {1 + sum(side.rows for side in sides)})"
 
     def _batches(self) -> Iterator[Any]:
         """Equal rows come as one, unless they hold numbers, which seldom repeat."""
-        names = ", ".join([*(source.alias for source in self._sources), "is_out", "missed"])
+        missed = (f"missed{number}" for number in range(1, len(self._sides)))
+        names = ", ".join([*(source.alias for source in self._sources), "reason", *missed])
         if any(source.wanted.role in NUMBERS for source in self._sources):
             query = f"SELECT {names}, 1::BIGINT FROM {self._joined()}"
         else:
@@ -132,13 +146,14 @@ class _Join:
     def _joined_rows(self) -> Iterator[_Joined]:
         values = [self._values(source) for source in self._sources]
         for batch in self._batches():
-            *arrays, is_out, missed, repeats = batch.columns
+            arrays = batch.columns[: len(values)]
+            reasons, *missed, repeats = map(numbers_of, batch.columns[len(values) :])
             columns = [
                 _column(source.wanted, array, own)
                 for source, array, own in zip(self._sources, arrays, values, strict=True)
             ]
             has = np.array([_is_present(labels) for labels in arrays[: len(self._sides)]])
-            yield _Joined(columns, has, numbers_of(is_out) == 0, numbers_of(missed) > 0, numbers_of(repeats))
+            yield _Joined(columns, has, reasons, np.array(missed) > 0, repeats)
 
     def _values(self, source: _Source) -> CheckedLabels:
         """What a column's codes stand for. The last is for the rows that its side lacks."""
@@ -174,10 +189,17 @@ class _Join:
         is_paired = rows.has.all(axis=0)
         ignored = rows.columns[0].is_among(options.settings.ignore if options.settings.ignored_classes else ())
         is_asked = has_truth if ignored is None else has_truth & ~ignored
-        is_lone = has_truth & ~is_paired & rows.is_kept
+        is_kept = rows.reasons == _KEPT
+        is_lone = has_truth & ~is_paired & is_kept
         unanswered = is_lone & is_asked
-        left_out["unlabelled"] += int(amounts[~has_truth & rows.is_kept].sum())
-        left_out["unanswered"] += int(amounts[unanswered | (is_asked & is_paired & rows.is_missed)].sum())
+        left_out["unlabelled"] += int(amounts[~has_truth & is_kept].sum())
+        lacks_answer = unanswered | (is_asked & is_paired & rows.is_missed.any(axis=0))
+        left_out["unanswered"] += int(amounts[lacks_answer].sum())
+        if len(self._sides) > 2:
+            is_skipped = ~is_paired & (rows.reasons == REASONS.index("unanswered"))  # its side has reported it
+            for model, answers in enumerate(rows.has[1:] & ~rows.is_missed):
+                answered = amounts[lacks_answer & answers].sum() + rows.repeats[is_skipped & answers].sum()
+                left_out[answered_by(model)] += int(answered)
         kept = is_paired | (is_lone & ~is_asked)  # the state reports an ignored row itself
         if options.unanswered == "miss" and unanswered.any():
             self._require_amounts()
@@ -206,9 +228,10 @@ class _Join:
         keys = ", ".join(self._keys)
         query = f"SELECT {keys} FROM {self._scan(side, 'kept')} GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL LIMIT 1"
         if key := self._row(query):
+            folded = " If 1 and 1.0 are two keys, pass --literal." if FOLDED_KEY in self._reading.notes.met else ""
             raise InputError(
                 f"{side.name}: The key {quote_some(key)} occurs more than once. Give --on every column that a row "
-                "needs to be unique, or choose among the rows with --where."
+                f"needs to be unique, or choose among the rows with --where.{folded}"
             )
 
     def _disjoint(self) -> InputError:
@@ -219,7 +242,7 @@ class _Join:
 
     def _unanswered(self, rows: int) -> InputError:
         lacking = " OR ".join(f"s{number}c0 IS NULL" for number in range(1, len(self._sides)))
-        rows_of = f"FROM {self._joined()} WHERE s0c0 IS NOT NULL AND is_out = 0 AND ({lacking})"
+        rows_of = f"FROM {self._joined()} WHERE s0c0 IS NOT NULL AND reason = {_KEPT} AND ({lacking})"
         key = self._row(f"SELECT {', '.join(self._keys)} {rows_of} ORDER BY ALL LIMIT 1")
         return InputError(
             f"{self._sides[0].name}: {rows:,} of its rows have no prediction, such as the key {quote_some(key)}. "
@@ -290,6 +313,35 @@ def _configuration(folder: str) -> dict[str, Any]:
     }
 
 
+def _columns_of_some_files(number: int, readings: Sequence[Reading]) -> frozenset[Wanted]:
+    """The columns that only some of a side's files have. The others are treated as they would be without a join."""
+    columns = readings[number].columns
+    truth = readings[0].columns
+    partial = set()
+    for wanted, lack in columns.lacking.items():
+        is_from_truth = number > 0 and truth.has(wanted)
+        if not columns.has(wanted) or is_from_truth:
+            continue
+        if wanted.role not in ("by", "where"):
+            raise lack.error
+        lack.warn(wanted, readings[number].notes.warn)
+        partial.add(wanted)
+    return frozenset(partial)
+
+
+def _refiltered(side: Side, partial: frozenset[Wanted], path: str, stack: ExitStack) -> Side:
+    """Rows pass a condition whose column may be the other side's. Where it was this side's, they are read again."""
+    conditions = [wanted for wanted in partial if wanted.role == "where"]
+    if not conditions:
+        return side
+    if any(file.size is None for file in side.files):  # a pipe can't be read twice
+        raise side.reading.columns.lacking[conditions[0]].error
+    reading = copy.copy(side.reading).want(side.reading.wanted, frozenset(side.reading.columns.optional))
+    reading.own_columns = frozenset(conditions)
+    reading.advance = lambda _: None
+    return Side(side.files, reading, path, stack)
+
+
 def count_joined(sides: Sequence[Sequence[LogFile]], reading: Reading) -> State:
     """`sides` has the files of the truth, and then those of each model."""
     duckdb = require("duckdb", "join")
@@ -302,6 +354,9 @@ def count_joined(sides: Sequence[Sequence[LogFile]], reading: Reading) -> State:
             for number in [*range(1, len(sides)), 0]
         }
         reading.gather(readings)
+        for number, side in spooled.items():
+            partial = _columns_of_some_files(number, readings)
+            spooled[number] = _refiltered(side, partial, os.path.join(folder, f"{number}-again"), stack)
         database = stack.enter_context(closing(duckdb.connect(config=_configuration(folder))))
         database.execute("SET enable_progress_bar = false")
         try:

@@ -38,6 +38,9 @@ class Side:
         self.left_out = Counter[str]()
         self.values: dict[Wanted, dict[Any, int]] = {wanted: {} for wanted in reading.wanted}  # to their codes
         self.spools: dict[tuple[str, Any], tuple[str, Any]] = {}  # by their kind and schema
+        # By the index of each column of --where, its bit in the "failed" of a row that is left out.
+        filtered = [index for index, wanted in enumerate(reading.wanted) if wanted.role == "where"]
+        self.filter_bits = {index: 1 << min(number, 62) for number, index in enumerate(filtered)}
         self._path = path
         self._stack = stack
         self._lock = threading.Lock()
@@ -88,7 +91,11 @@ class Side:
             if counts is not None:
                 amounts[own] = counts[own]
         indexes = np.flatnonzero((reasons < len(REASONS)) & has_key)
+        failed = np.zeros(len(indexes), np.uint64)
+        for index, bit in self.filter_bits.items():
+            failed[~rows.fields[index].data[indexes]] |= np.uint64(bit)
         table = keys.take(self._array(indexes)).append_column("reason", self._array(reasons[indexes]))
+        table = table.append_column("failed", self._array(failed))
         return table.append_column("amount", self._array(amounts[indexes]))
 
     def _writer(self, kind: str, schema: Any) -> Any:

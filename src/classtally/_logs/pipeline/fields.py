@@ -13,7 +13,7 @@ from classtally._logs.pipeline.labels import REMEMBERED, LabelReader
 from classtally._logs.readers.reading import Reading
 from classtally._logs.readers.records import RawColumn, Records
 from classtally._logs.values import numbers
-from classtally._logs.values.spelling import is_blank
+from classtally._logs.values.spelling import as_text, is_blank
 from classtally._logs.values.times import all_ticks, bucket_keys, ticks_of
 from classtally._state.settings import NO_ANSWER
 from classtally._support.errors import quote
@@ -124,10 +124,11 @@ FieldReader = Callable[[RawColumn, Records], Field]  # reads one wanted column o
 
 def field_reader(reading: Reading, wanted: Wanted, records: Records) -> FieldReader:
     """For records like these."""
-    if reading.options.on and reading.wanted.index(wanted) in records.header.absent:  # the other side has it
+    is_absent = reading.wanted.index(wanted) in records.header.absent
+    if reading.options.on and is_absent and wanted not in reading.own_columns:  # the other side has it
         return lambda _, records: Field(np.ones(records.size, bool))
     if wanted.role == "score" and reading.score_width:
-        return _probabilities(reading.score_width, _header_names(reading, records))
+        return _probabilities(reading, reading.score_width, _header_names(reading, records))
     return _BY_ROLE[wanted.role](reading, wanted, records)
 
 
@@ -179,7 +180,7 @@ def _join_keys(reading: Reading, wanted: Wanted, records: Records) -> FieldReade
     parsed.extend([True, None])
 
     def read(column: RawColumn, _: Records) -> Field:
-        keys, keyless = read_keys(column)
+        keys, keyless = read_keys(column, reading.options.spelling.literal, reading.notes.met)
         return Field(keys) if keyless is None else Field(keys, keyless.view(np.uint8), parsed)
 
     return read
@@ -188,7 +189,14 @@ def _join_keys(reading: Reading, wanted: Wanted, records: Records) -> FieldReade
 def _passing(reading: Reading, wanted: Wanted, records: Records) -> FieldReader:
     """A bad value passes, so that it is an error unless another condition fails."""
     conditions = next(each for each in reading.options.filters if each.column == wanted.name)
-    parsed = ParsedValues(conditions.passes)
+
+    def passes(value: Any) -> bool | Invalid:
+        named = conditions.named_decimal(value)
+        if named is not None:
+            reading.notes.spellings.setdefault((conditions.column, named), set()).add(str(as_text(value)))
+        return conditions.passes(value)
+
+    parsed = ParsedValues(passes)
 
     def read(column: RawColumn, _: Records) -> Field:
         passing = conditions.all_passing(column)
@@ -200,11 +208,12 @@ def _passing(reading: Reading, wanted: Wanted, records: Records) -> FieldReader:
     return read
 
 
-def _probabilities(width: int, header_names: Sequence[str]) -> FieldReader:
+def _probabilities(reading: Reading, width: int, header_names: Sequence[str]) -> FieldReader:
     parsed = ParsedValues(partial(numbers.probabilities, width=width), header_names)
+    has_threshold = width <= 2 or not reading.options.settings.task.has_one_label
 
     def read(column: RawColumn, _: Records) -> Field:
-        matrix = numbers.all_probabilities(column, width)
+        matrix = numbers.all_probabilities(column, width, has_threshold)
         if matrix is not None:
             return Field(matrix)
         codes, rows = parsed.of_used(column.coded())

@@ -16,6 +16,7 @@ from classtally._logs.readers.header import Constant
 from classtally._logs.readers.reading import Reading
 from classtally._logs.readers.records import SKIP_REMEDY, Records
 from classtally._logs.values.times import NeedsOption
+from classtally._state.origin import answered_by
 from classtally._support.errors import InputError, quote
 from classtally._support.labels import Invalid
 
@@ -33,6 +34,7 @@ class Screened(NamedTuple):
     reasons: dict[str, Array]  # the rows that are left out, each under one
     missed: Array | None  # those with no answer that count all the same
     counts: Array | None
+    answered: dict[str, Array]  # for each of two models, the unanswered rows that it did answer
 
     def amounts(self, reason: str) -> Array | None:
         """How many rows each stands for, if not one. The count of a broken or filtered row isn't trusted."""
@@ -43,6 +45,7 @@ class Screened(NamedTuple):
         reported = list(self.reasons.items())
         if with_missed and self.missed is not None:
             reported.append(("unanswered", self.missed))
+        reported += self.answered.items()
         for reason, rows in reported:
             amounts = self.amounts(reason)
             found[reason] += int(np.count_nonzero(rows) if amounts is None else amounts[rows].sum())
@@ -73,7 +76,8 @@ def screen(records: Records, reading: Reading) -> Iterator[Screened]:
         kept = ~uneven if kept is None else kept & ~uneven
     if missed is not None and kept is not None:
         missed = missed & kept
-    yield Screened(records, rows.fields, kept, reasons, missed, rows.counts())
+    answered = rows.answered_among(reasons.get("unanswered", missed))
+    yield Screened(records, rows.fields, kept, reasons, missed, rows.counts(), answered)
 
 
 def _one_reason_each(
@@ -119,6 +123,13 @@ class _Rows:
             return None
         ignored = self._ignored()
         return rows if ignored is None else rows & ~ignored
+
+    def answered_among(self, unanswered: Array | None) -> dict[str, Array]:
+        models = self._of("pred", "score")
+        if unanswered is None or len(models) < 2:
+            return {}
+        gaps = (field.missing() for field in models)
+        return {answered_by(model): unanswered if own is None else unanswered & ~own for model, own in enumerate(gaps)}
 
     def excused(self, unanswered: Array | None) -> dict[str, Array | None]:
         """The rows that options leave out, by reason."""

@@ -16,9 +16,12 @@ from classtally._logs.readers.reading import Reading
 from classtally._logs.readers.records import RawColumn, ReadJob, Records
 from classtally._logs.sources.find import LogFile
 from classtally._logs.sources.open import Opened, random_access
+from classtally._logs.values.numbers import as_written
 from classtally._support.errors import InputError, quote
 
 BATCH_ROWS = 2**20
+_BATCH_BYTES = 2**25
+_SPARSE = 0  # the "type" of an MLlib vector
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
@@ -30,6 +33,8 @@ class ArrowColumn(NamedTuple):
         kind = array.type
         if pa.types.is_timestamp(kind):
             array = array.cast(pa.timestamp("us", kind.tz and "UTC"), safe=False)  # a datetime holds no nanoseconds
+        if hasattr(array, "value_lengths") and kind.value_type in (pa.float16(), pa.float32()):
+            array = _lists_as_written(array)
         codes, values = read_arrow(array)
         if kind in (pa.float16(), pa.float32()) and values:  # spelled as a CSV would have it: 0.1, not 0.10000000149
             narrow = np.float32 if kind == pa.float32() else np.float16
@@ -40,10 +45,38 @@ class ArrowColumn(NamedTuple):
         return self.array
 
 
+def _lists_as_written(array: Any) -> Any:
+    items = array.flatten()
+    wide = pa.array(as_written(items.to_numpy(zero_copy_only=False)), mask=nulls_of(items))
+    offsets = np.append(0, np.cumsum(numbers_of(array.value_lengths().fill_null(0)), dtype=np.int64))
+    return pa.LargeListArray.from_arrays(offsets, wide, mask=array.is_null())
+
+
+def _is_vector(kind: Any) -> bool:
+    """Whether it is the struct in which Spark MLlib saves a vector."""
+    return bool(pa.types.is_struct(kind)) and {field.name for field in kind} == {"type", "size", "indices", "values"}
+
+
+def _vectors_as_lists(array: Any) -> Any:
+    fields = dict(zip((field.name for field in array.type), array.flatten(), strict=True))
+    if _SPARSE not in fields["type"].unique().to_pylist():
+        return fields["values"]
+    rows = []
+    for vector in array.to_pylist():
+        row = vector and vector["values"]
+        if vector and vector["type"] == _SPARSE:
+            given = dict(zip(vector["indices"] or (), row or (), strict=False))
+            row = [given.get(index, 0.0) for index in range(vector["size"] or 0)]
+        rows.append(row)
+    return pa.array(rows, pa.list_(pa.float64()))
+
+
 def column_names(fields: Iterable[Any], above: str = "") -> list[str]:
-    """With the fields of structs as columns named `a.b`."""
+    """With the fields of structs as columns named `a.b`. An MLlib vector is a column as a whole too."""
     names: list[str] = []
     for field in fields:
+        if _is_vector(field.type):
+            names.append(above + field.name)
         if pa.types.is_struct(field.type):
             names += column_names(field.type, f"{above}{field.name}.")
         else:
@@ -80,6 +113,8 @@ def _item(array: Any, name: str, column: str, source: str) -> Any:
 
 def _leaves(batch: Any) -> Iterator[Any]:
     def of(array: Any) -> Iterator[Any]:
+        if _is_vector(array.type):
+            yield array
         if pa.types.is_struct(array.type):
             yield from (leaf for inner in array.flatten() for leaf in of(inner))
         else:
@@ -95,7 +130,10 @@ def records_of(batch: Any, header: Header, file: LogFile, first_row: int, empty_
     for index in header.used:
         name = header.columns[index]
         column = list_of(name, arrays)
-        columns[index] = ArrowColumn(_item(in_one_piece(arrays[column]), name, column, file.name))
+        array = in_one_piece(arrays[column])
+        if _is_vector(array.type):
+            array = _vectors_as_lists(array)
+        columns[index] = ArrowColumn(_item(array, name, column, file.name))
     plain = Records(file.name, header, len(batch), columns, lambda row: f"{file.name}, row {first_row + row + 1}")
 
     def without_empty(rows: Array) -> Records:
@@ -144,8 +182,10 @@ def _jobs(schema: Any, batches: Iterable[Any], file: LogFile, reading: Reading) 
     header = reading.columns.header(with_items(schema, reading), file.folders, HeaderAt(file.name))
 
     def records(table: Any, first_row: int) -> Iterator[Records]:
-        for start in range(0, len(table), BATCH_ROWS):
-            part = table.slice(start, BATCH_ROWS)
+        list_bytes = sum(column.nbytes for column in table.columns if pa.types.is_nested(column.type))
+        step = min(BATCH_ROWS, 1 + _BATCH_BYTES * len(table) // max(1, list_bytes))
+        for start in range(0, len(table), step):
+            part = table.slice(start, step)
             yield records_of(part, header, file, first_row + start, partial(empty_rows_of, part))
 
     first_row = 0

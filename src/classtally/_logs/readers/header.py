@@ -43,6 +43,10 @@ class Lack(NamedTuple):
     source: str
     error: InputError
 
+    def warn(self, wanted: Wanted, warn: Callable[[str, str, str], None]) -> None:
+        text = f'{self.source} has no column {wanted}, so its rows have "(missing)" there.'
+        warn("missing column", str(wanted), text)
+
 
 class ColumnChoice:
     """The columns of one run. A name that is guessed in its first file holds for the others."""
@@ -115,8 +119,7 @@ class ColumnChoice:
         for wanted, lack in self.lacking.items():
             if wanted not in self.found:
                 raise lack.error
-            text = f'{lack.source} has no column {wanted}, so its rows have "(missing)" there.'
-            warn("missing column", str(wanted), text)
+            lack.warn(wanted, warn)
 
     def _fitting(self, wanted: Wanted, columns: Sequence[str]) -> list[int]:
         indexes = wanted.matches(list(columns))

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 import numpy as np
 
 from classtally._logs.options import LogOptions
+from classtally._logs.values.filters import spellings_warning
 from classtally._state.state import State
 from classtally._state.tables import FN, TP
 from classtally._support.errors import ClasstallyWarning, InputError, quote
@@ -25,6 +27,8 @@ class Notes:
     # By file, a weight such as 1.000, and one such as 0,5. Each is clear only without the other.
     maybe_thousands: dict[str, str] = field(default_factory=dict)
     decimal_commas: dict[str, str] = field(default_factory=dict)
+    # By column and a number that --where names, the ways in which rows spell it.
+    spellings: dict[tuple[str, Decimal], set[str]] = field(default_factory=dict)
 
     def warn(self, kind: str, source: str, text: str, line: int = 0) -> None:
         if line < self.warnings.setdefault((kind, source), (line, text))[0]:
@@ -37,6 +41,8 @@ class Notes:
         self.last_labels |= other.last_labels
         self.maybe_thousands |= other.maybe_thousands
         self.decimal_commas |= other.decimal_commas
+        for key, spellings in other.spellings.items():
+            self.spellings.setdefault(key, set()).update(spellings)
 
     def check(self) -> None:
         if unclear := self.maybe_thousands.keys() & self.decimal_commas.keys():
@@ -50,6 +56,9 @@ class Notes:
         """A part of a stream says too little about the whole for some of them."""
         for (kind, _source), (_line, text) in sorted(self.warnings.items()):
             yield ClasstallyWarning(kind, text)
+        for (column, named), spellings in sorted(self.spellings.items()):
+            if len(spellings) > 1:
+                yield spellings_warning(column, named, spellings)
         if state.rows:
             yield from options.unused_warnings(self.met, has_all_rows=not is_part)
         if not is_part:

@@ -35,6 +35,7 @@ class Reading:
         self.advance = advance
         self.notes = Notes()
         self.spare_buffers: deque[bytearray] = deque()  # a new one costs a page fault for every 4 KiB
+        self.own_columns: frozenset[Wanted] = frozenset()  # in a join, those not left to the other side
         self._shared = _Shared(options)
         self.want(options.wanted)
 

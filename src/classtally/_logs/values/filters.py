@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from classtally._inputs.arrays import Array
 from classtally._logs.values.numbers import NUMBER, plain_numbers
 from classtally._logs.values.spelling import Spelling, as_text, is_blank
 from classtally._logs.values.times import UNITS, Clock, all_ticks, ticks_of
-from classtally._support.errors import InputError, quote
+from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some
 from classtally._support.labels import Invalid
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -47,6 +47,12 @@ class Filter(NamedTuple):
             return position
         return all(holds(position, bound) for holds, bound in self.bounds)
 
+    def named_decimal(self, value: Any) -> Decimal | None:
+        """The fraction in an `=` or `!=` that this value equals. As text, 3.1 and 3.10 may be two versions."""
+        named = [each for each in (*self.wanted, *self.unwanted) if isinstance(each, Decimal)]
+        own = _comparable(value, self.spelling) if named else None
+        return next((each for each in named if isinstance(own, Decimal) and each == own), None)
+
     def _position(self, value: Any) -> Decimal | int | Invalid | None:
         """The value as a time or a number, like the bounds."""
         if self.has_times:
@@ -63,6 +69,14 @@ class Filter(NamedTuple):
             return None
         bounds = [(holds, bound if self.has_times else float(bound)) for holds, bound in self.bounds]
         return np.asarray(np.logical_and.reduce([holds(values, bound) for holds, bound in bounds]))
+
+
+def spellings_warning(column: str, named: Decimal, spellings: Iterable[str]) -> ClasstallyWarning:
+    return ClasstallyWarning(
+        "two spellings",
+        f"--where takes {quote_some(sorted(spellings))} in {quote(column)} for the same number, {named}. "
+        "To compare them as text, score the rows with --literal.",
+    )
 
 
 def _comparable(value: Any, spelling: Spelling) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 from classtally._inputs.arrays import Array
 from classtally._inputs.arrow import numbers_of, string_buffers
 from classtally._logs.values.spelling import BLANK, as_text, is_blank
+from classtally._support.extras import require
 from classtally._support.labels import INT64_MAX, Invalid
 
 LIMITS = {
@@ -103,16 +104,31 @@ def probabilities(value: Any, width: int) -> tuple[float, ...] | Invalid:
     return found
 
 
-def all_probabilities(column: Any, width: int) -> Array | None:
-    """Rows × classes, if they lie as numbers already and every one is good."""
+def all_probabilities(column: Any, width: int, has_threshold: bool) -> Array | None:
+    """Rows × classes, if they lie as numbers already and every one is good.
+
+    Finding the shortest decimals is slow, and can't change which class is highest, so it is only done for a threshold.
+    """
     codes, values = getattr(column, "distinct", (None, None))
     if isinstance(values, np.ndarray):
         matrix: Array | None = values[codes]
     else:
         matrix = _arrow_matrix(getattr(column, "array", None), width)
     if matrix is not None and matrix.min() >= 0 and matrix.max() <= 1:
-        return matrix.astype(np.float64)
+        return as_written(matrix) if has_threshold else matrix.astype(np.float64)
     return None
+
+
+def as_written(numbers: Array) -> Array:
+    """As float64, and as a CSV file has them: a float32's 0.3, and not 0.30000001."""
+    if numbers.dtype == np.float16:
+        distinct, codes = np.unique(numbers, return_inverse=True)
+        return distinct.astype(str).astype(np.float64)[codes].reshape(numbers.shape)
+    if numbers.dtype != np.float32:
+        return numbers.astype(np.float64)
+    pa = require("pyarrow", "logs")
+    flat = pa.Array.from_buffers(pa.float32(), numbers.size, [None, pa.py_buffer(np.ascontiguousarray(numbers))])
+    return numbers_of(flat.cast("string").cast("double")).reshape(numbers.shape).copy()
 
 
 def _arrow_matrix(array: Any, width: int) -> Array | None:

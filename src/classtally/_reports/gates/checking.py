@@ -21,6 +21,7 @@ from classtally._reports.summary import LEVEL, dropped_rows, source_of
 from classtally._reports.summary_types import GateOutcome
 from classtally._reports.warnings import few_rows_warnings
 from classtally._reports.wording import counts_unanswered, key_part
+from classtally._state.origin import answered_by
 from classtally._state.tables import ROWS
 from classtally._support.errors import InputError, quote, quote_some
 from classtally._support.labels import GroupKey, Label
@@ -85,7 +86,7 @@ class GateChecker:
         if request.name == "n":
             return float(min(side.n for side in sides)) or math.nan
         if request.name in ROW_SHARES:
-            return _row_share(sides[-1], request.name)
+            return _row_share(sides[-1], request.name, gate.side)
         if gate.needs_interval:
             self._warn_of_few_rows(sides, request.name, options)
         if gate.side or isinstance(self._subject, OneResult):
@@ -177,11 +178,13 @@ def _lacks_class(stack: Stack, text: str, options: Options) -> Any:
     return is_undefined & ~(evaluate(stack, support, options) > 0)
 
 
-def _row_share(tables: ResultTables, reason: str) -> float:
+def _row_share(tables: ResultTables, reason: str, side: str | None) -> float:
     """The share of the rows that were read, and not filtered out, that had this fault."""
     dropped = dropped_rows(tables)
     source = source_of(tables)
     unanswered_apart = 0 if counts_unanswered(source) else dropped["unanswered"]  # misses are among the counted rows
+    if reason == "unanswered" and side and dropped[reason]:
+        dropped[reason] -= tables.snapshot.origin.left_out.get(answered_by("ab".index(side)), 0)
     if reason == "unanswered" and source["answered"] is not None:
         return dropped[reason] / (tables.n + unanswered_apart)
     read = tables.totals.item(ROWS) + unanswered_apart
