@@ -135,7 +135,8 @@ def _merge(options: LogOptions, *partials: _Partial) -> _Partial:
 
 
 def _packed(state: State) -> bytes:
-    return pack(*encode(state, ""))
+    header, arrays = encode(state, "")
+    return pack({"version": state.settings.format_version, **header}, arrays)
 
 
 def _unpacked(data: bytes, options: LogOptions) -> State:
