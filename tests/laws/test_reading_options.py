@@ -143,13 +143,7 @@ def test_a_state_remembers_what_changes_the_meaning_of_its_rows(row):
     pytest.fail("Under no task can the example be read both with the option and without it.")
 
 
-@each(
-    [row for row in TRIED if row.flag is not None],
-    faults={
-        name: f"a state doesn't record {name}, so --update reads the rest of the same file in another way"
-        for name in ("time_unit", "time_format", "no_quotes", "encoding")
-    },
-)
+@each([row for row in TRIED if row.flag is not None])
 def test_update_refuses_an_option_that_reads_the_same_log_differently(row):
     """Whatever its row declares."""
     example = example_of(row.name)
@@ -211,21 +205,7 @@ def test_a_label_option_reaches_files_of_one_label_a_line(row):
 
 
 @pytest.mark.parametrize("name", ["map", "ignore"])
-@pytest.mark.parametrize(
-    "task",
-    [
-        pytest.param(
-            task,
-            id=task.name,
-            marks=pytest.mark.xfail(
-                task.name == "spans",
-                strict=True,
-                reason="--ignore-case folds the option's label, but capitalizes the tags",
-            ),
-        )
-        for task in TASKS
-    ],
-)
+@every_task
 def test_an_option_names_a_label_in_any_case_under_ignore_case(name, task):
     write_csv(make_rows(task))
     first, second = task.labels[:2]

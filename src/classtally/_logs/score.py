@@ -13,7 +13,7 @@ from classtally._logs.incremental.rotation import lies_beside_its_log
 from classtally._logs.options import LogOptions, listed
 from classtally._logs.options.wanted import Wanted
 from classtally._logs.pipeline.progress import progress_bar
-from classtally._logs.pipeline.run import count_jobs, count_logs, note_origin
+from classtally._logs.pipeline.run import count_jobs, count_logs, note_origin, require_unskipped_rows
 from classtally._logs.readers.reading import Reading
 from classtally._logs.sources.find import LogFile, Warn, find_files, log_file
 from classtally._logs.sources.formats import NPY
@@ -103,6 +103,7 @@ def score_logs(options: LogOptions, on_found: Callable[[list[LogFile]], None] = 
             reading.allow_missing()
         state = _count(sides, reading)
     reading.conclude()
+    require_unskipped_rows(state, options)
     note_origin(state, reading)
     if len(to_read) < len(files):
         state.origin = state.origin.plus(Origin(left_out={"files": len(files) - len(to_read)}))

@@ -22,6 +22,7 @@ class Origin:
     booleans: frozenset[str] = frozenset()  # the axes on which 0 and 1 came as False and True
     frame: tuple[Label, ...] | None = None  # the names of the columns that the labels 0, 1, ... stand for
     inputs: tuple[tuple[Any, ...], ...] = ()  # how far each was read
+    layout: Mapping[str, Any] | None = None  # the options that say how those are written. States of 0.2 lack it.
 
     def plus(self, other: "Origin") -> "Origin":
         if other is UNKNOWN or self is UNKNOWN:
@@ -37,6 +38,7 @@ class Origin:
             self.booleans | other.booleans,
             self.frame or other.frame,
             self.inputs + other.inputs,
+            _shared_layout(self.layout, other.layout),
         )
 
     def differences(self, other: "Origin") -> Iterator[ClasstallyWarning]:
@@ -64,6 +66,7 @@ class Origin:
             "booleans": sorted(self.booleans),
             "frame": self.frame,
             "inputs": sorted(self.inputs, key=repr),
+            **({} if self.layout is None else {"layout": dict(sorted(self.layout.items()))}),
         }
 
     @staticmethod
@@ -78,11 +81,19 @@ class Origin:
             frozenset(saved["booleans"]),
             saved["frame"] and tuple(saved["frame"]),
             tuple(map(tuple, saved["inputs"])),
+            dict(saved["layout"]) if "layout" in saved else None,
         )
         return UNKNOWN if origin == UNKNOWN else origin
 
 
 UNKNOWN = Origin()
+
+
+def _shared_layout(first: Mapping[str, Any] | None, second: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
+    """Shards may be written in different ways. Their sum then has no layout to hold to."""
+    if first is None or second is None:
+        return second if first is None else first
+    return first if first == second else None
 
 
 def _differing(first: Mapping[str, Any], second: Mapping[str, Any]) -> set[str]:

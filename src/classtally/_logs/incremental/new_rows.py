@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from classtally._logs.options import LogOptions
-from classtally._logs.pipeline.run import count_logs, note_origin
+from classtally._logs.pipeline.run import count_logs, note_origin, require_unskipped_rows
 from classtally._logs.readers.reading import Reading
 from classtally._logs.sources.find import LogFile
 from classtally._logs.sources.open import Advance
@@ -81,4 +81,5 @@ class NewRows:
         if self._is_watching or self._reading is None:
             return self._warnings
         self._reading.conclude()
+        require_unskipped_rows(self.total, self.options)
         return list(self._notes(self.total))

@@ -33,6 +33,11 @@ class Updated:
     """Use it under `locked`. Without a path, it lives in memory alone."""
 
     def __init__(self, options: LogOptions, *, is_watching: bool = False) -> None:
+        if is_watching and options.sentence:
+            raise InputError(
+                "watch can't take --sentence, as the last sentence of a log may still go on. "
+                "Log a sentence a row, with lists of tags, or score the finished log."
+            )
         self.options = options
         self._path = None if options.update is None else os.fspath(options.update)
         self._kind = Comparison if len(options.models) == 2 else Accumulator
@@ -63,6 +68,9 @@ class Updated:
             )
         mine = self.state.origin.options or {}
         theirs = state.origin.options or {}
+        if state.origin.layout is not None and state.rows and state.origin.inputs:
+            mine = {**mine, **options.layout()}
+            theirs = {**theirs, **state.origin.layout}
         names = [name for name in state.group_names if name not in (CLUSTER, MODEL)]
         differing = [
             f"--{name.replace('_', '-')} {quote(theirs.get(name))}"
@@ -116,7 +124,7 @@ class Updated:
         """The counts and the ledger are saved in one write, so a run that is killed loses nothing."""
         total = total.copy() if total is self.state else total
         columns = {role: name for role, name in total.origin.columns.items() if name != MIXED}
-        total.origin = replace(total.origin, inputs=inputs, columns=columns)
+        total.origin = replace(total.origin, inputs=inputs, columns=columns, layout=self.options.layout())
         if self._path is not None:
             holding(self._kind, total).save(self._path)
         self.state = total

@@ -12,10 +12,12 @@ import numpy as np
 from classtally._inputs.arrays import Array
 from classtally._inputs.coded import Coded
 from classtally._logs.options.wanted import USUAL_NAMES, plain_name
+from classtally._logs.readers.conll_layout import is_conllu
 from classtally._logs.readers.dispatch import side_records
 from classtally._logs.readers.header import Header
 from classtally._logs.readers.reading import Reading
 from classtally._logs.readers.records import RawColumn, ReadJob, Records, Values
+from classtally._logs.readers.sentences import sentence_jobs
 from classtally._logs.sources.find import LogFile
 from classtally._logs.values.spelling import is_blank
 from classtally._support.errors import InputError, quote, quote_some
@@ -80,6 +82,11 @@ class _Side:
 
 
 def side_by_side_jobs(files: Sequence[LogFile], reading: Reading) -> Generator[ReadJob, None, None]:
+    with closing(_row_jobs(files, reading)) as jobs:
+        yield from sentence_jobs(jobs, reading) if reading.options.sentence else jobs
+
+
+def _row_jobs(files: Sequence[LogFile], reading: Reading) -> Generator[ReadJob, None, None]:
     readings = [reading.side(number) for number in range(len(files))]
     with ExitStack() as stack:
         pieces = [stack.enter_context(closing(side_records(*pair))) for pair in zip(files, readings, strict=True)]
@@ -99,6 +106,8 @@ def _require_same_length(sides: Sequence[_Side], reading: Reading) -> None:
     if lengths == shared:
         return
     sizes = ", ".join(f"{side.file.name} has {size:,}" for side, size in zip(sides, lengths, strict=True))
+    if reading.options.sentence:
+        raise InputError(f"The files differ in length: {sizes} tokens. Give both the same.")
     if reading.options.settings.task.has_sentences:
         raise InputError(f"The files differ in length: {sizes} sentences. Give both the same.")
     raise InputError(f"The files differ in length: {sizes} labels. Give each a line for every row, {_JOIN}.")
@@ -120,8 +129,18 @@ def _pass_over_headers(sides: Sequence[_Side], reading: Reading) -> None:
     if all(map(starts_with_name, bare)):
         for side in bare:
             side.take(1)
-    for side, lines in bare.items():
-        if _has_fields([line for line in lines if isinstance(line, str) and line.strip()], reading.options.multilabel):
+    options = reading.options
+    if options.settings.task.has_sentences or options.input_format == "lines":
+        return
+    for side, labels in bare.items():
+        lines = [label for label in labels if isinstance(label, str)]
+        if is_conllu([*lines, ""]):
+            text = (
+                f"{side.file.name} is CoNLL-U, and each whole line counts as a label. "
+                "For the words' UPOS, pass --no-header --true 4 --pred 4."
+            )
+            reading.notes.warn("fields in a label", "", text)
+        elif _has_fields([line for line in lines if line.strip()], options.multilabel):
             reading.notes.warn(
                 "fields in a label",
                 "",
@@ -135,9 +154,9 @@ def _compare_ids(sides: Sequence[_Side], reading: Reading) -> None:
     """Tables that share a column of ids should have them in one order. Their first rows tell."""
     shared = set.intersection(*(set(side.records.header.columns) for side in sides))
     name = min((name for name in shared if _ID.fullmatch(plain_name(name))), default=None)
-    if name is None or any(side.file.size is None for side in sides):
+    if name is None or any(side.file.size is None or side.records.lines for side in sides):
         return
-    keyed = Reading(replace(reading.options, on=name))
+    keyed = Reading(replace(reading.options, on=name, sentence=None))
     firsts = [_first_ids(side.file, keyed.side(number)) for number, side in enumerate(sides)]
     for row, ids in enumerate(zip(*firsts, strict=False), 1):
         if len(set(ids)) > 1:
@@ -169,9 +188,9 @@ def _has_fields(lines: Sequence[str], is_multilabel: bool) -> bool:
 def _records(stretches: list[_Stretch], readings: Sequence[Reading], reading: Reading) -> list[Records]:
     """The stretches as the records of one table."""
     chosen = [(stretch, 0) for stretch in stretches]
-    for wanted in reading.wanted[len(stretches) :]:
+    for wanted in reading.columns.wanted[len(stretches) :]:
         number = next(number for number, side in enumerate(readings) if side.columns.has(wanted))
-        chosen.append((stretches[number], readings[number].wanted.index(wanted)))
+        chosen.append((stretches[number], readings[number].columns.wanted.index(wanted)))
     names = tuple(stretch.records.header.names[index] for stretch, index in chosen)
     header = Header(names, tuple(range(len(names))), names)
     columns: list[RawColumn] = [Values(stretch.columns[index]) for stretch, index in chosen]
@@ -181,10 +200,14 @@ def _records(stretches: list[_Stretch], readings: Sequence[Reading], reading: Re
 
     truth, *models = stretches
     records = Records(truth.records.source, header, truth.size, dict(enumerate(columns)), location)
-    if reading.options.settings.task.has_sentences:
-        for model in models:
-            _compare_tokens(truth, model, reading)
-    elif reading.options.settings.task.has_one_label and all(each.records.is_bare for each in stretches):
+    for model in models:
+        _compare_tokens(truth, model, reading)
+    task = reading.options.settings.task
+    are_bare = all(each.records.is_bare for each in stretches)
+    if task.has_sentences and are_bare:
+        is_empty = np.all([_blank(stretch.columns[0]) for stretch in stretches], axis=0)
+        records = records.take(np.flatnonzero(~is_empty))
+    elif task.has_one_label and are_bare:
         records = _without_breaks(records, stretches)
     return [records]
 

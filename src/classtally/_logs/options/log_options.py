@@ -6,6 +6,7 @@ an option that acts on labels, that place is `_rewrites` in pipeline/labels.py.
 
 # ruff: noqa: RUF009, as `option` makes a dataclass field
 
+import codecs
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
@@ -25,6 +26,18 @@ from classtally._support.files import PathLike, is_url
 from classtally._support.labels import Invalid, Label
 
 _READERS = ("score", "compare", "diff", "watch")
+
+# By the values of --input-format, the formats as `Notes.met` names them.
+INPUT_FORMATS = {
+    "csv": "csv",
+    "tsv": "csv",
+    "jsonl": "jsonl",
+    "conll": "conll",
+    "conllu": "conll",
+    "lines": "lines",
+    "parquet": "parquet",
+    "arrow": "arrow",
+}
 
 STATE = Section(("score", "compare", "watch"))
 COLUMNS = Section(_READERS, "columns", "Names match in any case. A nested field is a.b, and an item a[0].")
@@ -75,6 +88,11 @@ def _has_uneven_models(options: "LogOptions") -> bool:
 def _has_typed_times(options: "LogOptions", met: Set[str]) -> bool:
     """Whether the column of times came as timestamps, which need no parsing."""
     return bool(options.time) and "times as text" not in met
+
+
+def _lacks_input_format(options: "LogOptions", met: Set[str]) -> bool:
+    name = INPUT_FORMATS[str(options.input_format)]
+    return name not in met and not (name == "arrow" and "arrows" in met)
 
 
 @dataclass(frozen=True)
@@ -191,6 +209,7 @@ class LogOptions:
         None,
         Flag(SLICES, None, "for times that are numbers since 1970", choices=tuple(UNITS), order=4),
         meaning=Meaning.FILE_LAYOUT,
+        recorded_as=lambda options: options.time_unit,
         conflicts=[_NEEDS_TIMES],
         unused=Unused(
             "the times aren't read as numbers",
@@ -202,6 +221,7 @@ class LogOptions:
         None,
         Flag(SLICES, "FORMAT", "for times that aren't ISO 8601, as in %d/%m/%Y", order=5),
         meaning=Meaning.FILE_LAYOUT,
+        recorded_as=lambda options: options.time_format,
         conflicts=[_NEEDS_TIMES],
         unused=Unused("the times aren't text", when=_has_typed_times, order=8),
     )
@@ -387,12 +407,14 @@ class LogOptions:
         False,
         Flag(READING, None, "quotes are ordinary characters, as in some TSV", takes="nothing", order=11),
         meaning=Meaning.FILE_LAYOUT,
-        unused=Unused("no input is CSV or TSV", when=lambda _, met: "csv" not in met, order=2),
+        recorded_as=lambda options: options.no_quotes,
+        unused=Unused("no input is CSV or TSV", when=lambda _, met: not met & {"csv", "header line"}, order=2),
     )
     encoding: str = option(
         "utf-8",
         Flag(READING, "NAME", "of text files (default: utf-8)", order=12),
         meaning=Meaning.FILE_LAYOUT,
+        recorded_as=lambda options: codecs.lookup(options.encoding).name.removesuffix("-sig"),
         conflicts=[
             Conflict(
                 lambda options: (
@@ -415,6 +437,40 @@ class LogOptions:
         meaning=Meaning.UNCHANGED,
     )
     progress: bool = option(False, None, meaning=Meaning.UNCHANGED)
+    sentence: str | None = option(
+        None,
+        Flag(COLUMNS, "COL", "under --spans, a row is a token, and a sentence ends where this changes", order=8),
+        meaning=Meaning.RECORDED,
+        conflicts=[
+            Conflict(
+                "--sentence gathers tokens into sentences, to score entities. Pass --spans too.",
+                when=lambda options: options.sentence and not options.settings.task.has_sentences,
+            ),
+            Conflict(
+                "--sentence is for tables with a token a row. Leave it out, or leave out --input-format.",
+                when=lambda options: options.sentence and options.input_format in ("conll", "conllu", "lines"),
+            ),
+        ],
+    )
+    input_format: str | None = option(
+        None,
+        Flag(READING, None, "the files' format (default: found)", choices=tuple(INPUT_FORMATS), order=13),
+        meaning=Meaning.FILE_LAYOUT,
+        recorded_as=lambda options: options.input_format,
+        conflicts=[
+            Conflict(
+                lambda options: (
+                    f"--input-format is {quote(options.input_format)}. Pass one of {', '.join(INPUT_FORMATS)}."
+                ),
+                when=lambda options: options.input_format not in (None, *INPUT_FORMATS),
+            ),
+            Conflict(
+                "With --input-format lines, a file holds one side. Pass --true-file and --pred-file, without --on.",
+                when=lambda options: options.input_format == "lines" and (options.true_file is None or options.on),
+            ),
+        ],
+        unused=Unused("no input is in that format", when=_lacks_input_format, order=9),
+    )
 
     # What follows from the rows
 
@@ -432,6 +488,12 @@ class LogOptions:
     def recorded(self) -> dict[str, Any]:
         """The options that decide what a row means, for a state's origin."""
         values = dict.fromkeys(_REPORT_ORDER) | {row.name: row.record(self) for row in OPTIONS}
+        return {name: value for name, value in values.items() if value}
+
+    def layout(self) -> dict[str, Any]:
+        """The options that say how the files are written, as far as `--update` must hold to them."""
+        rows = [row for row in OPTIONS if row.meaning is Meaning.FILE_LAYOUT]
+        values = {row.name: row.recorded_as(self) for row in rows if row.recorded_as is not None}
         return {name: value for name, value in values.items() if value}
 
     def unused_warnings(self, met: Set[str], has_all_rows: bool) -> Iterator[ClasstallyWarning]:
@@ -476,7 +538,9 @@ class LogOptions:
     @cached_property
     def separator(self) -> str | None:
         """A space stands for any run of spaces and tabs."""
-        return None if self.delimiter is None else read_delimiter(self.delimiter)
+        if self.delimiter is None:
+            return "\t" if self.input_format == "tsv" else None
+        return read_delimiter(self.delimiter)
 
     @cached_property
     def renames(self) -> dict[Label, Label | None]:

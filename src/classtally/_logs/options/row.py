@@ -24,7 +24,10 @@ class Meaning(Enum):
     """It does, through the state's settings or the names of its slices, which are compared anyway."""
 
     FILE_LAYOUT = auto()
-    """It says how the files are written. Shards that differ in it can hold the same kind of rows."""
+    """It says how the files are written. Shards that differ in it can hold the same kind of rows.
+
+    With `recorded_as`, `--update` refuses another value, since it would read the rest of a file in another way.
+    """
 
     UNCHANGED = auto()
     """Every row that is counted without it is counted in the same way with it."""
@@ -116,8 +119,8 @@ def option(
 
     `recorded_as` gives one spelling to the values that mean the same, such as 60m and 1h.
     """
-    if recorded_as is not None and meaning is not Meaning.RECORDED:
-        raise TypeError("recorded_as is for an option whose meaning is RECORDED")
+    if recorded_as is not None and meaning not in (Meaning.RECORDED, Meaning.FILE_LAYOUT):
+        raise TypeError("recorded_as is for an option whose meaning is RECORDED or FILE_LAYOUT")
     return field(default=default, metadata={Option: Option("", default, flag, meaning, recorded_as, conflicts, unused)})
 
 

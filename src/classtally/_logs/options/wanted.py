@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from classtally._support.errors import InputError, quote
 
-Role = Literal["true", "pred", "score", "weight", "count", "time", "by", "cluster", "where", "key"]
+Role = Literal["true", "pred", "score", "weight", "count", "time", "by", "cluster", "where", "key", "sentence"]
 Folders = Mapping[str, str | None]  # the keys and values of a file's `key=value` folders
 
 USUAL_NAMES: dict[str, frozenset[str]] = {

@@ -13,6 +13,7 @@ from classtally._logs.pipeline.labels import REMEMBERED, LabelReader
 from classtally._logs.readers.reading import Reading
 from classtally._logs.readers.records import RawColumn, Records
 from classtally._logs.values import numbers
+from classtally._logs.values.blanks import with_blanks_filled
 from classtally._logs.values.spelling import is_blank
 from classtally._logs.values.times import all_ticks, bucket_keys, ticks_of
 from classtally._state.settings import NO_ANSWER
@@ -24,7 +25,7 @@ class ParsedValues:
     """What each distinct value of a column means. While the column brings the same list, only its new end is parsed."""
 
     def __init__(self, parse: Callable[[Any], Any], header_names: Sequence[str] = (), no_answer: Any = None) -> None:
-        """A missing value is bad, unless `no_answer` stands in for it."""
+        """A missing value is bad, unless `no_answer` stands in for it. That stands in for one that is too long, too."""
         self._parse = parse
         self._remembered = lru_cache(REMEMBERED, typed=True)(parse)
         self._header_names = {name: number for number, name in enumerate(dict.fromkeys(header_names), 1)}
@@ -72,7 +73,7 @@ class ParsedValues:
         for code, value in enumerate(self.values[first:], first):
             if not isinstance(value, Invalid):
                 continue
-            is_missing = value.kind == "missing"
+            is_missing = value.kind == "missing" or (value.kind == "too long" and self._no_answer is not None)
             if is_missing:
                 self.missing.append(code)
             if is_missing and self._no_answer is not None:
@@ -117,6 +118,28 @@ class Field(NamedTuple):
         assert self.parsed is not None
         assert self.codes is not None
         return self.parsed.values[self.codes[row]]
+
+
+class _Filled(NamedTuple):
+    """A column for `Filter.all_passing`, with stand-ins for its blanks."""
+
+    column: RawColumn
+    array: Any
+
+    def coded(self) -> Coded:
+        return self.column.coded()
+
+    def arrow(self) -> Any:
+        return self.array
+
+
+def _with_blanks(data: Any, blank: Array | None, parse: Callable[[Any], Any]) -> Field:
+    """For a column that was read at once. A row's code says only whether it is blank."""
+    if blank is None:
+        return Field(data)
+    parsed = ParsedValues(lambda value: parse(None) if value is None else True)
+    parsed.extend([True, None])
+    return Field(data, blank.view(np.uint8), parsed)
 
 
 FieldReader = Callable[[RawColumn, Records], Field]  # reads one wanted column of many records, on one thread
@@ -191,9 +214,11 @@ def _passing(reading: Reading, wanted: Wanted, records: Records) -> FieldReader:
     parsed = ParsedValues(conditions.passes)
 
     def read(column: RawColumn, _: Records) -> Field:
-        passing = conditions.all_passing(column)
+        is_ranged = conditions.bounds and not (conditions.wanted or conditions.unwanted)
+        array, blank = with_blanks_filled(column.arrow() if is_ranged else None)
+        passing = conditions.all_passing(_Filled(column, array)) if is_ranged else None
         if passing is not None:
-            return Field(passing)
+            return _with_blanks(passing if blank is None else passing & ~blank, blank, conditions.passes)
         codes = parsed.of_all(column.coded()).codes
         return Field(np.array(list(map(bool, parsed.values))).take(codes), codes, parsed)
 
@@ -222,9 +247,14 @@ def _times(reading: Reading, wanted: Wanted, records: Records) -> FieldReader:
     def read(column: RawColumn, _: Records) -> Field:
         if not _holds_times(column):
             notes.met.add("times as text")
-        seconds = all_ticks(column.arrow(), clock)
+        array, blank = with_blanks_filled(column.arrow())
+        seconds = all_ticks(array, clock)
         if seconds is not None:
-            return Field(bucket_keys(seconds, clock))
+            slices = bucket_keys(seconds, clock)
+            if blank is not None:
+                starts = slices.values or ()
+                slices = Coded(np.where(blank, len(starts), slices.codes), [*starts, None])
+            return _with_blanks(slices, blank, partial(ticks_of, clock=clock))
         codes, times = parsed.of_used(column.coded())
         buckets, keys = bucket_keys(np.array([time if isinstance(time, int) else 0 for time in times]), clock)
         assert keys is not None
@@ -246,15 +276,18 @@ class _Numbers:
         self._role = wanted.role
         self._notes = reading.notes
         names = _header_names(reading, records) if wanted.role == "score" else ()
-        self._parsed = ParsedValues(partial(numbers.number, role=wanted.role, separator=records.separator), names)
+        self._parse = partial(numbers.number, role=wanted.role, separator=records.separator)
+        self._parsed = ParsedValues(self._parse, names)
 
     def __call__(self, column: RawColumn, records: Records) -> Field:
-        array = column.arrow()
+        array, blank = with_blanks_filled(column.arrow())
         whole_column = numbers.all_numbers(array, self._role)
         if whole_column is not None:
             if self._role == "weight":
                 self._note_thousands(array, records)
-            return Field(whole_column)
+            if blank is not None:
+                whole_column = np.where(blank, 1, whole_column)  # left out, it is still a row
+            return _with_blanks(whole_column, blank, self._parse)
         codes, parsed = self._parsed.of_used(column.coded())
         if self._role == "weight":
             self._note_marks(codes, records)

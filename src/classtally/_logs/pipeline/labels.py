@@ -26,16 +26,9 @@ def _rewrites(options: LogOptions, notes: Notes) -> list[Rewrite]:
         new = options.renames[label]
         return Invalid(label, "which --map makes a missing value", kind="missing") if new is None else new
 
-    def capitalize(tag: Label) -> Label:
-        return tag.upper() if isinstance(tag, str) else tag
-
     rewrites: list[Rewrite] = []
     if options.renames:
         rewrites.append(rename)
-    if (
-        options.ignore_case and options.settings.task.has_sentences
-    ):  # a tag's prefix is a capital, so tags aren't folded
-        rewrites.append(capitalize)
     return rewrites
 
 
@@ -46,9 +39,8 @@ class LabelReader:
         self._options = options
         self._settings = options.settings
         self._score_width = score_width
-        self._spelling = (
-            options.spelling._replace(ignore_case=False) if self._settings.task.has_sentences else options.spelling
-        )
+        self._spelling = options.spelling
+        self._notes = notes
         self._rewrites = _rewrites(options, notes)
         self._ignored = {options.spelling.label(label): label for label in self._settings.ignore}
         self._remembered_tag = lru_cache(REMEMBERED, typed=True)(self._tag)
@@ -102,8 +94,9 @@ class LabelReader:
         if isinstance(members, Invalid):
             return members
         spelled = [self._spelling.label(member) for member in members]
-        if any(isinstance(label, Invalid) for label in spelled):
-            return Invalid(cell, "which holds something that is not a label")
+        if kinds := {label.kind for label in spelled if isinstance(label, Invalid)}:
+            kind = "too long" if "too long" in kinds else "invalid"
+            return Invalid(cell, "which holds something that is not a label", kind=kind)
         if set(spelled) <= {0, 1} and len(set(spelled)) < len(spelled):
             return Invalid(cell, "which looks like indicators. List the labels that apply instead")
         # A label that is rewritten to a missing value leaves the set.
@@ -133,13 +126,16 @@ class LabelReader:
         for number, tag in enumerate(tags, 1):
             if isinstance(tag, Invalid):
                 reason = f"whose tag {number} is {quote(tag.value)}, {tag.reason}"
-                return Invalid(cell, reason, tag.remedy, "other kind")
+                return Invalid(cell, reason, tag.remedy, "too long" if tag.kind == "too long" else "other kind")
+        self._notes.met.add("one tag" if len(tags) == 1 else "several tags")
         return tags
 
     def _tag(self, member: Any) -> Label | Invalid:
         label = self._rewritten(self._spelling.label(member))
         if label in self._ignored:
-            return label
+            return self._ignored[label]
+        if self._options.ignore_case and isinstance(label, str):  # a tag's prefix is a capital
+            label = label.upper()
         tag = tag_of(label, self._settings)
         if isinstance(tag, Tag):
             return label

@@ -11,6 +11,7 @@ from itertools import chain
 import numpy as np
 
 from classtally._kernels.threads import thread_limit
+from classtally._logs.options import LogOptions
 from classtally._logs.pipeline.counting import count_columns, finished_state, require_few_groups
 from classtally._logs.pipeline.screening import Screened, screen
 from classtally._logs.readers.dispatch import file_jobs
@@ -20,6 +21,7 @@ from classtally._logs.sources.find import LogFile
 from classtally._logs.values.numbers import as_list
 from classtally._logs.values.spelling import is_blank
 from classtally._state.state import State
+from classtally._state.tables import SKIPPED
 from classtally._support.errors import InputError
 
 ReadJobs = Generator[ReadJob, None, None]
@@ -32,6 +34,16 @@ def count_logs(files: Sequence[LogFile], reading: Reading, threads: int | None =
 
 def note_origin(state: State, reading: Reading) -> None:
     state.origin = replace(reading.origin(), left_out=state.origin.left_out)
+
+
+def require_unskipped_rows(state: State, options: LogOptions) -> None:
+    """Where no row can be read, the fault lies in how they are read, and a report of none would hide that."""
+    skipped = int(state.totals[:, SKIPPED].sum())
+    if options.skip_bad and skipped and not state.rows:
+        raise InputError(
+            f"--skip-bad skipped every row that could count, {skipped:,} in all. "
+            "Run without it to see what is wrong with the first."
+        )
 
 
 def count_jobs(jobs: ReadJobs, reading: Reading, threads: int | None = None) -> State:

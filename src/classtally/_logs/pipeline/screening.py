@@ -189,7 +189,7 @@ class _Rows:
         return rows
 
     def maybe_empty(self) -> Array | None:
-        """The rows that are blank in every wanted column of the file."""
+        """The rows that are blank in every wanted column of the file, unless they plainly hold something else."""
         rows = None
         for index, field in zip(self._records.header.indexes, self.fields, strict=False):
             if isinstance(index, Constant):
@@ -198,7 +198,13 @@ class _Rows:
             if blank is None:
                 return None
             rows = blank if rows is None else rows & blank
-        return rows if rows is not None and rows.any() else None
+        if rows is None:
+            return None
+        if self._records.is_filled is not None:
+            indexes = np.flatnonzero(rows)
+            rows = np.zeros(len(rows), bool)
+            rows[indexes] = ~self._records.is_filled(indexes)
+        return rows if rows.any() else None
 
     def maybe_header(self) -> Array | None:
         """The rows whose truth and prediction are two different names of columns; or on a side of a join, its name."""
@@ -235,6 +241,8 @@ def _remedy(invalid: Invalid, role: str) -> str:
     """Where a whole kind of row is at fault, dropping those would leave a wrong number."""
     if invalid.kind == "missing" and role in _MISSING_REMEDIES:
         return f"{_MISSING_REMEDIES[role]} If the row is broken, drop it with --skip-bad."
+    if invalid.kind == "too long" and role == "pred":
+        return "Count such answers as wrong with --unanswered miss."
     return "" if isinstance(invalid, NeedsOption) or invalid.kind == "other kind" else SKIP_REMEDY
 
 

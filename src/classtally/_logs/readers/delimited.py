@@ -22,6 +22,8 @@ from classtally._logs.sources.chunks import MAX_LINE_BYTES, QUOTE, Chunk, Chunke
 from classtally._logs.sources.find import LogFile
 from classtally._support.errors import InputError, quote, quote_some
 
+_IS_ALPHANUMERIC = np.array([bytes([byte]).isalnum() for byte in range(256)])
+
 
 def delimited_jobs(chunker: Chunker, file: LogFile, reading: Reading) -> Iterator[ReadJob]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
@@ -90,8 +92,16 @@ class _Reader:
         records = Records(chunk.source, self._header, scan.rows, columns, scan.location, self.separator, chunk.skipped)
         records.reread = partial(self._reread, scan)
         records.unsure = scan.unsure
+        records.is_filled = partial(self._is_filled, scan)
         yield records
         self._chunker.release(chunk)
+
+    def _is_filled(self, scan: Scan, rows: Array) -> Array:
+        """A row that starts or ends in a letter or a digit."""
+        starts, ends = scan.bounds[:2].take(rows, axis=1)
+        is_text = _IS_ALPHANUMERIC.copy()
+        is_text[ord(self.separator)] = False
+        return np.asarray(is_text[scan.data[starts]] | is_text[scan.data[ends - 1]])
 
     def _note_last_label(self, scan: Scan) -> None:
         """A label that the file ends in, with no line end after it, may be cut short."""
@@ -139,9 +149,14 @@ class _Reader:
             return False
         names = list(map(plain_name, row))
         own = list(map(plain_name, self._header.columns))
-        if names == own:
+        if all(name.isdecimal() for name in names):  # pandas numbers unnamed columns, and labels are numbers too
+            return False
+        if own in (names, ["", *names], [*names, ""]) or names == [*own, ""]:
+            self._warn_of_header(row, chunk, start)
             return True
         label_names = [plain_name(name) for name in self._header.names[:2]]
+        if all(name.isdecimal() for name in label_names):
+            return False
         if set(label_names) <= set(names):
             raise InputError(
                 f"{chunk.location(start)}: Another header stands here, with the columns {quote_some(row, 40)}. "
@@ -153,6 +168,13 @@ class _Reader:
             )
             self._reading.notes.warn("header as row", chunk.source, text)
         return False
+
+    def _warn_of_header(self, row: Sequence[str], chunk: Chunk, start: int) -> None:
+        text = (
+            f"{chunk.location(start)}: {quote(self.separator.join(row))} repeats the header, and no line that does is "
+            "counted. If such lines are rows, give the columns names that are no labels."
+        )
+        self._reading.notes.warn("repeated header", chunk.source, text, chunk.line)
 
     def _warn_of_swallowed_rows(self, text: str, chunk: Chunk) -> None:
         lines = text.count("\n") + 1

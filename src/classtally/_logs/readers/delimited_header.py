@@ -136,6 +136,7 @@ def _own_header(chunker: Chunker, file: LogFile, reading: Reading) -> tuple[Head
                 chunker.skip(b"".join(lines[: found.stop]))
                 if chunker.cursor is not None:  # under a preamble, a file's first line doesn't show if it has one
                     chunker.cursor.header = lines[0].decode().strip("\r\n") if found.stop == 1 else ""
+                found = _fitted_to_rows(found, lines, file, reading)
                 return _as_header(found, file, reading), found.separator
             rejected.append(found)
     if not rejected or b"\0" in start:
@@ -145,6 +146,34 @@ def _own_header(chunker: Chunker, file: LogFile, reading: Reading) -> tuple[Head
         )
     _as_header(max(rejected, key=_Candidate.likeness), file, reading)  # raises, and names the column that it lacks
     raise AssertionError("a header that lacks a wanted column was accepted")
+
+
+def _fitted_to_rows(header: _Candidate, lines: list[bytes], file: LogFile, reading: Reading) -> _Candidate:
+    """The header with the width of its rows, if those all end in a separator, or start with R's row names."""
+    texts = [line.decode(errors="replace") for line in lines[header.stop :] if line.strip()]
+    if len(lines) == _HEADER_LINES or file.cursor is not None:  # the last line may go on
+        texts = [text for text in texts if text.endswith(("\n", "\r"))]
+    columns = header.columns
+    rows = [row for row in split_rows(texts, header.separator, reading.options.no_quotes) if row != columns]
+    rows = [row for row in rows if "".join(row).strip()]
+    widths = set(map(len, rows))
+    if widths == {len(columns) - 1} and not columns[-1].strip():
+        return header._replace(columns=columns[:-1])
+    if widths != {len(columns) + 1}:
+        return header
+    if not any(row[-1].strip() for row in rows):
+        return header._replace(columns=[*columns, ""])
+    firsts = [row[0] for row in rows]
+    are_row_names = len(set(firsts)) == len(firsts) and all(map(str.isdecimal, firsts))
+    if are_row_names and lines[header.first].startswith(b'"') and texts[0].startswith('"'):
+        return header._replace(columns=["", *columns])
+    if len(rows) > 1 and not reading.options.skip_bad:
+        raise InputError(
+            f"{file.name}, line {header.stop + 1}: The row has {len(columns) + 1} fields, but the header has "
+            f"{len(columns)}, and so it goes on. If rows start with their names, as R writes them, add a name for "
+            "those to the start of the header; or else name the column that it lacks."
+        )
+    return header
 
 
 def _candidates(lines: list[bytes], file: LogFile, reading: Reading) -> Iterator[_Candidate]:

@@ -70,8 +70,9 @@ class ColumnChoice:
         self._is_held_to = "true" in columns
 
     def with_known(self, keys: list[str], folders: Folders) -> list[str]:
-        """With the keys that an earlier run found. A file of a growing log may start with other kinds of event."""
-        if not self._is_held_to or self.wanted[0].matches(keys) or self._has_other_truth(keys):
+        """With the keys that an earlier run found, or under --where an earlier file. This one may hold other events."""
+        is_filtered = self.is_chosen and any(each.role == "where" for each in self.wanted)
+        if not (self._is_held_to or is_filtered) or self.wanted[0].matches(keys) or self._has_other_truth(keys):
             return keys
         lacking = [each for each, is_held in zip(self.wanted, self.held(keys, folders), strict=True) if not is_held]
         return [*keys, *filter(None, (each.name or each.guess for each in lacking))]
@@ -87,6 +88,10 @@ class ColumnChoice:
             wanted.role in optional or bool(self._fitting(wanted, columns) or wanted.folder(folders))
             for wanted in self.wanted
         ]
+
+    def first_indexes(self, columns: Sequence[str]) -> list[int]:
+        """The columns that fit the first wanted one, which holds labels."""
+        return self._fitting(self.wanted[0], columns)
 
     def numbered(self, width: int, folders: Folders, at: HeaderAt, more: Sequence[str] = ()) -> Header:
         """For a file with no header, whose last columns are the labels unless those are named."""

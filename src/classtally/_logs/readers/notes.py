@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -25,6 +26,9 @@ class Notes:
     # By file, a weight such as 1.000, and one such as 0,5. Each is clear only without the other.
     maybe_thousands: dict[str, str] = field(default_factory=dict)
     decimal_commas: dict[str, str] = field(default_factory=dict)
+    # By file, the values of --sentence that it starts and ends with.
+    first_sentences: dict[str, object] = field(default_factory=dict)
+    last_sentences: dict[str, object] = field(default_factory=dict)
 
     def warn(self, kind: str, source: str, text: str, line: int = 0) -> None:
         if line < self.warnings.setdefault((kind, source), (line, text))[0]:
@@ -37,6 +41,8 @@ class Notes:
         self.last_labels |= other.last_labels
         self.maybe_thousands |= other.maybe_thousands
         self.decimal_commas |= other.decimal_commas
+        self.first_sentences |= other.first_sentences
+        self.last_sentences |= other.last_sentences
 
     def check(self) -> None:
         if unclear := self.maybe_thousands.keys() & self.decimal_commas.keys():
@@ -52,8 +58,27 @@ class Notes:
             yield ClasstallyWarning(kind, text)
         if state.rows:
             yield from options.unused_warnings(self.met, has_all_rows=not is_part)
+        if state.rows > 1 and "one tag" in self.met and "several tags" not in self.met and not options.sentence:
+            yield ClasstallyWarning(
+                "tokens as sentences",
+                "Every sentence has one token, so no entity is longer than that. If a row is a token, name the column "
+                "that tells its sentence with --sentence.",
+            )
+        if options.true_file is None:
+            yield from self._split_sentence()
         if not is_part:
             yield from self._about_the_whole(state, options)
+
+    def _split_sentence(self) -> Iterator[ClasstallyWarning]:
+        for before, after in pairwise(sorted(self.first_sentences)):
+            key = self.first_sentences[after]
+            if key == self.last_sentences.get(before) != self.first_sentences[before]:
+                yield ClasstallyWarning(
+                    "split sentence",
+                    f"{before} ends with the sentence {quote(key)}, and {after} starts with it. It counts as two. "
+                    "If it is one, keep its tokens in one file.",
+                )
+                return
 
     def _about_the_whole(self, state: State, options: LogOptions) -> Iterator[ClasstallyWarning]:
         for name in self.empty:

@@ -34,14 +34,19 @@ class Reading:
         self.is_watching = is_watching
         self.advance = advance
         self.notes = Notes()
-        self.spare_buffers: deque[bytearray] = deque()  # a new one costs a page fault for every 4 KiB
+        # A new buffer costs a page fault for every 4 KiB. None is reused where rows outlive their chunk's turn, since
+        # their line numbers are found in it.
+        outlives_chunks = options.sentence or (options.true_file is not None and not options.on)
+        self.spare_buffers: deque[bytearray] = deque(maxlen=0 if outlives_chunks else None)
         self._shared = _Shared(options)
         self.want(options.wanted)
 
     def want(self, wanted: list[Wanted], optional: frozenset[str] = frozenset()) -> Self:
         """Read these columns. A file may lack those of the `optional` roles."""
         self.wanted = wanted
-        self.columns = ColumnChoice(wanted, optional)
+        # Only the readers see this column: it is used up when they gather the tokens.
+        sentence = [Wanted("sentence", self.options.sentence)] if self.options.sentence else []
+        self.columns = ColumnChoice([*wanted, *sentence], optional)
         self._local = threading.local()
         return self
 
@@ -67,12 +72,14 @@ class Reading:
         keys = [Wanted("key", name) for name in listed(self.options.on)]
         others = self.wanted[1 + max(1, len(self.options.models)) :]
         optional = frozenset(wanted.role for wanted in others)
+        if not keys:  # row for row, one file's sentences serve all
+            optional |= {"sentence"}
         return copy.copy(self).want([self.wanted[number], *keys, *others], optional)
 
     def gather(self, sides: Sequence["Reading"]) -> None:
         """Take over what the sides have found, and refuse a column that none has."""
         others = self.wanted[len(sides) :]
-        for wanted in others:
+        for wanted in self.columns.wanted[len(sides) :]:
             if not any(side.columns.has(wanted) for side in sides):
                 lacks = [side.columns.lacking[wanted] for side in sides if wanted in side.columns.lacking]
                 raise lacks[0].error if lacks else wanted.nowhere()

@@ -58,6 +58,7 @@ class Records:
     # header, and with the `unsure` ones that it has left out so far.
     reread: Callable[[Array], "Records"] | None = None
     unsure: int = 0
+    is_filled: Callable[[Array], Array] | None = None  # which of some rows a glance shows not to be empty
     error: InputError | None = None  # what follows the last row
     is_bare: bool = False  # a label a line, with no columns
     lines: Sequence[int] = ()  # in CoNLL, where each sentence starts
@@ -75,7 +76,7 @@ class Records:
             for index in self.header.indexes
         ]
 
-    def in_order(self) -> "Records":
+    def in_order(self, why_not_skipped: str = "and skipping them would put the files out of step") -> "Records":
         """With no row left to reread, so that the next file's rows can be laid beside them."""
         final = self
         if self.reread is not None and (self.unsure or self._may_hold_other_lines()):
@@ -83,9 +84,7 @@ class Records:
         if final.error is not None:
             raise final.error
         if final.skipped or self.skipped:
-            raise InputError(
-                f"{self.source} has broken rows, and skipping them would put the files out of step. Mend them."
-            )
+            raise InputError(f"{self.source} has broken rows, {why_not_skipped}. Mend them.")
         return final
 
     def _may_hold_other_lines(self) -> bool:

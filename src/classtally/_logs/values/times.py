@@ -85,11 +85,13 @@ def _own_ticks(array: Any, clock: Clock) -> tuple[Array, int] | None:
         return None
     if is_text and clock.unit and (string_buffers(array)[0] | 32 == ord("x")).any():  # Arrow reads 0x10 as 16
         return None
-    targets = [pa.int64()] if clock.unit else [pa.timestamp("us", "UTC"), pa.timestamp("us")]
+    # Nanoseconds take any fraction of a second, but only the years from 1678 to 2261.
+    times = [pa.timestamp(unit, zone) for unit in ("ns", "us") for zone in ("UTC", None)]
+    targets = [pa.int64()] if clock.unit else times
     for target in targets:
         with suppress(pa.ArrowInvalid):
             array[:1].cast(target)  # a cast that fails is slow to say so for a whole column
-            return numbers_of(array.cast(target), np.int64), UNITS[clock.unit or "us"]
+            return numbers_of(array.cast(target), np.int64), UNITS[clock.unit or target.unit]
     return None
 
 
