@@ -139,7 +139,7 @@ EXAMPLES = {
     "encoding": Example("cp1252", {"encoding": "cp1251"}, last_row={"true": "é", "pred": "É"}, encoding="cp1252"),
     "shard": Example(tested_in="tests/cli/test_states.py"),
     "dask": Example(tested_in="tests/cli/test_dask_option.py"),
-    "sentence": Example("u"),
+    "sentence": Example("u", retype=lambda text: text.replace("B-", "I-")),
     "input_format": Example("jsonl"),
     "progress": Example(tested_in="tests/cli/test_command.py"),
 }

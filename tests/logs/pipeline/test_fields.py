@@ -31,5 +31,5 @@ def test_blanks_and_nanoseconds_are_read_at_once(write, monkeypatch, zone):
     found = report("score", path, "--where=ms<100")
     assert (found["n"], found["dropped"]["filtered"]) == (100, 2901)
     assert report("score", path, "--score=p", "--unanswered=skip")["n"] == 3000
-    with pytest.raises(ct.ClasstallyError, match="line 2: 'p' is .*missing"):
+    with pytest.raises(ct.ClasstallyError, match=r"line 2: 'p' is .*missing"):
         ct.score_files(path, weight="p")

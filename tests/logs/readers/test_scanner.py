@@ -54,6 +54,10 @@ def expected_from(rows):
 def check(path, rows, rng, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_BYTES", rng.choice([1, 7, 63, 64, 65, 200, 2**16]))
     pairs, bad = expected_from(rows)
+    if bad and not pairs:
+        with pytest.raises(ct.ClasstallyError, match="skipped every row"):
+            ct.score_files(path, true="t", pred="p", skip_bad=True)
+        return
     found = ct.score_files(path, true="t", pred="p", skip_bad=True).result()
     assert (pairs_of(found), found.to_dict()["dropped"]["skipped"]) == (pairs, bad), path.read_bytes()
     if bad:

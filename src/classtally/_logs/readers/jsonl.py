@@ -128,7 +128,7 @@ def _other_events(chunk: Chunk, names: list[str], file: LogFile, reading: Readin
     columns: dict[int, RawColumn] = {}
     passes = np.ones(len(events), bool)
     for index, wanted in enumerate(reading.columns.wanted):
-        values = [None] * len(events)
+        values: list[Any] = [None] * len(events)
         if wanted.role == "where":
             folder = wanted.folder(file.folders)
             if folder is None and not wanted.matches(names):
