@@ -16,7 +16,7 @@ from classtally._logs.readers.header import ColumnChoice, Lack
 from classtally._logs.readers.notes import Notes
 from classtally._logs.readers.reading import Reading
 from classtally._logs.sources.find import LogFile
-from classtally._state.container import pack, unpack
+from classtally._state.container import NEWEST_FORMAT_VERSION, pack, unpack
 from classtally._state.encoding import decode, encode
 from classtally._state.state import State
 from classtally._support.errors import FileError, InputError
@@ -135,7 +135,8 @@ def _merge(options: LogOptions, *partials: _Partial) -> _Partial:
 
 
 def _packed(state: State) -> bytes:
-    return pack(*encode(state, ""))
+    entry, arrays = encode(state, "")
+    return pack({"version": NEWEST_FORMAT_VERSION, **entry}, arrays)
 
 
 def _unpacked(data: bytes, options: LogOptions) -> State:
