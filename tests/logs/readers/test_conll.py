@@ -79,3 +79,8 @@ def test_conllu(write):
     assert table(r) == {"ADP": (1, 1, 0), "DET": (0, 0, 1), "NUM": (1, 0, 0)}
     with pytest.warns(UserWarning, match="CoNLL-U.*--no-header --true 4 --pred 4"):
         ct.score_files(**files)
+
+
+def test_sentences_of_one_side_in_a_log_are_warned_of(write):
+    with pytest.warns(UserWarning, match="start with tags.*--true-file"):
+        ct.score_files(write("O B-PER I-PER O B-LOC\nO B-ORG O O O\n"), spans=True)

@@ -61,6 +61,13 @@ class _Reader:
         if layout.is_conllu and not reading.wanted[0].name and not reading.options.settings.task.has_sentences:
             text = f"{file.name} is CoNLL-U, and its last column counts as the label. For UPOS, pass --true 4 --pred 4."
             reading.notes.warn("fields in a label", "", text)
+        is_in_doubt = not (reading.options.input_format or reading.wanted[0].name or layout.columns)
+        if is_in_doubt and self._width > 3 and conll_layout.has_a_sentence_a_line(sample, reading):
+            text = (
+                f"The lines of {file.name} start with tags, and each is read as one token. If a line is a sentence, "
+                "put the two sides in --true-file and --pred-file."
+            )
+            reading.notes.warn("sentences as tokens", file.name, text)
 
     def sentences(self, chunker: Chunker) -> Iterator[list[_Sentence]]:
         """A few thousand at a time."""
