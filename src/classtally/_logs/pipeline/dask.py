@@ -16,8 +16,9 @@ from classtally._logs.readers.header import ColumnChoice, Lack
 from classtally._logs.readers.notes import Notes
 from classtally._logs.readers.reading import Reading
 from classtally._logs.sources.find import LogFile
-from classtally._state.container import NEWEST_FORMAT_VERSION, pack, unpack
+from classtally._state.container import pack, unpack
 from classtally._state.encoding import decode, encode
+from classtally._state.settings import NEWEST_FORMAT_VERSION
 from classtally._state.state import State
 from classtally._support.errors import FileError, InputError
 from classtally._support.extras import require
