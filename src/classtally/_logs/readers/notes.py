@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
+from itertools import pairwise
 
 import numpy as np
 
@@ -29,6 +30,9 @@ class Notes:
     decimal_commas: dict[str, str] = field(default_factory=dict)
     # By column and a number that --where names, the ways in which rows spell it.
     spellings: dict[tuple[str, Decimal], set[str]] = field(default_factory=dict)
+    # By file, the values of --sentence that it starts and ends with.
+    first_sentences: dict[str, object] = field(default_factory=dict)
+    last_sentences: dict[str, object] = field(default_factory=dict)
 
     def warn(self, kind: str, source: str, text: str, line: int = 0) -> None:
         if line < self.warnings.setdefault((kind, source), (line, text))[0]:
@@ -43,6 +47,8 @@ class Notes:
         self.decimal_commas |= other.decimal_commas
         for key, spellings in other.spellings.items():
             self.spellings.setdefault(key, set()).update(spellings)
+        self.first_sentences |= other.first_sentences
+        self.last_sentences |= other.last_sentences
 
     def check(self) -> None:
         if unclear := self.maybe_thousands.keys() & self.decimal_commas.keys():
@@ -61,8 +67,27 @@ class Notes:
                 yield spellings_warning(column, named, spellings)
         if state.rows:
             yield from options.unused_warnings(self.met, has_all_rows=not is_part)
+        if state.rows > 1 and "one tag" in self.met and "several tags" not in self.met and not options.sentence:
+            yield ClasstallyWarning(
+                "tokens as sentences",
+                "Every sentence has one token, so no entity is longer than that. If a row is a token, name the column "
+                "that tells its sentence with --sentence.",
+            )
+        if options.true_file is None:
+            yield from self._split_sentence()
         if not is_part:
             yield from self._about_the_whole(state, options)
+
+    def _split_sentence(self) -> Iterator[ClasstallyWarning]:
+        for before, after in pairwise(sorted(self.first_sentences)):
+            key = self.first_sentences[after]
+            if key == self.last_sentences.get(before) != self.first_sentences[before]:
+                yield ClasstallyWarning(
+                    "split sentence",
+                    f"{before} ends with the sentence {quote(key)}, and {after} starts with it. It counts as two. "
+                    "If it is one, keep its tokens in one file.",
+                )
+                return
 
     def _about_the_whole(self, state: State, options: LogOptions) -> Iterator[ClasstallyWarning]:
         for name in self.empty:
