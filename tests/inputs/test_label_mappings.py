@@ -21,6 +21,7 @@ def test_a_perfect_model_is_perfect():
 def test_one_score_is_for_the_key_1():
     r = ct.Accumulator({1: "dog", 0: "cat"}, bins=True).update_proba([0, 1, 1], [0.1, 0.9, 0.8]).result()
     assert (r.accuracy(), r.metric("roc_auc[dog]")) == (1, 1)
+    assert r.curve("reliability", bins=2).x.tolist() == pytest.approx([0.1, 0.85])
 
 
 def test_keys_may_be_the_text_of_json():

@@ -42,12 +42,8 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def each(rows, faults=()):
-    """A test for each row. `faults` gives, by name, why the law doesn't hold for it yet."""
-    marks = {name: pytest.mark.xfail(strict=True, reason=reason) for name, reason in dict(faults).items()}
-    return pytest.mark.parametrize(
-        "row", [pytest.param(row, id=row.name, marks=marks.get(row.name, ())) for row in rows]
-    )
+def each(rows):
+    return pytest.mark.parametrize("row", rows, ids=lambda row: row.name)
 
 
 def update_is_refused(task, without, with_it):

@@ -12,6 +12,7 @@ from classtally._metrics.formulas import Counts, Formula, divide
 from classtally._metrics.tables import ResultTables
 from classtally._state.settings import whole_number
 from classtally._state.sparse import Array
+from classtally._state.axis import as_list
 from classtally._state.tables import LOG_LOSS, SQUARED_ERROR, UNSCORED
 from classtally._support.errors import InputError, quote
 from classtally._support.public import public
@@ -41,11 +42,15 @@ def histograms_of(tables: ResultTables) -> Array:
 
 
 def place_of(tables: ResultTables, label: Any) -> int:
-    """The place of a class with scores. Without a label, that is the second of two."""
+    """The place of a class with scores. Without a label, that is the one of the second of two columns."""
     if label is None:
         if not 0 < len(tables.labels) <= (2 if tables.has_one_label else 1):
             raise InputError(f"There are {len(tables.labels)} classes. Pass the label whose curve you want.")
-        return len(tables.labels) - 1
+        columns = tables.settings.labels
+        if columns is None or tables.settings.names is None:
+            return len(tables.labels) - 1
+        scored = [label for label in as_list(columns) if label in tables.labels]  # a mapping may have another order
+        return tables.places[scored[-1]]
     places = choose_one(tables, label, "label").places
     if places is None or places[0] < 0:
         raise InputError(f"There are no scores for the label {quote(label)}. Pass one of Result.labels.")

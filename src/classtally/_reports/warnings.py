@@ -107,19 +107,19 @@ def coarse_bin_warnings(
     if not len(places):
         return
     weights = support(tables.counts(False))[places] if average == "weighted" else np.ones(len(places))
-    doubts = []
+    errors = []
     is_crowded = np.zeros(len(places), bool)
     for area in areas:
         below, above = leeway(tables, area.formula, places, is_pooled=average == "micro")
         if _overall(below + above, weights, average) > _MAX_LEEWAY:
             error = max(_overall(below, weights, average), _overall(above, weights, average))
-            doubts.append(f"{area.title} may be off by up to {error:.2f}")
+            errors.append(f"{area.title} may be off by up to {error:.2f}")
             is_crowded |= below + above > _MAX_LEEWAY
-    if doubts:
+    if errors:
         yield ClasstallyWarning(
             "coarse bins",
             f"Many scores for {_class_names(tables, places[is_crowded])} share a bin and count as tied, so "
-            f"{', and '.join(doubts)}. Unless they are true ties, pass bins= with finer edges where the scores crowd.",
+            f"{', and '.join(errors)}. Unless they are true ties, pass bins= with finer edges where the scores crowd.",
         )
 
 

@@ -73,6 +73,7 @@ class Notes:
                 "Every sentence has one token, so no entity is longer than that. If a row is a token, name the column "
                 "that tells its sentence with --sentence.",
             )
+        yield from sorted((each for each in state.warnings if each.kind == "bare tags"), key=str)
         if options.true_file is None:
             yield from self._split_sentence()
         if not is_part:

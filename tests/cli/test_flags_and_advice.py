@@ -175,3 +175,9 @@ def test_every_row_is_counted_or_reported(files, mode, unanswered):
 def test_ids_in_one_order_draw_no_warning(files):
     files({"t": "id,y / 1,a / 2,b", "p": '{"id": 1, "pred": "b"} / {"id": 2, "pred": "b"}'})
     assert report("score", "--true-file", "t", "--pred-file", "p", "--true", "y")["warnings"] == []
+
+
+def test_a_bare_tag_among_prefixed_ones_draws_a_warning_in_a_log_too(files):
+    files({"tags.conll": "Ann B-PER B-PER / ##e X X /  / Bob B-PER O"})
+    assert "--ignore" in call("score", "tags.conll", "--spans")[1]
+    assert call("score", "tags.conll", "--spans", "--ignore", "X")[1] == ""
