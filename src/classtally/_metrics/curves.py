@@ -10,9 +10,9 @@ from classtally._metrics import formulas
 from classtally._metrics.choice import Options, choose_averaged, choose_one
 from classtally._metrics.formulas import Counts, Formula, divide
 from classtally._metrics.tables import ResultTables
+from classtally._state.axis import as_list
 from classtally._state.settings import whole_number
 from classtally._state.sparse import Array
-from classtally._state.axis import as_list
 from classtally._state.tables import LOG_LOSS, SQUARED_ERROR, UNSCORED
 from classtally._support.errors import InputError, quote
 from classtally._support.public import public
