@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from tests.state.old_objects import SINCE_0_1, SINCE_0_2, describe
 
 import classtally as ct
 from classtally.integrations._training import SampleKeys
+from tests.api.old_objects import SINCE_0_1, SINCE_0_2, describe
 from tests.integrations.training_support import ROOT, private_names
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*intervals.* may cover less")  # the recipes have few rows

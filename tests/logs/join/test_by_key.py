@@ -194,7 +194,7 @@ def test_a_file_that_lacks_a_column_is_read_as_without_a_join(write, tmp_path, n
 def test_a_whole_key_is_the_same_with_zero_decimals_unless_literal(joined):
     assert joined("id,label / 1.0,a / -2.00,b / x.0,c", "id,pred / 1,a / -2,b / x.0,c").accuracy() == 1
     sections = "id,label / 1,a / 1.0,b", "id,pred / 1.0,b / 1,a"
-    with pytest.raises(ct.ClasstallyError, match=r"more than once.*--literal"):
+    with pytest.raises(ct.ClasstallyError, match=r"more than once.*literal=True"):
         joined(*sections)
     assert joined(*sections, literal=True).accuracy() == 1
 

@@ -9,7 +9,7 @@ from tests.cli.running import report
 
 def test_an_overlong_answer_is_a_miss(write):
     path = write(f"label,pred\na,a\na,{'x' * 5000}\n")
-    with pytest.raises(ct.ClasstallyError, match=r"--unanswered miss\.$"):
+    with pytest.raises(ct.ClasstallyError, match=r"unanswered='miss'\.$"):
         ct.score_files(path)
     assert report("score", path, "--unanswered=miss")["metrics"]["accuracy"] == 0.5
     assert report("score", path, "--unanswered=miss", "--multilabel")["n"] == 2

@@ -65,7 +65,7 @@ def test_a_sentence_a_line(write, options, separator):
 
 def test_two_sentences_on_a_line_are_a_table(write):
     path = write("O B-PER I-PER O B-LOC\tO B-PER O O B-LOC\nO B-ORG O O O\tO O O O O\n")
-    with pytest.raises(ct.ClasstallyError, match="--no-header"):
+    with pytest.raises(ct.ClasstallyError, match="no_header=True"):
         ct.score_files(path, spans=True)
     assert ct.score_files(path, spans=True, no_header=True).result().f1("micro") == pytest.approx(2 / 5)
 
@@ -77,10 +77,10 @@ def test_conllu(write):
     files = sides(write, gold, gold.replace("DET", "ADP"))
     r = ct.score_files(**files, no_header=True, true="4", pred="4").result()
     assert table(r) == {"ADP": (1, 1, 0), "DET": (0, 0, 1), "NUM": (1, 0, 0)}
-    with pytest.warns(UserWarning, match="CoNLL-U.*--no-header --true 4 --pred 4"):
+    with pytest.warns(UserWarning, match="CoNLL-U.*no_header=True, true=.?4.?, pred=.?4"):
         ct.score_files(**files)
 
 
 def test_sentences_of_one_side_in_a_log_are_warned_of(write):
-    with pytest.warns(UserWarning, match="start with tags.*--true-file"):
+    with pytest.warns(UserWarning, match="start with tags.*true_file="):
         ct.score_files(write("O B-PER I-PER O B-LOC\nO B-ORG O O O\n"), spans=True)

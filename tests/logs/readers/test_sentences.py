@@ -18,7 +18,7 @@ def entities(*paths, **options):
 
 
 def test_tokens_without_their_sentences_draw_advice_that_works(write, any_chunk_size):
-    with pytest.warns(UserWarning, match="--sentence"):
+    with pytest.warns(UserWarning, match="sentence="):
         ct.score_files(write(TOKENS), spans=True)
     assert entities(write(TOKENS)) == EXPECTED
 

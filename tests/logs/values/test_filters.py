@@ -64,7 +64,7 @@ def test_a_filter_on_a_folder_leaves_its_files_unread(write, tmp_path):
 def test_a_condition_that_meets_two_spellings_of_a_number_says_so(write, tmp_path, condition, rows, as_text):
     write("label,pred,v\na,a,3.1\na,a,3.2\n", "logs/a.csv")
     write("label,pred,v\na,b,3.10\n", "logs/b.csv")
-    with pytest.warns(ct.ClasstallyWarning, match="'3.1', '3.10'.*--literal"):
+    with pytest.warns(ct.ClasstallyWarning, match="'3.1', '3.10'.*literal=True"):
         assert ct.score_files(tmp_path / "logs", where=condition).result().n == rows
     with warnings.catch_warnings(action="error", category=ct.ClasstallyWarning):
         assert ct.score_files(tmp_path / "logs", where=condition, literal=True).result().n == as_text
