@@ -11,16 +11,16 @@ import numpy as np
 from classtally._kernels.records import BFLOAT16
 
 
-class _Export:
-    """A capsule as NumPy takes one. `Tensor.__dlpack__` would spend three times as long on its checks."""
+class _Export(tuple[Any]):
+    """A capsule as NumPy takes one. `Tensor.__dlpack__` would spend three times as long on its checks.
 
-    __slots__ = ("_capsule",)
+    It is a tuple of one, so that making it calls no Python function.
+    """
 
-    def __init__(self, capsule: object) -> None:
-        self._capsule = capsule
+    __slots__ = ()
 
-    def __dlpack__(self, **_: object) -> Any:
-        return self._capsule
+    def __dlpack__(self, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None) -> Any:
+        return self[0]
 
 
 def view_tensor(tensor: Any) -> Any:
@@ -30,7 +30,7 @@ def view_tensor(tensor: Any) -> Any:
     torch = sys.modules["torch"]
     try:
         if tensor.dtype is torch.bfloat16:
-            return np.from_dlpack(_Export(torch.to_dlpack(tensor.view(torch.int16)))).view(BFLOAT16)
-        return np.from_dlpack(_Export(torch.to_dlpack(tensor)))
+            return np.from_dlpack(_Export([torch.to_dlpack(tensor.view(torch.int16))])).view(BFLOAT16)
+        return np.from_dlpack(_Export([torch.to_dlpack(tensor)]))
     except (BufferError, RuntimeError):
         return None
