@@ -1,9 +1,11 @@
 """Yes-or-no decisions: one score a row, or a score or an indicator for each row and label."""
 
+from typing import Any
+
 from classtally._kernels.blocks import field_of, first_hit
 from classtally._kernels.reading import read, read_slots
 from classtally._kernels.records import BLOCK, INVALID, UNSCORED, Bytes, Column, Floats, Int32s, Lookup
-from classtally._kernels.runtime.language import f64, i32, is_present, kernel, part, stack, subroutine, u32
+from classtally._kernels.runtime.language import f64, i32, inlined, is_present, kernel, part, stack, subroutine, u32
 
 
 @kernel
@@ -52,20 +54,25 @@ def _to_one_score(values: Floats, count: int, lowest: float, highest: float) -> 
         values[i] = gap if are_logits else probability
 
 
+@inlined
+def _pass_cut(score: float, cut: float, lowest: float, highest: float) -> Any:
+    """1 or 0, or -1 for a bad score."""
+    return i32(score > cut) if (score >= lowest) & (score <= highest) else i32(-1)
+
+
 @subroutine
 def _pass_cuts(scores: Floats, cuts: Floats, column: int, lowest: float, highest: float, said: Int32s) -> None:
-    """1 or 0, or -1 for a bad score. The cuts repeat, and the first score has that of `column`."""
-    has_one_cut = len(cuts) == 1
+    """The cuts repeat, and the first score has that of `column`."""
+    if len(cuts) == 1:
+        cut = cuts[0]
+        for i in range(len(scores)):
+            said[i] = _pass_cut(scores[i], cut, lowest, highest)
+        return
     done = 0
     while done < len(scores):
-        run = len(scores) if has_one_cut else min(len(scores) - done, len(cuts) - column)
-        run_cuts = part(cuts, column, 1 if has_one_cut else run)
-        run_scores = part(scores, done, run)
-        run_said = part(said, done, run)
+        run = min(len(scores) - done, len(cuts) - column)
         for i in range(run):
-            score = run_scores[i]
-            cut = run_cuts[0] if has_one_cut else run_cuts[i]
-            run_said[i] = i32(score > cut) if (score >= lowest) & (score <= highest) else i32(-1)
+            said[done + i] = _pass_cut(scores[done + i], cuts[column + i], lowest, highest)
         done += run
         column = 0
 
