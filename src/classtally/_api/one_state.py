@@ -9,6 +9,7 @@ from classtally._state.regrouping import key_tests, regrouped
 from classtally._state.running_sum import RunningSum
 from classtally._state.settings import Settings
 from classtally._state.state import State
+from classtally._support.locks import new_lock
 from classtally._update.warnings import Warner
 
 
@@ -110,7 +111,7 @@ class OneState(Mergeable):
         assert total.state is not None
         made = self._like_this(total.state)
         del made._state
-        vars(made).update(self._unsaved(), _sum=total)
+        vars(made).update(self._unsaved(), _sum=total, _lock=new_lock())  # the state may pass to the next sum
         return made
 
     @property
