@@ -107,6 +107,7 @@ def with_weights(case, monkeypatch):
 
 
 def on_a_device(case, monkeypatch, **settings):
+    pytest.importorskip("torch")
     from tests.device.remote import moved
 
     return case.add(case.new(**settings), move=lambda column: moved(column, "cpu"))
