@@ -60,16 +60,23 @@ _HOMES = {
     "Diff": "_analysis.diff",
     "Difference": "_metrics.intervals",
     "Effect": "_analysis.diff",
+    "Finding": "_analysis.findings",
+    "Findings": "_analysis.findings",
+    "GateCheck": "_api.reporting",
     "Interval": "_metrics.intervals",
+    "Leaderboard": "_analysis.leaderboard",
     "McNemar": "_api.comparison_result",
     "Result": "_api.result",
     "TwoByTwo": "_api.result",
     "Window": "_api.window",
     "diff": "_analysis.diff",
+    "find_slices": "_logs.find",
     "from_bytes": "_api.loading",
+    "leaderboard": "_analysis.leaderboard",
     "load": "_api.loading",
     "score": "_api.accumulator",
     "score_files": "_logs.score",
+    "score_table": "_logs.score",
 }
 
 _old_names.install()

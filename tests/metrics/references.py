@@ -18,6 +18,7 @@ RATIOS = {
     "dice": lambda tp, fp, fn, tn: (2 * tp, 2 * tp + fp + fn),
     "fpr": lambda tp, fp, fn, tn: (fp, fp + tn),
     "fnr": lambda tp, fp, fn, tn: (fn, tp + fn),
+    "selection_rate": lambda tp, fp, fn, tn: (tp + fp, tp + fp + fn + tn),
     "support": lambda tp, fp, fn, tn: (tp + fn, 1),
 }
 

@@ -2,20 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from classtally._api import pickling
 from classtally._api.groups import Groups
+from classtally._api.models import Models, against_first, models_of
 from classtally._api.pair import Pair
 from classtally._metrics import differences
 from classtally._metrics.choice import Options
 from classtally._metrics.distributions import mcnemar_p_value
 from classtally._metrics.evaluate import evaluate
-from classtally._metrics.formulas import margins
 from classtally._metrics.intervals import Difference, has_interval
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables, cells_of
@@ -28,16 +25,12 @@ from classtally._reports.subject import TwoResults, subject_of
 from classtally._reports.summary import summarize
 from classtally._reports.summary_types import ByColumn, ComparisonSlice, ComparisonSummary, McNemarEntry
 from classtally._reports.text import lay_out
-from classtally._reports.warnings import few_rows_warnings
-from classtally._state.regrouping import with_keys
-from classtally._state.snapshot import Snapshot, snapshot_of
-from classtally._state.sparse import Array, Sparse, Table, as_sparse
+from classtally._reports.warnings import few_rows_warnings, sample_warnings
+from classtally._state.snapshot import Snapshot
+from classtally._state.sparse import Array
 from classtally._state.state import State
-from classtally._state.tables import WEIGHTLESS
-from classtally._state.tally import Tally
-from classtally._support.errors import InputError
+from classtally._support.errors import InputError, warn
 from classtally._support.public import public
-from classtally._tasks import task_for
 
 
 @public
@@ -53,12 +46,12 @@ class McNemar(NamedTuple):
 class ComparisonResult(Pair):
     """Get one from `Comparison.result`. Both models have the labels of either, and intervals are paired."""
 
-    def __init__(self, joint: Snapshot, models: tuple[Snapshot, Snapshot], groups: Any = None) -> None:
-        self._snapshot = joint
+    def __init__(self, whole: Snapshot, models: Models, groups: Any = None) -> None:
+        self._snapshot = whole
         self._models = models
         self._groups = groups
-        self._a = ResultTables(models[0], groups)
-        self._b = ResultTables(models[1], groups)
+        self._a = ResultTables(models.a, groups)
+        self._b = ResultTables(models.b, groups)
 
     @property
     def n(self) -> int:
@@ -69,15 +62,29 @@ class ComparisonResult(Pair):
         """A comparison for each slice, as in `Result.groups`."""
         return Groups(self._a, lambda place: self._part([place]))
 
+    @property
+    def against_first(self) -> tuple["ComparisonResult", ...]:
+        """For each model after the first, its comparison with the first. `a` and `b` here are the first two."""
+        return self._pairs if self._snapshot.settings.models > 2 else (self,)
+
+    @cached_property
+    def _pairs(self) -> tuple["ComparisonResult", ...]:
+        state = pickling.state_from(self._snapshot)
+        states = (against_first(state, model) for model in range(1, state.settings.models))
+        return tuple(comparison_result_of(pair)._part(self._groups) for pair in states)
+
     def _part(self, groups: Any) -> "ComparisonResult":
         return ComparisonResult(self._snapshot, self._models, groups)
 
     @cached_property
     def _joint(self) -> Any:
-        return None if self._a.settings.task.has_sentences else cells_of(self._snapshot, "joint", self._groups)
+        return None if self._models.joint is None else cells_of(self._models.joint, "joint", self._groups)
 
     def _difference(self, name: str, level: float, options: Options) -> Difference:
         return differences.paired(self._a, self._b, self._joint, name, level, options)
+
+    def _has_test(self, name: str, options: Options) -> bool:
+        return super()._has_test(name, options) and (self._joint is not None or self._a.has_clusters)
 
     def __getstate__(self) -> dict[str, Any]:
         if self._groups is None:
@@ -96,11 +103,18 @@ class ComparisonResult(Pair):
     def mcnemar(self) -> McNemar:
         """McNemar's exact test of equal accuracy, with fields `only_a`, `only_b` and `p_value`."""
         if self._a.has_clusters or self._joint is None:
-            raise InputError('McNemar\'s test needs independent rows. With clusters=, use difference("accuracy").')
+            raise InputError(
+                'McNemar\'s test needs independent rows of one label. With clusters=, use difference("accuracy").'
+            )
         if self._a.weighted:
             raise InputError(
                 "McNemar's test counts rows, so it can't use sample_weight. For repeated rows, pass counts=."
             )
+        for warning in sample_warnings(self._a):
+            warn(warning)
+        return self._mcnemar()
+
+    def _mcnemar(self) -> McNemar:
         only_a, only_b = differences.disagreements(self._joint)
         return McNemar(only_a, only_b, mcnemar_p_value(only_a, only_b) if self.n else math.nan)
 
@@ -162,7 +176,7 @@ class ComparisonResult(Pair):
     def _mcnemar_entry(self) -> McNemarEntry:
         if self._a.weighted or self._a.has_clusters or self._joint is None:
             return {"only_a": None, "only_b": None, "p_value": None}
-        test = self.mcnemar()
+        test = self._mcnemar()
         return {"only_a": test.only_a, "only_b": test.only_b, "p_value": number(test.p_value)}
 
     def __str__(self) -> str:
@@ -182,35 +196,7 @@ def _subject(result: ComparisonResult) -> TwoResults:
 
 
 def comparison_result_of(state: State) -> ComparisonResult:
-    # Both models get the whole label axis, so that their places are those of the joint table.
     with state.lock:
-        joint = snapshot_of(state)
-        whole = state.view()
-        state_of_model = _entities if state.settings.task.has_sentences else _labels
-        a = state_of_model(state, whole, 0)
-        b = state_of_model(state, whole, 1)
-    return ComparisonResult(joint, (snapshot_of(a), snapshot_of(b)))
-
-
-def _labels(state: State, joint: Tally, model: int) -> State:
-    counts = State(replace(state.settings, task=task_for(), confusion=True))
-    coords, amounts = as_sparse(joint.tables["joint"]).cells()
-    (groups, true, pred) = coords[[0, 1, 2 + model]]
-    shape = (len(joint.groups), len(joint.labels))
-    classes = margins(true + groups * shape[1], pred + groups * shape[1], amounts, shape[0] * shape[1])
-    tables: dict[str, Table] = {
-        "totals": joint.tables["totals"],
-        "classes": np.stack(classes[:3], axis=-1).reshape(*shape, 3),
-        "pairs": Sparse.of([groups, true, pred], amounts),
-    }
-    counts.add(replace(joint, tables=tables))
-    return counts
-
-
-def _entities(state: State, both: Tally, model: int) -> State:
-    counts = State(replace(state.settings, task=task_for(spans=True)))
-    keys = [key[1:] if key[:1] in ((), (model,)) else None for key in both.groups]
-    own = with_keys(both, keys, both.group_names[1:])
-    np.asarray(own.tables["totals"])[0, WEIGHTLESS] //= 2  # these have no key, and were met once for each model
-    counts.add(own)
-    return counts
+        models = models_of(state)
+        whole = Snapshot(state) if state.settings.counts_models_apart or models.joint is None else models.joint
+    return ComparisonResult(whole, models)

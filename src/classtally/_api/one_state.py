@@ -131,7 +131,8 @@ class OneState(Mergeable):
 
     def __repr__(self) -> str:
         with self._lock:
-            return f"<{type(self).__name__}: {self._state.rows:,} rows, {len(self._state.labels):,} labels>"
+            rows = self._state.rows // self._settings.copies_of_a_row
+            return f"<{type(self).__name__}: {rows:,} rows, {len(self._state.labels):,} labels>"
 
 
 def state_of(counter: OneState) -> State:

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from classtally._api.reporting import Reportable
 from classtally._api.result import Result, wrap
+from classtally._metrics import cases
 from classtally._metrics.choice import Options
 from classtally._metrics.evaluate import evaluate, is_available, per_class
 from classtally._metrics.intervals import Difference, has_interval
-from classtally._metrics.names import one_metric, options_used
+from classtally._metrics.names import options_used, tested_metric
 from classtally._metrics.registry import METRICS, parse
 from classtally._metrics.tables import ResultTables
 from classtally._reports.scores import number
@@ -49,7 +51,7 @@ class _ClassChanges(NamedTuple):
         return [Change(self.labels[place], a, b, b - a) for place, a, b in rows]
 
 
-class Pair:
+class Pair(Reportable):
     _undefined_f1 = 0.0  # of a class that a side has no rows or predictions of
     _a: ResultTables
     _b: ResultTables
@@ -73,14 +75,19 @@ class Pair:
         exclude: Any = None,
         pos_label: Any = 1,
         zero_division: float = 0.0,
+        min_support: float = 0,
+        over: Literal["groups"] | None = None,
     ) -> Difference:
         """The second value of a metric minus the first, with fields `estimate`, `low`, `high` and `p_value`.
 
         The test is two-sided. The arguments are those of `Result.interval`.
         """
-        passed = Options(labels, exclude, pos_label, zero_division, label)
-        request, options = one_metric(self._b, name, passed, "difference")
-        found = self._difference(request.name, level, options)
+        passed = Options(labels, exclude, pos_label, zero_division, label, min_support, over)
+        request, options = tested_metric(self._b, name, passed, "difference")
+        if request.statistic:
+            found = cases.difference_of_means(self._a, self._b, request.name, level, options)
+        else:
+            found = self._difference(request.name, level, options)
         used = options_used(request, self._a.settings.task.name, label is not None)
 
         def argument_warnings(side: ResultTables) -> list[ClasstallyWarning]:
@@ -90,7 +97,8 @@ class Pair:
         warnings = [each for each in argument_warnings(self._a) if each in of_b]  # a label may be on one side only
         for side in (self._a, self._b):
             warnings += area_warnings(side, request.name, options)
-            warnings += few_rows_warnings(side, request.name, options)
+            if not request.statistic:
+                warnings += few_rows_warnings(side, request.name, options)
         for warning in dict.fromkeys(warnings):
             warn(warning)
         return found
@@ -109,6 +117,9 @@ class Pair:
 
     def _difference(self, name: str, level: float, options: Options) -> Difference:
         raise NotImplementedError
+
+    def _has_test(self, name: str, options: Options) -> bool:
+        return has_interval(self._a, name, options) and has_interval(self._b, name, options)
 
     def _changes(self) -> _ClassChanges:
         labels = self._a.labels
@@ -154,7 +165,7 @@ class Pair:
         """The interval and the p-value are None where the states can't give them."""
         a = evaluate(self._a, name, options)
         b = evaluate(self._b, name, options)
-        if has_interval(self._a, name, options) and has_interval(self._b, name, options):
+        if self._has_test(name, options):
             change = self._difference(name, 0.95, options)
         else:
             change = Difference(b - a, math.nan, math.nan, math.nan)

@@ -30,7 +30,7 @@ def shared_whole(snapshot: Snapshot, make: Callable[[], Whole]) -> Whole:
 
 
 def saved_bytes(snapshot: Snapshot) -> bytes:
-    state = _state_from(snapshot)
+    state = state_from(snapshot)
     kind = "comparison" if "paired" in state.settings.task.saved_as else "accumulator"
     return Saved(kind, state.settings, {}, [state]).to_bytes()
 
@@ -40,7 +40,7 @@ def saved_state(data: bytes) -> State:
         return saved.states[0]
 
 
-def _state_from(snapshot: Snapshot) -> State:
+def state_from(snapshot: Snapshot) -> State:
     state = State(snapshot.settings)
     state.add((snapshot.by_cluster or snapshot).as_tally())
     return state
@@ -72,7 +72,7 @@ def from_old_snapshot(old: Any) -> State:
     snapshot = object.__new__(Snapshot)
     vars(snapshot).update({"origin": UNKNOWN, "shards": NO_SHARDS} | vars(old))
     vars(snapshot).update(settings=settings, specs=settings.tables, by_cluster=None)
-    return _state_from(snapshot)
+    return state_from(snapshot)
 
 
 def _from_old_settings(old: dict[str, Any]) -> Settings:

@@ -9,14 +9,25 @@ import numpy as np
 
 from classtally._api import pickling
 from classtally._api.groups import Groups
-from classtally._metrics import curves, intervals
+from classtally._api.reporting import Reportable
+from classtally._metrics import cases, curves, intervals
 from classtally._metrics.choice import Options, averaged, choose_one
 from classtally._metrics.curves import Curve
 from classtally._metrics.evaluate import best_threshold, check_average, evaluate, every_class, per_class
 from classtally._metrics.formulas import divide
 from classtally._metrics.intervals import Interval
 from classtally._metrics.kinds import Area, Metric
-from classtally._metrics.names import EVERY_CLASS, Request, expanded, one_metric, options_used, read_name, values_of
+from classtally._metrics.names import (
+    EVERY_CLASS,
+    Request,
+    expanded,
+    one_metric,
+    options_used,
+    plain_name,
+    read_name,
+    tested_metric,
+    values_of,
+)
 from classtally._metrics.registry import METRICS, f_score
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables, SeparateTables
@@ -35,7 +46,7 @@ from classtally._reports.warnings import (
     option_warnings,
     tag_warnings,
 )
-from classtally._state.settings import whole_number
+from classtally._state.settings import check_flag, whole_number
 from classtally._state.snapshot import snapshot_of
 from classtally._state.sparse import Array
 from classtally._state.state import State
@@ -106,7 +117,7 @@ def _per_class_method(name: str, doc: str) -> _PerClassMethod:
 
 
 @public
-class Result:
+class Result(Reportable):
     """The metrics of the rows that an accumulator held at one moment. It never changes.
 
     Get one from `Accumulator.result` or `Result.from_counts`. With no rows, every metric is NaN.
@@ -320,10 +331,12 @@ class Result:
         exclude: Any = None,
         pos_label: Any = 1,
         zero_division: float = 0.0,
+        min_support: float = 0,
     ) -> float:
         """A metric by name, such as "accuracy", "weighted_f2", "recall[cat]" or "macro_dice.group_mean".
 
         A name is `NAME[label].statistic`, as docs/metrics.md lists them. `label` may name the class instead.
+        A statistic over slices leaves out those with fewer than `min_support` true rows of the class.
         The other keywords are those of `precision`.
 
         Examples
@@ -335,7 +348,8 @@ class Result:
         """
         if read_name(name).label == EVERY_CLASS:
             raise InputError(f"{name} is a number for each class. Use metrics, which gives a dict.")
-        (value,) = self._values([name], Options(labels, exclude, pos_label, zero_division, label)).values()
+        options = Options(labels, exclude, pos_label, zero_division, label, min_support)
+        (value,) = self._values([name], options).values()
         return value
 
     def metrics(
@@ -343,12 +357,16 @@ class Result:
         names: str | Iterable[str],
         *,
         prefix: str = "",
+        plain_names: bool = False,
         labels: Any = None,
         exclude: Any = None,
         pos_label: Any = 1,
         zero_division: float = 0.0,
+        min_support: float = 0,
     ) -> dict[str, float]:
         """A flat dict to log. The names are those of `metric`, and `[*]` stands for each class.
+
+        With `plain_names`, `f1[cat]` comes as `f1/cat`, in characters that every experiment tracker takes.
 
         Examples
         --------
@@ -356,9 +374,10 @@ class Result:
         >>> ct.score(["a", "a", "b"], ["a", "b", "b"]).metrics(["macro_recall", "recall[*]"], prefix="val/")
         {'val/macro_recall': 0.75, 'val/recall[a]': 0.5, 'val/recall[b]': 1.0}
         """
-        values = self._values(
-            [names] if isinstance(names, str) else names, Options(labels, exclude, pos_label, zero_division)
-        )
+        options = Options(labels, exclude, pos_label, zero_division, None, min_support)
+        values = self._values([names] if isinstance(names, str) else names, options)
+        if check_flag(plain_names, "plain_names"):
+            values = {plain_name(name): value for name, value in values.items()}
         return {prefix + name: value for name, value in values.items()}
 
     def interval(
@@ -371,11 +390,14 @@ class Result:
         exclude: Any = None,
         pos_label: Any = 1,
         zero_division: float = 0.0,
+        min_support: float = 0,
+        over: Literal["groups"] | None = None,
     ) -> Interval:
         """A confidence interval for a count-based `metric`, with fields `estimate`, `low` and `high`.
 
         Without `clusters` it assumes independent rows, and averages over classes need `confusion=True`.
-        Too few rows or clusters draw a warning.
+        Too few rows or clusters draw a warning. With `over="groups"` each slice is one observation, as it always is
+        for a `.group_mean`.
 
         Examples
         --------
@@ -384,12 +406,15 @@ class Result:
         >>> [round(value, 2) for value in r.interval("macro_f1")]
         [0.85, 0.77, 0.91]
         """
-        passed = Options(labels, exclude, pos_label, zero_division, label)
-        request, options = one_metric(self._tables, name, passed, "interval")
-        found = intervals.interval(self._tables, request.name, level, options)
+        passed = Options(labels, exclude, pos_label, zero_division, label, min_support, over)
+        request, options = tested_metric(self._tables, name, passed, "interval")
+        if request.statistic:
+            found = cases.interval_of_mean(self._tables, request.name, level, options)
+        else:
+            found = intervals.interval(self._tables, request.name, level, options)
+            _warn(few_rows_warnings(self._tables, request.name, options))
         _warn(label_warnings(self._tables, options.label))
         _warn(area_warnings(self._tables, request.name, options))
-        _warn(few_rows_warnings(self._tables, request.name, options))
         self._warn_about(options_used(request, self._tables.settings.task.name, label is not None), passed)
         return found
 

@@ -49,14 +49,14 @@ class Batch:
     group_names: tuple[str, ...] = ()
     decided: Decisions | None = None  # on a device, before the batch was fetched
     frame: tuple[Label, ...] | None = None  # the names of the columns, if the labels are only their numbers
-    pred_name: str = "y_pred"  # the argument behind `pred`, if that holds labels
+    pred_name: str = ""  # the argument behind `pred`, in a comparison
     unused: str = ""  # what the user should hear about an argument
     allows_mixed: bool = False  # in a log, integers and strings may meet
 
     @property
     def names(self) -> tuple[str, ...]:
         """The arguments behind the truth and the predictions."""
-        return "y_true", self.pred_name if self.is_logits is None else scores_name(self.is_logits)
+        return "y_true", self.pred_name or ("y_pred" if self.is_logits is None else scores_name(self.is_logits))
 
     @property
     def label_columns(self) -> list[Any]:
@@ -71,6 +71,11 @@ class Batch:
     def may_drop_rows(self) -> bool:
         """Whether any entry may stand for more or less than one row, whatever the settings."""
         return self.options is not NO_OPTIONS
+
+    @property
+    def has_samples(self) -> bool:
+        """Whether several rows belong to one entry of the first axis, as pixels do to an image."""
+        return len(self.shape) > 1 and self.size > self.shape[0]
 
     def position(self, row: int, column: int | None = None) -> Position:
         index = list(position_of(row, self.shape))
@@ -128,7 +133,9 @@ class Batch:
         if not self.width and settings.labels is None:
             columns[LABELS] = self.true
         booleans = frozenset(name for name, column in columns.items() if _is_boolean(column))
-        return Origin(booleans=booleans, frame=self.frame) if booleans or self.frame else UNKNOWN
+        if booleans or self.frame or self.has_samples:
+            return Origin(booleans=booleans, frame=self.frame, has_samples=self.has_samples)
+        return UNKNOWN
 
     def with_options(self, **options: Any) -> Self:
         return replace(self, options=self.options._replace(**options))

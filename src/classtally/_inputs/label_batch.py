@@ -23,18 +23,17 @@ class LabelBatch(Batch):
     COLUMNS: ClassVar[tuple[str, ...]] = ("true", "pred", "other")
 
     other: Any = None  # a second model's labels
+    other_name: str = "pred_b"
 
     @property
     def names(self) -> tuple[str, ...]:
-        if self.other is not None:
-            return "y_true", "pred_a", "pred_b"
-        return super(LabelBatch, self).names
+        own = super(LabelBatch, self).names
+        return own if self.other is None else (*own, self.other_name)
 
     @property
     def label_columns(self) -> list[Any]:
-        if self.other is not None:
-            return [self.true, self.pred, self.other]
-        return super(LabelBatch, self).label_columns
+        own = super(LabelBatch, self).label_columns
+        return own if self.other is None else [*own, self.other]
 
 
 def prepare_labels(
@@ -51,14 +50,17 @@ def prepare_labels(
     return batch
 
 
-def prepare_two_models(y_true: Any, pred_a: Any, pred_b: Any, arguments: RowArguments | None) -> LabelBatch:
+def prepare_two_models(
+    y_true: Any, pred: Any, other: Any, names: tuple[str, str], arguments: RowArguments | None
+) -> LabelBatch:
     hidden: list[Array] = []
-    batch = _labels(y_true, pred_a, "pred_a", hidden)
-    batch.other = plain(pred_b)
+    batch = _labels(y_true, pred, names[0], hidden)
+    batch.pred_name, batch.other_name = names
+    batch.other = plain(other)
     if batch.other is None:
-        batch.other = as_column(pred_b, "pred_b", hidden)
+        batch.other = as_column(other, batch.other_name, hidden)
         batch.is_plain = False
-    require_shape("pred_b", batch.other.shape, batch.shape)
+    require_shape(batch.other_name, batch.other.shape, batch.shape)
     add_options(batch, hidden, arguments)
     return batch
 

@@ -21,6 +21,8 @@ class Options(NamedTuple):
     pos_label: Any = 1
     zero_division: float = 0.0
     label: Any = None
+    min_support: float = 0
+    over: str | None = None  # "groups", for errors that take each slice as one observation
 
 
 class Choice(NamedTuple):

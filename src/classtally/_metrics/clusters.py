@@ -1,4 +1,7 @@
-"""Errors that hold when rows come in clusters: a jackknife over the buckets that the clusters were hashed into."""
+"""Errors that hold when rows come in clusters: a jackknife over the buckets that the clusters were hashed into.
+
+With `over="groups"`, it is over the slices instead.
+"""
 
 import math
 from typing import Any
@@ -57,10 +60,27 @@ def without_each(tables: ResultTables) -> tuple[Array, Stack]:
     return by_bucket(tables, LeftOut)
 
 
-def left_out(tables: ResultTables, name: str, options: Options) -> dict[int, float]:
-    """The metric without each bucket in turn."""
-    occupied, stack = without_each(tables)
-    return dict(zip(occupied.tolist(), evaluate(stack, name, options).tolist(), strict=True))
+def is_jackknifed(tables: ResultTables, options: Options) -> bool:
+    return tables.has_clusters or options.over is not None
+
+
+def by_unit(tables: ResultTables, options: Options, kind: type[Stack] = Stack) -> tuple[list[Any], Stack]:
+    """What the jackknife leaves out in turn, buckets or slices: their keys, and the tables of each."""
+    if options.over is None:
+        occupied, stack = by_bucket(tables, kind)
+        return occupied.tolist(), stack
+    snapshot = tables.snapshot
+    if tables.groups is not None or len(snapshot.groups) == 1:
+        raise InputError('over="groups" needs slices, and there are none. Pass groups= when counting.')
+    if snapshot.dense("totals")[0, ROWS]:
+        raise InputError('Some rows were counted without groups=, so over="groups" cannot place them. Pass it always.')
+    return list(snapshot.groups[1:]), kind(snapshot, np.arange(1, len(snapshot.groups)))
+
+
+def left_out(tables: ResultTables, name: str, options: Options) -> dict[Any, float]:
+    """The metric without each bucket or slice in turn."""
+    keys, stack = by_unit(tables, options, LeftOut)
+    return dict(zip(keys, evaluate(stack, name, options).tolist(), strict=True))
 
 
 def variance(values: Any) -> float:

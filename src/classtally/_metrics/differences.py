@@ -19,20 +19,26 @@ from classtally._metrics.influence import (
     with_half_rows,
 )
 from classtally._metrics.intervals import Difference
+from classtally._metrics.kinds import Area, Loss
 from classtally._metrics.registry import Name, parse
 from classtally._metrics.tables import ResultTables
 from classtally._state.sparse import Array, Cells
+from classtally._support.errors import InputError
 
 _UNDEFINED = Difference(math.nan, math.nan, math.nan, math.nan)
 
 
 def paired(a: ResultTables, b: ResultTables, joint: Any, text: str, level: float, options: Options) -> Difference:
     """Of two models on the same rows. `joint` holds truth × A × B, on the label axis that both results have."""
-    if a.has_clusters:
+    if clusters.is_jackknifed(a, options):
         return clustered(a, b, text, level, options, is_paired=True)
     z = z_score(level)
     name = parse("accuracy" if text == "top1_accuracy" else text)
     intervals.require_counts(a, name, text)
+    if joint is None:
+        raise InputError(
+            f"A row's labels depend on each other, so {text} has no test here. {intervals.clusters_remedy()}."
+        )
     estimate = evaluate(b, text, options) - evaluate(a, text, options)
     if math.isnan(estimate):
         return _UNDEFINED
@@ -115,23 +121,25 @@ def clustered(
     if math.isnan(estimate):
         return _UNDEFINED
     first, second = (clusters.left_out(side, text, options) for side in (a, b))
-    changes = np.array([second.get(bucket, values[1]) - first.get(bucket, values[0]) for bucket in {*first, *second}])
+    changes = np.array([second.get(bucket, values[1]) - first.get(bucket, values[0]) for bucket in first | second])
     buckets = min(len(first), len(second))
     width = name.metric.width
     error = math.sqrt(clusters.variance(changes))
     if not error:
         # Buckets that all agree are no certainty: half a bucket at either extreme then gives the error.
         error = (width if width < math.inf else max(values)) / buckets
-    votes = _buckets_that_matter(a, b, name) if is_paired else len(changes)
+    votes = _buckets_that_matter(a, b, name, options) if is_paired else len(changes)
     freedom = max(1, buckets - 1)
     return _tested(estimate, estimate, error, z_score(level, freedom), name, _sign_test_floor(votes), freedom)
 
 
-def _buckets_that_matter(a: ResultTables, b: ResultTables, name: Name) -> int:
+def _buckets_that_matter(a: ResultTables, b: ResultTables, name: Name, options: Options) -> int:
     """The buckets in which two models' counts differ, which is all that a sign test could go by."""
-    stacks = [clusters.by_bucket(side)[1] for side in (a, b)]
+    stacks = [clusters.by_unit(side, options)[1] for side in (a, b)]
     if name.base in ("accuracy", "error_rate"):
         first, second = (evaluate(stack, "accuracy", Options())[:, None] for stack in stacks)
+    elif isinstance(name.metric, Area | Loss):  # scores may differ where predictions don't
+        first, second = (stack.dense("losses") for stack in stacks)
     else:
         first, second = (stack.classes.reshape(len(stack.n), -1) for stack in stacks)
     return int((~np.isclose(first, second, rtol=1e-12, atol=0, equal_nan=True)).any(axis=1).sum())
@@ -139,7 +147,7 @@ def _buckets_that_matter(a: ResultTables, b: ResultTables, name: Name) -> int:
 
 def unpaired(a: ResultTables, b: ResultTables, text: str, level: float, options: Options) -> Difference:
     """Of two sets of rows, from each one's own interval, as Newcombe does for shares."""
-    if a.has_clusters and b.has_clusters:
+    if clusters.is_jackknifed(a, options) and clusters.is_jackknifed(b, options):
         return clustered(a, b, text, level, options)
     metric = resolve(a, text).metric
 

@@ -11,26 +11,34 @@ from classtally._support.errors import InputError, quote
 
 # Beyond this many disagreements, lgamma has fewer right digits than the normal approximation.
 _MAX_EXACT = 10**9
+_BETA_TERMS = 60  # with one parameter at ½, as in Student's t, more change no digit
 
 
-def two_sided(score: float, freedom: int | None = None) -> float:
+def two_sided(score: float, freedom: float | None = None) -> float:
     """The chance of a score as far from 0: under Student's t, or without `freedom`, the normal distribution."""
-    if freedom is None or math.isinf(score):
+    if freedom is None or math.isinf(score) or not score:
         return math.erfc(abs(score) / math.sqrt(2))
-    # Abramowitz and Stegun, 26.7.3 and 26.7.4.
-    angle = math.atan(abs(score) / math.sqrt(freedom))
-    is_odd = freedom % 2
-    term = math.cos(angle) if is_odd else 1.0
-    total = 0.0
-    for power in range(is_odd, freedom - 1, 2):
-        total += term
-        term = term * math.cos(angle) ** 2 * (power + 1) / (power + 2)
-    within = (angle + math.sin(angle) * total) * 2 / math.pi if is_odd else math.sin(angle) * total
-    return max(0.0, 1 - within)
+    total = freedom + score * score
+    if score * score > 3 * freedom / (freedom + 2):  # where the continued fraction converges quickly
+        return _incomplete_beta(freedom / 2, 0.5, freedom / total, score * score / total)
+    return 1 - _incomplete_beta(0.5, freedom / 2, score * score / total, freedom / total)
+
+
+def _incomplete_beta(a: float, b: float, x: float, rest: float) -> float:
+    """Regularised, by the continued fraction of Abramowitz and Stegun, 26.5.8. `rest` is 1 - x, with all its digits."""
+    if not x:
+        return 0.0
+    fraction = 1.0
+    for m in range(_BETA_TERMS, -1, -1):
+        even = (m + 1) * (b - m - 1) * x / ((a + 2 * m + 1) * (a + 2 * m + 2))
+        odd = -(a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1))
+        fraction = 1 + odd / (1 + even / fraction)
+    log_beta = math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+    return math.exp(a * math.log(x) + b * math.log(rest) - log_beta) / (a * fraction)
 
 
 @functools.lru_cache(maxsize=256)
-def score_at(p_value: float, freedom: int | None = None) -> float:
+def score_at(p_value: float, freedom: float | None = None) -> float:
     """The inverse of `two_sided`."""
     low = 0.0
     high = 1e6
@@ -43,7 +51,7 @@ def score_at(p_value: float, freedom: int | None = None) -> float:
     return high
 
 
-def z_score(level: Any, freedom: int | None = None) -> float:
+def z_score(level: Any, freedom: float | None = None) -> float:
     if isinstance(level, str) or not hasattr(level, "__float__") or not 0 < level < 1:
         raise InputError(f"level is {quote(level)}. Pass a share between 0 and 1, such as 0.95.")
     return score_at(1 - float(level), freedom)

@@ -105,6 +105,11 @@ def false_alarm_rate(counts: Counts) -> Ratio:
     return Ratio(counts.fp, counts.fp + counts.tn)
 
 
+def selection_rate(counts: Counts) -> Ratio:
+    """Share of all rows that were given this class."""
+    return Ratio(counts.tp + counts.fp, counts.tp + counts.fp + counts.fn + counts.tn)
+
+
 def class_size(counts: Counts) -> Ratio:
     """How many rows truly are of a class."""
     return Ratio(counts.tp + counts.fn, np.ones(counts.tp.shape))

@@ -53,7 +53,7 @@ class Interval(NamedTuple):
 def interval(tables: ResultTables, text: str, level: float, options: Options) -> Interval:
     z = z_score(level)
     name = resolve(tables, text)
-    if tables.has_clusters:
+    if clusters.is_jackknifed(tables, options):
         return _clustered(tables, name, text, level, options)
     require_counts(tables, name, text)
     estimate = evaluate(tables, text, options)
@@ -178,9 +178,13 @@ def _is_of_counts(name: Name) -> bool:
     return not isinstance(name.metric, Area | Whole) and name.average != "samples" and math.isfinite(name.metric.width)
 
 
-def require_counts(tables: ResultTables, name: Name, text: str) -> None:
+def clusters_remedy() -> str:
     ids = "the id of each row's user or document, or else of the row itself"
-    remedy = f"Count with clusters={or_flag('--cluster')}: {ids}"
+    return f"Count with clusters={or_flag('--cluster')}: {ids}"
+
+
+def require_counts(tables: ResultTables, name: Name, text: str) -> None:
+    remedy = clusters_remedy()
     if "tokens" in tables.settings.tables:
         raise InputError(f"A sentence's entities depend on each other, so {text} has no interval here. {remedy}.")
     if not _is_of_counts(name):

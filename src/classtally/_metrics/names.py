@@ -1,28 +1,23 @@
 """The one grammar of names, `NAME[label].statistic`, for results, adapters and gates."""
 
 import functools
-import math
+import hashlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from classtally._metrics import intervals
+from classtally._metrics import cases, intervals
 from classtally._metrics.choice import Options, choose, label_for
 from classtally._metrics.evaluate import evaluate, every_class
 from classtally._metrics.formulas import class_size
 from classtally._metrics.kinds import Overall, PerClass
 from classtally._metrics.registry import parse
-from classtally._metrics.slicing import Slicing
-from classtally._metrics.stacks import Stack
 from classtally._metrics.tables import ResultTables
 from classtally._support.errors import InputError, quote
-from classtally._support.terms import or_flag
 
 EVERY_CLASS = "*"
-_OVER_SLICES: dict[str, Callable[[Any], Any]] = {"group_mean": np.mean, "group_min": np.min, "group_max": np.max}
-_STATISTICS = ("low", "high", *_OVER_SLICES)
+_MAX_PLAIN_LABEL = 100  # MLflow takes names of 250 characters
+_STATISTICS = ("low", "high", *cases.STATISTICS)
 _NAME = re.compile(r"(?P<name>\w+(?:\.\d+)?)(?:\[(?P<label>.*)\])?(?:\.(?P<statistic>[A-Za-z_]+))?", re.DOTALL)
 
 
@@ -58,7 +53,9 @@ def options_used(request: Request, task: str, has_label: bool) -> set[str]:
     name = parse(request.name).for_task(task)
     is_mean = name.takes_average or (isinstance(name.metric, Overall) and name.metric.is_class_mean)
     is_one_class = has_label or request.label not in (None, EVERY_CLASS)
-    used = {"label"}
+    used = {"label", "over"}
+    if request.statistic in cases.STATISTICS:
+        used.add("min_support")
     if isinstance(name.metric, PerClass) and name.metric.formula is not class_size:  # a count is never 0/0
         used.add("zero_division")
     if name.average == "binary":
@@ -90,6 +87,29 @@ def one_metric(tables: ResultTables, text: Any, options: Options, wanted: str) -
     return next(expanded(tables, request, options))
 
 
+def tested_metric(tables: ResultTables, text: Any, options: Options, wanted: str) -> tuple[Request, Options]:
+    """`one_metric`, or its mean over the slices, for an interval or a test."""
+    if options.over is not None and (not isinstance(options.over, str) or options.over != "groups"):
+        raise InputError(f'over is {quote(options.over)}. Pass "groups", or leave it out.')
+    request = read_name(text)
+    if request.statistic != cases.MEAN:
+        return one_metric(tables, text, options, wanted)
+    request, options = one_metric(tables, str(request._replace(statistic=None)), options, wanted)
+    return request._replace(statistic=cases.MEAN), options._replace(over="groups")
+
+
+def plain_name(text: str) -> str:
+    """`f1/cat` for `f1[cat]`. A label that had to be respelled gains a digest, so that no two get one name."""
+    name, label, statistic = read_name(text)
+    if label is None:
+        return text
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", label)[:_MAX_PLAIN_LABEL]
+    if plain != label or not label:
+        digest = hashlib.sha256(label.encode(errors="surrogatepass")).hexdigest()[:10]
+        plain = f"{plain or '_'}.{digest}"
+    return str(Request(f"{name}/{plain}", None, statistic))
+
+
 def classes_of(tables: ResultTables, options: Options) -> list[tuple[Any, str]]:
     """Each class that `labels` and `exclude` leave, and how a name spells it."""
     places = choose(tables, options).places
@@ -105,28 +125,7 @@ def value_of(tables: ResultTables, request: Request, options: Options) -> float:
         return float(evaluate(tables, request.name, options))
     if request.statistic in ("low", "high"):
         return float(getattr(intervals.interval(tables, request.name, 0.95, options), request.statistic))
-    return _over_slices(tables, request, _OVER_SLICES[request.statistic], options)
-
-
-def _over_slices(tables: ResultTables, request: Request, statistic: Callable[[Any], Any], options: Options) -> float:
-    slicing = Slicing(tables)
-    if not slicing:
-        if not math.isnan(evaluate(tables, request.name, options)) or tables.n:
-            raise InputError(
-                f"{request} needs slices, and there are none. Pass groups={or_flag('--by')} when counting."
-            )
-        return math.nan
-    values = slicing.each(lambda stack: defined_values(stack, request.name, options))
-    values = values[~np.isnan(values)]
-    return float(statistic(values)) if len(values) else math.nan
-
-
-def defined_values(stack: Stack, name: str, options: Options) -> Any:
-    """NaN where the metric is 0/0, unless `zero_division` is 1. Its default, 0, would punish an empty slice."""
-    if options.zero_division == 1:
-        return evaluate(stack, name, options)
-    is_undefined = np.isnan(evaluate(stack, name, options._replace(zero_division=math.nan)))
-    return np.where(is_undefined, np.nan, evaluate(stack, name, options))
+    return cases.statistic_of(tables, request.name, request.statistic, options)
 
 
 def values_of(tables: ResultTables, request: Request, options: Options) -> dict[str, float]:

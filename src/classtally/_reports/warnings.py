@@ -26,6 +26,7 @@ _MAX_LEEWAY = 0.05  # between the lowest and the highest value that the bins all
 _MAX_NAMED = 3
 # Nearly every sliced test set has some class under FEW_ROWS in some slice, and coverage suffers only below this.
 _FEW_ROWS_IN_SLICE = 10
+_FEW_SLICES = 10
 _TAG = re.compile(r"[BISU]-.")
 _ODD_TAG = re.compile(r"^[bi]-|^[BI]_|[-_][BI]$")
 _OPTION_USES = {
@@ -33,6 +34,7 @@ _OPTION_USES = {
     "exclude": "It takes classes out of an average. To drop their rows from every metric, set ignore.",
     "pos_label": 'It is for the "binary" average.',
     "zero_division": "It is for the ratios of a class, such as precision.",
+    "min_support": "It chooses the slices of a statistic over them, such as .group_mean.",
 }
 
 
@@ -189,6 +191,10 @@ def few_rows_warnings(
     tables: ResultTables, name: str, options: Options, slices: Array | None = None
 ) -> Iterator[ClasstallyWarning]:
     """Why intervals may cover less than their level says. `slices` indexes those of the finest that have one."""
+    if options.over is not None:
+        yield from _few_slices_warnings(tables)
+        return
+    yield from sample_warnings(tables)
     if tables.has_clusters and tables.n:
         buckets = bucket_count(tables)
         if buckets < FEW_CLUSTERS:
@@ -207,6 +213,24 @@ def few_rows_warnings(
         )
     if slices is not None and len(slices):  # a class that is thin overall has been named already
         yield from _slices_of_thin_classes(tables, np.setdiff1d(relied_on, thin), slices)
+
+
+def sample_warnings(tables: ResultTables) -> Iterator[ClasstallyWarning]:
+    """For a test or an interval that takes every row as an observation of its own."""
+    if tables.snapshot.origin.has_samples and not tables.has_clusters:
+        yield ClasstallyWarning(
+            "shared samples",
+            "The rows came many to a sample, as pixels or tokens do, and are taken as independent, so intervals are "
+            "too narrow and p-values too small. Pass each sample's id as clusters=, or as groups= and then ask with "
+            'over="groups".',
+        )
+
+
+def _few_slices_warnings(tables: ResultTables) -> Iterator[ClasstallyWarning]:
+    slices = len(tables.snapshot.groups) - 1
+    if 0 < slices < _FEW_SLICES:
+        text = f"There are only {slices} slices. With fewer than {_FEW_SLICES}, intervals over them may be too narrow."
+        yield ClasstallyWarning("few clusters", text)
 
 
 def _few_clusters(tables: ResultTables, buckets: int) -> ClasstallyWarning:

@@ -31,6 +31,8 @@ class Origin:
     frame: tuple[Label, ...] | None = None  # the names of the columns that the labels 0, 1, ... stand for
     inputs: tuple[tuple[Any, ...], ...] = ()  # how far each was read
     layout: Mapping[str, Any] | None = None  # the options that say how those are written. States of 0.2 lack it.
+    # Rows came many to an image or a sequence. It isn't saved, since equal counts give equal bytes in any shape.
+    has_samples: bool = False
 
     def plus(self, other: "Origin") -> "Origin":
         if other is UNKNOWN or self is UNKNOWN:
@@ -47,6 +49,7 @@ class Origin:
             self.frame or other.frame,
             self.inputs + other.inputs,
             _shared_layout(self.layout, other.layout),
+            self.has_samples or other.has_samples,
         )
 
     def differences(self, other: "Origin") -> Iterator[ClasstallyWarning]:

@@ -94,7 +94,7 @@ def regrouped(
             options = dict(tally.origin.options or {})
             earlier = options["slices"] if isinstance(options.get("slices"), dict) else {}
             options["slices"] = earlier | {name: sorted(kept[name], key=sort_key) for name in where}
-            filtered = (tally.rows - cut.rows) // (1 + (MODEL in names))  # each model holds every sentence
+            filtered = (tally.rows - cut.rows) // state.settings.copies_of_a_row
             origin = tally.origin.plus(Origin(left_out={"filtered": filtered}))
             cut.origin = replace(origin, options=options)
         cut.origin = replace(cut.origin, inputs=())  # more rows of those inputs wouldn't be cut alike

@@ -53,6 +53,7 @@ class Settings:
     loss: bool = False
     spans: bool | str = False
     tags: Mapping[Label, str] | None = None  # with `spans`, what was declared; `labels` are then their entity types
+    models: int = 2  # in a comparison
     # These follow from the tables that are asked for. They are plain fields, since every update reads them.
     needs_scores: bool = field(init=False)
     needs_probabilities: bool = field(init=False)
@@ -63,6 +64,17 @@ class Settings:
         object.__setattr__(self, "needs_scores", bool(reads - {"labels"}))
         object.__setattr__(self, "needs_probabilities", bool(reads & {"losses", "scores"}))
         object.__setattr__(self, "needs_every_score", "scores" in reads)
+
+    @cached_property
+    def counts_models_apart(self) -> bool:
+        """Whether it is a comparison's, and a first group column tells the models' tables apart."""
+        has_joint_alone = self.task.has_one_label and not self.needs_scores and self.models == 2
+        return "paired" in self.task.saved_as and not has_joint_alone
+
+    @property
+    def copies_of_a_row(self) -> int:
+        """How many times the tables hold each row."""
+        return self.models if self.counts_models_apart else 1
 
     @cached_property
     def ignored_classes(self) -> tuple[Label, ...]:
@@ -126,7 +138,8 @@ class Settings:
     @property
     def format_version(self) -> int:
         """The oldest that can hold them, so that older releases read what they could have made."""
-        return 3 if self._later_settings() else 2
+        is_new_comparison = self.counts_models_apart and not self.task.has_sentences
+        return 3 if is_new_comparison or self._later_settings() else 2
 
     def _later_settings(self) -> dict[str, Any]:
         values = {name: getattr(self, name) for name in _LATER_DEFAULTS}
@@ -176,7 +189,7 @@ _LATER_DEFAULTS = {
     if each.init and each.name not in ("task", "labels", "names", "tags", "max_bytes", *_VERSION_2_SETTINGS)
 }
 _COMPARED_SETTINGS = ("names", "tags", *_VERSION_2_SETTINGS, *_LATER_DEFAULTS)
-NEWEST_FORMAT_VERSION = 3 if _LATER_DEFAULTS else 2
+NEWEST_FORMAT_VERSION = 3
 
 
 def make_settings(
@@ -191,6 +204,7 @@ def make_settings(
     bins: Any = None,
     loss: Any = False,
     spans: Any = False,
+    models: Any = 2,
     max_bytes: Any = DEFAULT_MAX_BYTES,
 ) -> Settings:
     """Check the arguments of a constructor, or those of a saved header."""
@@ -221,6 +235,7 @@ def make_settings(
         max_bytes=max_bytes,
         loss=check_flag(loss, "loss"),
         spans=spans if isinstance(spans, str) else check_flag(spans, "spans"),
+        models=_check_models(models),
     )
     settings = task.checked(settings)
     _require_tables(settings)
@@ -255,6 +270,12 @@ def check_flag(value: Any, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} is {quote(value)}. Pass True or False.")
     return bool(value)
+
+
+def _check_models(models: Any) -> int:
+    if isinstance(models, bool) or not isinstance(models, numbers.Integral) or int(models) < 2:
+        raise InputError(f"models is {quote(models)}. Pass the number of models to compare, 2 or more.")
+    return int(models)
 
 
 def _check_labels(labels: Any, max_bytes: int) -> Keys:

@@ -88,7 +88,8 @@ def _bins_by_two(settings: "Settings") -> tuple[int, ...]:
 
 
 _SINGLE = ("single-label",)
-_SCORED = ("single-label", "multilabel")
+_ONE_LABEL = ("single-label", "comparison")
+_SCORED = (*_ONE_LABEL, "multilabel")
 _EVERY = ("single-label", "multilabel", "spans", "comparison", "separate")
 _DEVICE: tuple[QuickRoute, ...] = ("device",)
 _BOTH: tuple[QuickRoute, ...] = ("buffer", "device")
@@ -102,7 +103,7 @@ TABLES = (
     TableRow("classes", ("multilabel",), label_axes=1, tail=(4,), routes=_DEVICE),
     # Truth × prediction.
     TableRow("pairs", _SINGLE, label_axes=2, sparse=True, kept_by=("confusion",), routes=_BOTH),
-    # Truth × model A × model B.
+    # Truth × model A × model B. Where models are counted apart, truth × that model × the first.
     TableRow("joint", ("comparison",), label_axes=3, sparse=True),
     # A row's own TP × FP × FN.
     TableRow("samples", ("multilabel",), tail=(2**31,) * 3, sparse=True, routes=_DEVICE),
@@ -114,8 +115,8 @@ TABLES = (
     # The log loss and the squared error.
     TableRow("losses", _SCORED, tail=(2,), holds="sums", kept_by=("loss", "bins"), reads="losses", routes=_DEVICE),
     # For each bin of a row's highest probability: the wrong and the right rows, and those probabilities.
-    TableRow("confidence", _SINGLE, 0, _bins_by_two, kept_by=("bins",), reads="scores", routes=_DEVICE),
-    TableRow("confidence_sums", _SINGLE, 0, _bins, "sums", kept_by=("bins",), reads="scores", routes=_DEVICE),
+    TableRow("confidence", _ONE_LABEL, 0, _bins_by_two, kept_by=("bins",), reads="scores", routes=_DEVICE),
+    TableRow("confidence_sums", _ONE_LABEL, 0, _bins, "sums", kept_by=("bins",), reads="scores", routes=_DEVICE),
     # Tokens that are counted and ignored, and true spans that are ill-formed.
     TableRow("tokens", ("spans",), tail=(3,), holds="rows"),
     # Tokens that are wrong and right.

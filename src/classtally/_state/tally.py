@@ -16,7 +16,7 @@ from classtally._support.labels import GroupKey
 
 UNGROUPED: Sequence[GroupKey] = ((),)
 CLUSTER = "(cluster)"  # the last group column, if it holds the buckets of clusters. Results hide it.
-MODEL = "(model)"  # the first, if it tells two models' entities apart
+MODEL = "(model)"  # the first, if it tells a comparison's models apart
 
 
 @dataclass

@@ -33,7 +33,7 @@ _UINT8 = np.dtype(np.uint8)
 
 class Multilabel(Task[CellBatch, Decisions]):
     name = "multilabel"
-    saved_as = ("multilabel",)
+    saved_as: tuple[str, ...] = ("multilabel",)
     has_one_label = False
     averages_unseen = True
     decides_cells = True

@@ -30,6 +30,8 @@ def choose_route(state: State, batch: Batch, rows: int, *, is_deferred: bool = F
         return "device" if state.settings.task.can_count_on_device(state.settings, batch, is_deferred) else "fetch"
     if batch.frame is not None:  # its columns are matched by name as a tally is added
         return "threads"
+    if len(batch.shape) > 1 and not state.origin.has_samples and batch.has_samples:  # which only a tally records
+        return "threads"
     if rows * (batch.width or 1) <= IN_PLACE_ROWS or _is_small_beside_its_tables(state, batch, rows):
         return "in place"
     return "threads"

@@ -17,7 +17,7 @@ from classtally._state.state import State
 from classtally._state.tables import SKIPPED
 from classtally._state.tally import Tally
 from classtally._support.errors import InputError, quote_some
-from classtally._tasks.paired import prepare_models
+from classtally._update.models import prepare_models
 from classtally._update.scratch import contents, count_into
 
 _SLICE_BYTES = 2**13  # what a slice takes by the time that it is reported
@@ -52,7 +52,7 @@ def count_columns(
     if by_role["score"]:
         batches = [task.prepare_scores(settings, true, by_role["score"][0], False, -1, arguments)]
     elif len(preds) == 2:
-        batches = prepare_models(settings, true, preds[0], preds[1], arguments)
+        batches = prepare_models(settings, true, preds, arguments)
     else:
         batches = [task.prepare_labels(settings, true, preds[0], -1, arguments)]
     for batch in batches:
