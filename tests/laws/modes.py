@@ -18,7 +18,8 @@ class Task(NamedTuple):
     pred: np.ndarray
 
     def count(self, state, rows=slice(None), **options):
-        other = [self.true[rows]] * isinstance(state, ct.Comparison)
+        second = self.true if self.method == "update" else self.pred[::-1]
+        other = [second[rows]] * isinstance(state, ct.Comparison)
         return getattr(state, self.method)(self.true[rows], self.pred[rows], *other, **options)
 
 
@@ -53,4 +54,4 @@ HOLDERS: dict[str, Callable[..., Any]] = {
     "decayed": lambda **settings: ct.Decayed(ct.Accumulator(**settings), half_life=50),
     "comparison": ct.Comparison,
 }
-MODES = [(holder, task) for holder in HOLDERS for task in TASKS if holder != "comparison" or task in ("labels", "tags")]
+MODES = [(holder, task) for holder in HOLDERS for task in TASKS]

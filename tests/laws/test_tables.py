@@ -40,7 +40,7 @@ class Case:
         self.method = "update"
         if self.row.reads != "labels":
             self.method = "update_logits"
-            self.columns[1] = rng.normal(size=(ROWS, self.classes))
+            self.columns[1:] = rng.normal(size=(len(self.columns) - 1, ROWS, self.classes))
 
     def new(self, **more):
         return (ct.Comparison if self.task == "comparison" else ct.Accumulator)(**self.settings, **more)

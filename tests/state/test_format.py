@@ -207,7 +207,7 @@ def edited(header=(), arrays=()):
         (lambda: edited()[:500], "cut short"),
         (lambda: edited().replace(b"monday", b"sunday"), "altered"),
         (lambda: pickle.dumps([]), "not a classtally state"),
-        (lambda: edited({"version": 3}), "version 3.*Upgrade"),
+        (lambda: edited({"version": 4}), "version 4.*Upgrade"),
         (lambda: edited({"kind": "abacus"}), "not a valid"),
         (lambda: edited({"settings": {"labels": 10**12}}), "max_bytes"),
         (lambda: edited(arrays={"0/classes": np.zeros((1, 1, 3), int)}), "wrong shape"),

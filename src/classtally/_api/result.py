@@ -9,7 +9,8 @@ import numpy as np
 
 from classtally._api import pickling
 from classtally._api.groups import Groups
-from classtally._api.reporting import Reportable
+from classtally._api.plotting import Plottable
+from classtally._api.shown import Shown
 from classtally._metrics import cases, curves, intervals
 from classtally._metrics.choice import Options, averaged, choose_one
 from classtally._metrics.curves import Curve
@@ -29,15 +30,10 @@ from classtally._metrics.names import (
     values_of,
 )
 from classtally._metrics.registry import METRICS, f_score
-from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables, SeparateTables
 from classtally._reports import summary
 from classtally._reports.misspellings import mask_warnings
-from classtally._reports.outline import MAX_ROWS
-from classtally._reports.scores import class_columns, class_rows
-from classtally._reports.slices import slice_entries
 from classtally._reports.subject import OneResult, subject_of
-from classtally._reports.text import render_text
 from classtally._reports.warnings import (
     area_warnings,
     coarse_bin_warnings,
@@ -52,7 +48,6 @@ from classtally._state.sparse import Array
 from classtally._state.state import State
 from classtally._state.tables import FN, FP, TP
 from classtally._support.errors import ClasstallyWarning, InputError, quote, warn
-from classtally._support.extras import require
 from classtally._support.labels import Label
 from classtally._support.public import public
 
@@ -117,7 +112,7 @@ def _per_class_method(name: str, doc: str) -> _PerClassMethod:
 
 
 @public
-class Result(Reportable):
+class Result(Plottable, Shown):
     """The metrics of the rows that an accumulator held at one moment. It never changes.
 
     Get one from `Accumulator.result` or `Result.from_counts`. With no rows, every metric is NaN.
@@ -532,73 +527,6 @@ class Result(Reportable):
     def brier(self) -> float:
         """The mean squared error of the probabilities. It needs `loss` or `bins`, and is not binned."""
         return self._overall("brier")
-
-    def to_dict(self, *, exclude: Any = None, intervals: bool = False) -> dict[str, Any]:
-        """Everything in a report, as JSON values. The keys never depend on the data, and NaN is None."""
-        return dict(summary.summarize(self._tables, exclude, 0.95 if intervals else None))
-
-    def to_pandas(self, *, slices: bool = False) -> Any:
-        """A DataFrame with a row for each class, indexed by label.
-
-        With `slices`, it has a row for each slice and class seen in it, indexed by the group columns and the label.
-        """
-        pandas = require("pandas", "pandas")
-        tables = self._tables
-        columns = class_columns(tables)
-        if not slices:
-            return pandas.DataFrame(class_rows(tables), columns=columns).set_index("label")
-        slicing = Slicing(tables)
-        if not len(slicing):
-            raise InputError("There are no slices. Pass groups= when updating, and ask the whole result.")
-        groups, _ = slice_entries(slicing, _PLAIN, None, None)
-        keys = [(*group["key"].values(), row["label"]) for group in groups for row in group["classes"]]
-        index = pandas.MultiIndex.from_tuples(keys, names=[*slicing.names, "label"])
-        rows = [row for group in groups for row in group["classes"]]
-        return pandas.DataFrame(rows, index, columns[1:])
-
-    def plot(
-        self,
-        kind: Literal["confusion", "classes", "slices", "time", "roc", "pr", "reliability"],
-        *,
-        ax: Any = None,
-        labels: Any = None,
-        metric: str | None = None,
-        normalize: Literal["true", "predicted", "all"] | None = None,
-    ) -> Any:
-        """Draw on the matplotlib axes `ax`, or in a new figure, and return the axes.
-
-        Parameters
-        ----------
-        kind
-            "confusion" needs `confusion=True`, "slices" needs `groups`, and "time" a group column of ISO 8601
-            strings. "roc", "pr" and "reliability" need `bins`. "classes" is precision, recall and F1.
-        labels
-            The classes to draw; by default all, or the worst of many. For "slices" and "time", the classes
-            that the metric covers.
-        metric
-            For "slices" and "time": a name that `metric` takes, by default "macro_f1".
-        normalize
-            For "confusion": show shares of each "true" class, each "predicted" class, or "all" rows.
-
-        Examples
-        --------
-        >>> import classtally as ct
-        >>> r = ct.Accumulator.from_confusion([[8, 2], [1, 9]], ["ham", "spam"]).result()
-        >>> r.plot("confusion", normalize="true").get_ylabel()
-        'True label'
-        """
-        from classtally._reports.figures import plot_data
-        from classtally._reports.plots import draw
-
-        return draw(kind, plot_data(self._tables, kind, labels, metric, normalize), ax)
-
-    def _repr_html_(self) -> str:
-        from classtally._reports.html_tables import render_notebook_html
-
-        return render_notebook_html(summary.summarize(self._tables, most=MAX_ROWS))
-
-    def __str__(self) -> str:
-        return render_text(summary.summarize(self._tables, most=MAX_ROWS))
 
     def __repr__(self) -> str:
         return f"<Result: {self.n:,} rows, {len(self._tables.classes):,} classes>"
