@@ -15,7 +15,7 @@ from classtally._logs.options.log_options import OPTIONS
 from classtally._logs.options.wanted import Wanted
 from classtally._logs.pipeline.progress import progress_bar
 from classtally._logs.pipeline.run import count_jobs, count_logs, note_origin, require_unskipped_rows
-from classtally._logs.readers.reading import Reading
+from classtally._logs.readers.reading import Reading, Tap
 from classtally._logs.sources.find import LogFile, Warn, find_files, log_file
 from classtally._logs.sources.formats import NPY
 from classtally._logs.sources.open import Advance, opened
@@ -107,19 +107,24 @@ class Scored(NamedTuple):
 
 def score_logs(options: LogOptions, on_found: Callable[[list[LogFile]], None] = lambda _: None) -> Scored:
     """`on_found` sees the files before any is read."""
-    options.check()
-    require_installed("pyarrow", "logs")
     warnings: list[ClasstallyWarning] = []
-    sides = _sides(options, warnings.append)
+    sides = find_sides(options, warnings.append)
+    on_found([file for side in sides for file in side])
+    return score_sides(options, sides, warnings)
+
+
+def score_sides(
+    options: LogOptions, sides: list[list[LogFile]], warnings: list[ClasstallyWarning], tap: Tap | None = None
+) -> Scored:
+    """For what `find_sides` gave, and warned of."""
     files = [file for side in sides for file in side]
-    on_found(files)
     options = _with_array_scores(options, sides)
     sides = [_unfiltered(side, options) for side in sides]
     to_read = [file for side in sides for file in side]
     with progress_bar(to_read, options.progress) as advance:
         if options.update is not None:
             return Scored(_updated(options, to_read, warnings, advance), files, warnings)
-        reading = Reading(options, advance)
+        reading = Reading(options, advance, tap=tap)
         if len(files) > 1 and len(sides) == 1:
             reading.allow_missing()
         state = _count(sides, reading)
@@ -151,7 +156,10 @@ def _count(sides: Sequence[Sequence[LogFile]], reading: Reading) -> State:
     return count_logs(sides[0], reading)
 
 
-def _sides(options: LogOptions, warn: Warn) -> list[list[LogFile]]:
+def find_sides(options: LogOptions, warn: Warn) -> list[list[LogFile]]:
+    """Check the options, and find the logs; or the files of the truth, and then those of each model."""
+    options.check()
+    require_installed("pyarrow", "logs")
     if options.update is not None:
         return [find_files(options.paths, warn, is_expected=lies_beside_its_log)]
     if options.true_file is None:

@@ -137,7 +137,7 @@ class _Join:
         """Equal rows come as one, unless they hold numbers, which seldom repeat."""
         missed = (f"missed{number}" for number in range(1, len(self._sides)))
         names = ", ".join([*(source.alias for source in self._sources), "reason", *missed])
-        if any(source.wanted.role in NUMBERS for source in self._sources):
+        if any(source.wanted.role in NUMBERS or source.wanted.is_raw for source in self._sources):
             query = f"SELECT {names}, 1::BIGINT FROM {self._joined()}"
         else:
             query = f"SELECT {names}, count(*) FROM {self._joined()} GROUP BY ALL"
@@ -205,7 +205,7 @@ class _Join:
             self._require_amounts()
             kept |= unanswered
         if kept.any():
-            count_columns(state, wanted, rows.columns, kept, options, amounts)
+            count_columns(state, wanted, rows.columns, kept, self._reading, amounts)
         return bool(unanswered.any())
 
     def _require_matching_keys(self, met: list[int], paired: int) -> None:
@@ -291,6 +291,10 @@ def _is_present(array: Any) -> Array:
 
 def _column(wanted: Wanted, array: Any, values: CheckedLabels) -> Any:
     """Where a side has no row, a number is 1, and a code that of the last value."""
+    if wanted.is_raw:
+        from classtally._logs.readers.arrow import ArrowColumn  # which needs pyarrow
+
+        return ArrowColumn(array)
     if str(array.type).startswith("fixed_size_list"):
         return numbers_of(array.values).reshape(-1, array.type.list_size)[array.offset :][: len(array)]
     is_coded = wanted.role not in (*NUMBERS, "cluster")

@@ -18,7 +18,9 @@ from classtally._logs.pipeline.run import run_jobs
 from classtally._logs.pipeline.screening import Screened
 from classtally._logs.readers.dispatch import file_jobs
 from classtally._logs.readers.reading import Reading
+from classtally._logs.readers.records import RawColumn
 from classtally._logs.sources.find import LogFile
+from classtally._logs.values.spelling import as_text, as_unicode, is_blank
 from classtally._support.extras import require
 from classtally._support.files import naming_file
 
@@ -69,7 +71,11 @@ class Side:
                 keyless = field.bad()
                 if keyless is not None:
                     has_key &= ~keyless
-            elif wanted.role != "where" and index not in rows.records.header.absent:
+            elif wanted.role == "where" or index in rows.records.header.absent:
+                continue
+            elif wanted.is_raw:
+                columns[f"c{index}"] = self._texts(field.data)
+            else:
                 numbers = field.data if wanted.role in NUMBERS else self._codes(wanted, field.data)
                 columns[f"c{index}"] = self._array(numbers)
         if rows.missed is not None:
@@ -111,6 +117,12 @@ class Side:
             self.pa.from_numpy_dtype(flat.dtype), len(flat), [None, self.pa.py_buffer(flat)]
         )
         return array if numbers.ndim == 1 else self.pa.FixedSizeListArray.from_arrays(array, numbers.shape[1])
+
+    def _texts(self, column: RawColumn) -> Any:
+        """As a CSV file would spell them, since the files of one side may differ in their types."""
+        codes, values = column.coded().used()
+        texts = [None if is_blank(value) else as_unicode(as_text(value)) for value in values]
+        return self.pa.array(texts, self.pa.string()).take(self._array(codes))
 
     def _codes(self, wanted: Wanted, column: Coded) -> Array:
         if wanted.role == "cluster":  # a small integer of the same bucket stands for each

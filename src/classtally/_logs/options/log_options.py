@@ -26,7 +26,7 @@ from classtally._support.files import PathLike, is_url
 from classtally._support.labels import Invalid, Label
 from classtally._support.urls import as_saved
 
-_READERS = ("score", "compare", "diff", "watch")
+_READERS = ("score", "compare", "diff", "watch", "find")
 
 # By the values of --input-format, the formats as `Notes.met` names them.
 INPUT_FORMATS = {
@@ -44,8 +44,8 @@ STATE = Section(("score", "compare", "watch"))
 COLUMNS = Section(_READERS, "columns", "Names match in any case. A nested field is a.b, and an item a[0].")
 SLICES = Section(_READERS, "slices")
 READING = Section(_READERS, "reading")
-ONE_MODEL = COLUMNS._replace(commands=("score", "diff", "watch"))
-TRUTH_FILE = Section(("score", "compare", "diff"), "the truth in another file")
+ONE_MODEL = COLUMNS._replace(commands=("score", "diff", "watch", "find"))
+TRUTH_FILE = Section(("score", "compare", "diff", "find"), "the truth in another file")
 WORKERS = Section(("score", "compare", "diff"))
 LIMITS = Section((*_READERS, "merge"))
 SECTIONS = (STATE, COLUMNS, SLICES, READING, ONE_MODEL, TRUTH_FILE, WORKERS, LIMITS)
@@ -128,7 +128,10 @@ class LogOptions:
             "COL",
             "a column or key=value folder; may be repeated",
             takes="texts",
-            help_in={"merge": "keep only this column's slices; may be repeated"},
+            help_in={
+                "merge": "keep only this column's slices; may be repeated",
+                "find": "search this column or key=value folder (default: all); may be repeated",
+            },
             order=1,
         ),
         meaning=Meaning.IN_STATE,

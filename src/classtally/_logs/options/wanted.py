@@ -27,6 +27,7 @@ class Wanted(NamedTuple):
     role: Role
     name: str | None
     guess: str | None = None  # the usual name that an earlier file had
+    is_raw: bool = False  # it is found as its role's columns are, but goes unparsed to the run's `Tap`, and no further
 
     def matches(self, columns: Sequence[str]) -> list[int]:
         """The indexes of the columns that fit."""

@@ -1,7 +1,7 @@
 """From a log's screened rows to a batch, and into a state."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from classtally._inputs.indicators import LabelSets
 from classtally._inputs.row_options import RowArguments
 from classtally._logs.options import LogOptions
 from classtally._logs.options.wanted import Wanted
+from classtally._logs.readers.reading import CountedRows, Reading
 from classtally._state.origin import UNKNOWN, Origin
 from classtally._state.state import State
 from classtally._state.tables import SKIPPED
@@ -39,9 +40,11 @@ def count_columns(
     wanted: Sequence[Wanted],
     columns: Sequence[Any],
     kept: Array | None,
-    options: LogOptions,
+    reading: Reading,
     counts: Any = None,
+    location: Callable[[int], str] | None = None,
 ) -> None:
+    options = reading.options
     settings = options.settings
     by_role = _by_role(wanted, columns, kept, options)
     weights, own_counts, clusters = (next(iter(by_role[role]), None) for role in ("weight", "count", "cluster"))
@@ -61,6 +64,8 @@ def count_columns(
         for start in range(0, batch.size, step):
             count_into(state, batch, start, min(start + step, batch.size))
     require_few_groups(state, options)
+    if reading.tap is not None:
+        reading.tap.take(CountedRows(settings, batches[0], dict(zip(wanted, columns, strict=True)), location))
 
 
 def _by_role(
@@ -70,6 +75,8 @@ def _by_role(
     settings = options.settings
     by_role = defaultdict[str, list[Any]](list)
     for each, data in zip(wanted, columns, strict=True):
+        if each.is_raw:
+            continue
         if each.role in ("true", "pred") and not settings.task.has_one_label:
             truth = by_role["true"][0] if settings.task.has_sentences and each.role == "pred" else None
             data = _label_sets(data, kept, truth)

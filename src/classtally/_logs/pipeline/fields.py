@@ -150,6 +150,8 @@ def field_reader(reading: Reading, wanted: Wanted, records: Records) -> FieldRea
     is_absent = reading.wanted.index(wanted) in records.header.absent
     if reading.options.on and is_absent and wanted not in reading.own_columns:  # the other side has it
         return lambda _, records: Field(np.ones(records.size, bool))
+    if wanted.is_raw:
+        return lambda column, _: Field(column)
     if wanted.role == "score" and reading.score_width:
         return _probabilities(reading, reading.score_width, _header_names(reading, records))
     return _BY_ROLE[wanted.role](reading, wanted, records)

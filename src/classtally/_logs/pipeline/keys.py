@@ -10,7 +10,7 @@ from classtally._inputs.arrays import Array
 from classtally._inputs.arrow import string_buffers
 from classtally._logs.readers.records import RawColumn
 from classtally._logs.readers.text import Tokens
-from classtally._logs.values.spelling import as_text, is_blank
+from classtally._logs.values.spelling import as_text, as_unicode, is_blank
 
 FOLDED_KEY = "key with zero decimals"
 
@@ -78,6 +78,4 @@ def _is_bare(array: Any) -> bool:
 def _spelled(value: Any) -> str:
     if is_blank(value):
         return ""
-    text = as_text(int(value) if isinstance(value, float) and value.is_integer() else value)
-    text = text.decode(errors="backslashreplace") if isinstance(text, bytes) else text
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+    return as_unicode(as_text(int(value) if isinstance(value, float) and value.is_integer() else value))

@@ -55,7 +55,7 @@ def count_jobs(jobs: ReadJobs, reading: Reading, threads: int | None = None) -> 
         thread = threading.get_ident()
         if rows.fields:
             columns = [field.data for field in rows.fields]
-            count_columns(states[thread], reading.wanted, columns, rows.kept, reading.options)
+            count_columns(states[thread], reading.wanted, columns, rows.kept, reading, location=rows.records.location)
         left_out[thread] += rows.left_out()
 
     run_jobs(jobs, reading, count, threads)

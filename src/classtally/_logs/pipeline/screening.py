@@ -202,8 +202,8 @@ class _Rows:
     def maybe_empty(self) -> Array | None:
         """The rows that are blank in every wanted column of the file, unless they plainly hold something else."""
         rows = None
-        for index, field in zip(self._records.header.indexes, self.fields, strict=False):
-            if isinstance(index, Constant):
+        for wanted, index, field in zip(self._reading.wanted, self._records.header.indexes, self.fields, strict=False):
+            if isinstance(index, Constant) or wanted.is_raw:
                 continue
             blank = field.blank()
             if blank is None:

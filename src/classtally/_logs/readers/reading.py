@@ -5,8 +5,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
+from classtally._inputs.batch import Batch
 from classtally._logs.options import LogOptions, listed
 from classtally._logs.options.settings import with_score_width
 from classtally._logs.options.wanted import Wanted
@@ -14,10 +15,27 @@ from classtally._logs.readers.header import ColumnChoice
 from classtally._logs.readers.notes import Notes
 from classtally._logs.sources.open import Advance
 from classtally._state.origin import Origin
+from classtally._state.settings import Settings
 
 Kept = TypeVar("Kept")
 
 _MAX_KEPT = 64
+
+
+class CountedRows(NamedTuple):
+    """Some rows, as they went into a state."""
+
+    settings: Settings
+    batch: Batch  # the first model's. Its mask says which rows count.
+    columns: dict[Wanted, Any]  # a `RawColumn` for each raw one
+    location: Callable[[int], str] | None  # a join by key has lost it
+
+
+class Tap(NamedTuple):
+    """A second taker of the rows that are counted, and of more of their columns. Any thread may call `take`."""
+
+    wanted: Sequence[Wanted]
+    take: Callable[[CountedRows], None]
 
 
 @dataclass
@@ -29,10 +47,18 @@ class _Shared:
 
 
 class Reading:
-    def __init__(self, options: LogOptions, advance: Advance = lambda _: None, *, is_watching: bool = False) -> None:
+    def __init__(
+        self,
+        options: LogOptions,
+        advance: Advance = lambda _: None,
+        *,
+        is_watching: bool = False,
+        tap: Tap | None = None,
+    ) -> None:
         """For a watcher, no row is so bad that it stops the reading."""
         self.is_watching = is_watching
         self.advance = advance
+        self.tap = tap
         self.notes = Notes()
         self.own_columns: frozenset[Wanted] = frozenset()  # in a join, those not left to the other side
         # A new buffer costs a page fault for every 4 KiB. None is reused where rows outlive their chunk's turn, since
@@ -40,7 +66,7 @@ class Reading:
         outlives_chunks = options.sentence or (options.true_file is not None and not options.on)
         self.spare_buffers: deque[bytearray] = deque(maxlen=0 if outlives_chunks else None)
         self._shared = _Shared(options)
-        self.want(options.wanted)
+        self.want([*options.wanted, *(tap.wanted if tap else ())])
 
     def want(self, wanted: list[Wanted], optional: frozenset[str] = frozenset()) -> Self:
         """Read these columns. A file may lack those of the `optional` roles."""

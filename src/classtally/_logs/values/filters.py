@@ -37,7 +37,7 @@ class Filter(NamedTuple):
 
     def passes(self, value: Any) -> bool | Invalid:
         if self.wanted or self.unwanted:
-            own = _comparable(value, self.spelling)
+            own = comparable(value, self.spelling)
             if own in self.unwanted or (self.wanted and own not in self.wanted):
                 return False
         if not self.bounds or is_blank(value):
@@ -50,7 +50,7 @@ class Filter(NamedTuple):
     def named_decimal(self, value: Any) -> Decimal | None:
         """The fraction in an `=` or `!=` that this value equals. As text, 3.1 and 3.10 may be two versions."""
         named = [each for each in (*self.wanted, *self.unwanted) if isinstance(each, Decimal)]
-        own = _comparable(value, self.spelling) if named else None
+        own = comparable(value, self.spelling) if named else None
         return next((each for each in named if isinstance(own, Decimal) and each == own), None)
 
     def _position(self, value: Any) -> Decimal | int | Invalid | None:
@@ -79,7 +79,7 @@ def spellings_warning(column: str, named: Decimal, spellings: Iterable[str]) -> 
     )
 
 
-def _comparable(value: Any, spelling: Spelling) -> Any:
+def comparable(value: Any, spelling: Spelling) -> Any:
     """As a label, except that 0.50 is 0.5, and a time is the same in every spelling."""
     if is_blank(value):
         return None
@@ -107,9 +107,9 @@ def read_filters(conditions: Sequence[str], spelling: Spelling, clock: Clock) ->
         if sign in _ORDERS:
             own.bounds.append((_ORDERS[sign], _bound(value, text, clock)))
         elif sign == "!=":
-            own.unwanted.append(_comparable(value, spelling))
+            own.unwanted.append(comparable(value, spelling))
         else:
-            own.wanted.append(_comparable(value, spelling))
+            own.wanted.append(comparable(value, spelling))
         if len({type(bound) for _, bound in own.bounds}) > 1:
             raise InputError(f"--where compares {quote(column)} with a number and with a time. Use one of the two.")
     return list(filters.values())

@@ -94,6 +94,12 @@ def is_blank(value: Any) -> bool:
     )
 
 
+def as_unicode(text: str | bytes) -> str:
+    """With what UTF-8 can't hold spelled out."""
+    text = text.decode(errors="backslashreplace") if isinstance(text, bytes) else text
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
 def as_text(value: Any) -> str | bytes:
     """A value as a CSV file would spell it."""
     if isinstance(value, str):
