@@ -14,15 +14,19 @@ from classtally._reports.wording import capitalized, title_of
 def page(title: str, summary: Summary, opening: str, parts: Sequence[str]) -> str:
     """A failed gate stands before all else."""
     if all(gate["holds"] for gate in summary["gates"]):
-        top = [opening, _warnings(summary), _gates(summary)]
+        top = [opening, warning_list(summary["warnings"]), _gates(summary)]
     else:
-        top = [_gates(summary), opening, _warnings(summary)]
+        top = [_gates(summary), opening, warning_list(summary["warnings"])]
+    return frame(title, [*top, *parts])
+
+
+def frame(title: str, parts: Sequence[str]) -> str:
     style = resources.files(__package__).joinpath("report.css").read_text("utf-8")
     script = resources.files(__package__).joinpath("report.js").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     # Behind the escaping, a second guard: the browser itself refuses every request and any other script.
     policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
-    body = "\n".join(filter(None, [*top, *parts]))
+    body = "\n".join(filter(None, parts))
     whole = f"""<!DOCTYPE html>
 <html lang="en">
 <head>
@@ -63,8 +67,8 @@ def _gates(summary: Summary) -> str:
     return f'<section id="gates"><h2>{text(table.title)}</h2><ul class="gates">{items}</ul></section>'
 
 
-def _warnings(summary: Summary) -> str:
-    items = "".join(f"<li>{text(warning)}</li>" for warning in summary["warnings"])
+def warning_list(warnings: Sequence[str]) -> str:
+    items = "".join(f"<li>{text(warning)}</li>" for warning in warnings)
     return f'<ul class="warnings" aria-label="Warnings">{items}</ul>' if items else ""
 
 

@@ -4,7 +4,7 @@ import html
 from collections.abc import Sequence
 
 from classtally._reports.outline import outline
-from classtally._reports.sections import TextTable
+from classtally._reports.sections import Section, TextTable
 from classtally._reports.summary_types import Summary
 from classtally._support.text import visible
 
@@ -34,7 +34,7 @@ def sortable_table(table: TextTable, marks: Sequence[str] = (), marks_title: str
         f'<th scope="col" class="{kind}"><button type="button">{text(name)}</button></th>'
         for name, kind in zip(table.header, kinds, strict=True)
     )
-    rows = [_cells(row, table.text_columns) for row in table.rows]
+    rows = [_cells(table, number) for number in range(len(table.rows))]
     if marks:
         header += f'<th scope="col" class="mark">{text(marks_title)}</th>'
         rows = [f'{row}<td class="mark">{mark}</td>' for row, mark in zip(rows, marks, strict=True)]
@@ -47,15 +47,26 @@ def sortable_table(table: TextTable, marks: Sequence[str] = (), marks_title: str
     )
 
 
-def _cells(row: Sequence[str], text_columns: int) -> str:
-    words = [f'<th scope="row"><span>{text(cell)}</span></th>' for cell in row[:text_columns]]
-    figures = [f"<td>{figure_with_interval(cell)}</td>" for cell in row[text_columns:]]
-    return "".join(words + figures)
+def _cells(table: TextTable, number: int) -> str:
+    cells = []
+    for column, cell in enumerate(table.rows[number]):
+        if column < table.text_columns:
+            cells.append(f'<th scope="row"><span>{text(cell)}</span></th>')
+        else:
+            cells.append(f"<td>{_bold_if((number, column) in table.marked, figure_with_interval(cell))}</td>")
+    return "".join(cells)
+
+
+def _bold_if(is_marked: bool, markup: str) -> str:
+    return f"<b>{markup}</b>" if is_marked else markup
 
 
 def render_notebook_html(summary: Summary) -> str:
-    """The short report, with no script or style sheet, so that it takes on the notebook's look."""
-    sections = [*outline(summary), *(f"Warning: {warning}" for warning in summary["warnings"])]
+    return notebook_html([*outline(summary), *(f"Warning: {warning}" for warning in summary["warnings"])])
+
+
+def notebook_html(sections: Sequence[Section]) -> str:
+    """With no script or style sheet, so that it takes on the notebook's look."""
     body = "\n".join(
         f"<p>{text(section)}</p>" if isinstance(section, str) else _plain_table(section) for section in sections
     )
@@ -64,14 +75,14 @@ def render_notebook_html(summary: Summary) -> str:
 
 
 def _plain_table(table: TextTable) -> str:
-    def line(cells: Sequence[str], tag: str) -> str:
+    def line(cells: Sequence[str], tag: str, marked: Sequence[int] = ()) -> str:
         sides = ["left" if column < table.text_columns else "right" for column in range(len(table.header))]
         spelled = (
-            f'<{tag} style="text-align:{side}">{text(cell)}</{tag}>'
-            for cell, side in zip(cells or [""] * len(sides), sides, strict=True)
+            f'<{tag} style="text-align:{side}">{_bold_if(column in marked, text(cell))}</{tag}>'
+            for column, (cell, side) in enumerate(zip(cells or [""] * len(sides), sides, strict=True))
         )
         return f"<tr>{''.join(spelled)}</tr>"
 
     caption = f'<caption style="caption-side:top;text-align:left">{text(table.title)}</caption>' if table.title else ""
-    body = "\n".join(line(row, "td") for row in table.rows)
+    body = "\n".join(line(row, "td", table.marked_in(number)) for number, row in enumerate(table.rows))
     return f"<table>{caption}<thead>{line(table.header, 'th')}</thead><tbody>{body}</tbody></table>"

@@ -20,10 +20,15 @@ def _escaped(text: str) -> str:
 
 def _table(table: TextTable) -> str:
     def line(cells: Sequence[str]) -> str:
-        words = [_escaped(cell) for cell in cells[: table.text_columns]]
-        figures = [cell.replace("<", "&lt;") for cell in cells[table.text_columns :]]
-        return f"| {' | '.join(words + figures)} |"
+        return f"| {' | '.join(cells)} |"
 
     rule = [":--" if column < table.text_columns else "--:" for column in range(len(table.header))]
-    lines = [line(table.header), line(rule), *(line(row) for row in table.rows if row)]
+    lines = [line([_escaped(name) for name in table.header]), line(rule)]
+    for number, row in enumerate(table.rows):
+        cells = [_escaped(cell) for cell in row[: table.text_columns]]
+        cells += [cell.replace("<", "&lt;") for cell in row[table.text_columns :]]
+        for column in table.marked_in(number):
+            cells[column] = f"**{cells[column]}**"
+        if cells:
+            lines.append(line(cells))
     return "\n".join([f"**{_escaped(table.title)}**\n", *lines] if table.title else lines)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from classtally._metrics.slicing import as_time, time_column
@@ -23,6 +23,10 @@ class TextTable(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     text_columns: int = 1
+    marked: Collection[tuple[int, int]] = ()  # the row and column of each figure that stands out
+
+    def marked_in(self, row: int) -> list[int]:
+        return [column for column in range(len(self.header)) if (row, column) in self.marked]
 
 
 Section = str | TextTable

@@ -50,11 +50,11 @@ def render_csv(summary: Summary) -> str:
     keys = next((list(block.key) for block in blocks if block.scope == "slice" and block.key), [])
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_inert, ["scope", *keys, "kind", *columns]))
+    writer.writerow(map(inert, ["scope", *keys, "kind", *columns]))
     for block in [*map(_gate_block, summary["gates"]), *blocks]:
         key = [(block.key or {}).get(column) for column in keys]
         for row in block.rows:
-            writer.writerow(map(_inert, [block.scope, *key, row["kind"], *map(row.get, columns)]))
+            writer.writerow(map(inert, [block.scope, *key, row["kind"], *map(row.get, columns)]))
     return text.getvalue().removesuffix("\n")
 
 
@@ -187,7 +187,7 @@ def _effect_row(group: DiffSlice) -> Row:
     }
 
 
-def _inert(value: Any) -> Any:
+def inert(value: Any) -> Any:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
     if not isinstance(value, str):
         return value

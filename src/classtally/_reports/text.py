@@ -48,6 +48,8 @@ def _shortened(text: str) -> str:
 
 def _table(table: TextTable) -> str:
     rows = [[_shortened(visible(cell)) for cell in row] for row in (table.header, *table.rows)]
+    for row_number, column_number in table.marked:
+        rows[row_number + 1][column_number] = f"*{rows[row_number + 1][column_number]}"
     widths = [max(width(row[column]) for row in rows if row) for column in range(len(table.header))]
 
     def padded(cell: str, column: int) -> str:
