@@ -14,6 +14,7 @@ from sklearn.metrics import accuracy_score, f1_score, top_k_accuracy_score
 import classtally as ct
 from classtally.integrations.keras import Metric
 from tests.integrations.training_support import (
+    ANIMALS,
     CASES,
     NO_WARNINGS,
     ROWS,
@@ -113,17 +114,36 @@ def test_every_kind_of_name_is_logged_also_after_loading(kind):
         assert logs == close_to(expected)
 
 
-def test_one_hot_rows_of_zeros_are_left_out():
+def test_plain_names_bounds_and_min_support_survive_the_config():
+    labels, logits = (np.concatenate([each] * 3) for each in sentences())  # enough clusters for an interval
+    acc = ct.Accumulator(dict(enumerate(ANIMALS)), ignore=-100, loss=True)
+    options = {"outputs": "logits", "groups": "sample", "clusters": "sample", "plain_names": True}
+    metrics = [
+        Metric("f1[*]", acc, **options),
+        Metric("fnr[*]", acc, name="missed", **options),
+        Metric("log_loss.high", acc, **options),
+        Metric("dice[cat].group_mean", acc, min_support=2, **options),
+    ]
+    result = acc.empty().update_logits(labels, logits, groups=range(36), clusters=range(36)).result()
+    logs = evaluated(replay(*(Metric.from_config(metric.get_config()) for metric in metrics)), logits, labels)
+    expected = result.metrics(["f1[*]", "log_loss.high", "dice[cat].group_mean"], plain_names=True, min_support=2)
+    expected |= {f"missed/{name}": result.metric(f"fnr[{name}]") for name in ANIMALS}
+    del logs["loss"]
+    assert logs == close_to(expected)
+
+
+@pytest.mark.parametrize("defer", [False, True])
+def test_one_hot_rows_of_zeros_are_left_out(defer):
     labels, logits = sentences()
-    metric, kept = Metric("accuracy", outputs="logits", one_hot=True), labels >= 0
+    metric, kept = Metric("accuracy", ct.Accumulator(5), outputs="logits", one_hot=True, defer=defer), labels >= 0
     evaluated(replay(metric), logits, (labels[..., None] == np.arange(5)).astype(np.float32))
     assert counts(metric.last_result) == expected_counts(labels[kept], logits.argmax(2)[kept])
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-def test_masked_steps_are_left_out(weighted):
+@pytest.mark.parametrize(("weighted", "defer"), [(False, False), (True, False), (True, True)])
+def test_masked_steps_are_left_out(weighted, defer):
     labels, logits = sentences()
-    metric, kept = Metric("accuracy", outputs="logits"), labels >= 0
+    metric, kept = Metric("accuracy", ct.Accumulator(5, defer=defer), outputs="logits"), labels >= 0
     model = replay(metric, mask_value=0.0, weighted=weighted)
     evaluated(model, logits * kept[..., None], labels * kept, sample_weight=np.ones((12, 7)))
     assert counts(metric.last_result) == expected_counts(labels[kept], logits.argmax(2)[kept])
@@ -199,6 +219,7 @@ def test_refused_batch_raises_and_the_model_goes_on_working():
         ({"metric": "f1_macro"}, "Did you mean"),
         ({"metric": ["accuracy", "macro_f1"]}, "a Metric for each"),
         ({"metric": "macro_f1", "acc": ct.Accumulator(multilabel=True), "one_hot": True}, "one label a row"),
+        ({"metric": "log_loss.low", "acc": ct.Accumulator(loss=True)}, "clusters="),
         ({"metric": "f1[*]"}, "needs declared labels"),
         ({"metric": "macro_dice.group_mean"}, 'groups="sample"'),
     ],

@@ -82,6 +82,24 @@ def test_every_kind_of_name_reaches_the_engine(kind):
     assert metrics.pop("scores") == metrics == close_to(expected, "val/")
 
 
+def test_a_running_usage_gives_each_steps_value_so_far():
+    engine = replay()
+    Metric("accuracy", outputs="labels").attach(engine, "so_far", "single_epoch_running_batch_wise")
+    values = []
+    engine.add_event_handler(engines.Events.ITERATION_COMPLETED, lambda: values.append(engine.state.metrics["so_far"]))
+    engine.run([([0], [0]), ([0], [1])], max_epochs=2)
+    assert values == [1, 0.5, 1, 0.5]
+
+
+def test_a_deferred_update_never_waits_for_its_device():
+    metric = Metric("accuracy", ct.Accumulator(5, ignore=-100), outputs="logits", axis=-1, defer=True)
+    labels, logits = (torch.as_tensor(each, device="meta") for each in sentences())  # reading a value would raise
+    metric.update((logits, labels))
+    metric.reset()
+    metric.update((torch.eye(5), torch.arange(5)))
+    assert metric.compute() == 1
+
+
 def test_one_class_computes_a_float_and_every_class_a_dict():
     engine = replay(one=Metric("recall[b]", outputs="labels"), each=Metric("recall[*]", outputs="labels"))
     metrics = engine.run([(["a", "a", "b"], ["a", "b", "b"])]).metrics
@@ -101,7 +119,7 @@ def test_one_name_with_two_meanings_draws_a_warning_and_a_prefix_keeps_both():
     assert (metrics["macro_recall"], metrics["b/macro_recall"]) == (0.5, 1.0)
 
 
-@pytest.mark.parametrize("options", [{"axis": 2}, {"prefix": "val/"}], ids=str)
+@pytest.mark.parametrize("options", [{"axis": 2}, {"prefix": "val/"}, {"plain_names": True}], ids=str)
 def test_an_unused_argument_draws_a_warning(options):
     with pytest.warns(UserWarning, match=f"{next(iter(options))} is not used"):
         Metric("accuracy", outputs="labels", **options)

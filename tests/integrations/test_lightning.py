@@ -1,4 +1,6 @@
+import csv
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -82,6 +84,103 @@ def test_early_stopping_and_checkpoints_monitor_the_metric(tmp_path):
     restored = Model()
     restored.load_state_dict(torch.load(best.best_model_path)["state_dict"])
     assert best.best_model_score.item() == macro_f1(*restored.labels_for(101, seed=1))
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_other_callbacks_find_this_epochs_results_wherever_they_are_listed(is_first):
+    class Watch(pl.Callback):
+        def on_validation_batch_end(self, trainer, pl_module, outputs, *_):
+            outputs["mask"] = outputs["y_true"] > 0
+
+        def on_validation_epoch_end(self, trainer, pl_module):
+            true, pred = (np.array(side) for side in pl_module.labels_for(101, seed=1))
+            counted = true > 0 if is_first else true >= 0  # a step's output is still changed in the listed order
+            assert counts(callback.last_results["val"]) == expected_counts(true[counted], pred[counted])
+            assert trainer.callback_metrics["val_macro_f1"].item() == macro_f1(true[counted], pred[counted])
+
+        def on_train_epoch_end(self, trainer, pl_module):
+            true, pred = map(torch.cat, zip(*pl_module.trained_on, strict=True))
+            assert counts(callback.last_results["train"]) == expected_counts(true[-ROWS:], pred[-ROWS:])
+            epochs.append(trainer.current_epoch)
+
+    epochs = []
+    callback = MetricsCallback("macro_f1", stages=("train", "val"))
+    listed = [Watch(), callback] if is_first else [callback, Watch()]
+    trainer = trainer_with(*listed, max_epochs=2, num_sanity_val_steps=0)
+    trainer.fit(Model(), loader(), loader(101, seed=1))
+    assert epochs == [0, 1]
+    assert trainer.callbacks == listed
+
+
+def test_each_step_logs_the_running_value_on_request(tmp_path):
+    logger = pl.loggers.CSVLogger(tmp_path)
+    model = Model()
+    callback = MetricsCallback(["macro_f1", "recall[3]"], stages=("train", "val"), on_step=True)
+    trainer = trainer_with(callback, max_epochs=2, logger=logger, log_every_n_steps=1)
+    trainer.fit(model, loader(96), [loader(64), loader(32)])
+    with open(Path(logger.log_dir, "metrics.csv")) as file:
+        lines = list(csv.DictReader(file))
+
+    def logged(name):
+        return [float(line[name]) for line in lines if line[name]]
+
+    true, pred = map(torch.cat, zip(*model.trained_on, strict=True))
+    spans = [slice(start, start + rows) for start in (0, 96) for rows in (32, 64, 96)]
+    assert logged("train_macro_f1_step") == [macro_f1(true[span], pred[span]) for span in spans]
+    assert logged("train_recall_step[3]")[2::3] == logged("train_recall[3]")
+    assert logged("val_macro_f1_step/dataloader_idx_0")[1::2] == logged("val_macro_f1/dataloader_idx_0")
+    assert logged("val_macro_f1_step/dataloader_idx_1") == logged("val_macro_f1/dataloader_idx_1")
+
+
+@pytest.mark.parametrize(
+    ("monitor", "plain_names", "right", "wrong"),
+    [
+        ("val_macro_f1", False, "max", "min"),
+        ("val_error_rate/dataloader_idx_1", False, "min", "max"),
+        ("val_f1[2]", False, "max", "min"),
+        ("val_f1/2", True, "max", "min"),
+        ("val_f1/2.group_gap", True, "min", "max"),
+        ("val_macro_f1_step", False, "max", "min"),
+    ],
+)
+def test_watching_a_metric_in_the_wrong_direction_draws_a_warning(monitor, plain_names, right, wrong):
+    names = ["macro_f1", "error_rate", "f1[*]", "f1[*].group_gap"]
+    callback = MetricsCallback(names, plain_names=plain_names, on_step=True)
+    for kind in (pl.callbacks.ModelCheckpoint, pl.callbacks.EarlyStopping):
+        others = [pl.callbacks.EarlyStopping("val_loss"), pl.callbacks.EarlyStopping("my_val_macro_f1")]
+        callback.on_fit_start(
+            trainer_with(kind(monitor=monitor, mode=right), *others, callback, enable_checkpointing=True), None
+        )
+        with pytest.warns(UserWarning, match=f'{kind.__name__} will take the worst.*mode="{right}"'):
+            callback.on_fit_start(trainer_with(kind(monitor=monitor, mode=wrong), enable_checkpointing=True), None)
+
+
+def test_default_modes_draw_the_warning_before_any_step(tmp_path):
+    class Scheduled(Model):
+        def configure_optimizers(self):
+            optimizer = super().configure_optimizers()
+            scheduler = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer)
+            return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "monitor": "val_macro_f1"}}
+
+    best = pl.callbacks.ModelCheckpoint(tmp_path, monitor="val_macro_f1")
+    trainer = trainer_with(best, MetricsCallback("macro_f1"), max_epochs=0, enable_checkpointing=True)
+    with pytest.warns(UserWarning, match="Higher is better for val_macro_f1") as caught:
+        trainer.fit(Scheduled(), loader(32), loader(32))
+    texts = " ".join(str(each.message) for each in caught)
+    assert "ModelCheckpoint" in texts
+    assert "ReduceLROnPlateau" in texts
+
+
+def test_a_deferred_step_never_waits_and_the_next_epoch_uses_the_same_accumulator():
+    callback = MetricsCallback("accuracy", ct.Accumulator(5, ignore=-100), defer=True)
+    labels, logits = (torch.as_tensor(each, device="meta") for each in sentences())  # reading a value would raise
+    trainer = trainer_with(callback)
+    used = []
+    for _ in range(2):
+        callback.on_validation_epoch_start(trainer, None)
+        callback.on_validation_batch_end(trainer, None, as_logits(labels, logits), None, 0)
+        used.append(callback._passes["val"][None].acc)
+    assert used[0] is used[1]
 
 
 def test_each_dataloader_has_its_own_metrics():

@@ -91,6 +91,12 @@ def test_one_ranks_checkpoint_is_counted_once_and_draws_a_warning(ranks):
     assert [report["metrics"]["first_after_reset"] for report in ranks] == [[4, []]] * 4
 
 
+def test_metrics_in_a_ddp_or_fsdp2_model_are_saved_and_loaded_in_every_way(ranks):
+    for report in ranks:
+        assert report["persistent"] == [{"step": 10, "own": 10, "first": 1, "files": 0}] * 2
+        assert report["transient"] == [{"step": 10, "own": 0, "first": 0, "files": 0}] * 2
+
+
 def test_without_a_process_group_the_result_is_a_copy():
     acc = ct.Accumulator(shard="a").update([0, 1], [0, 0])
     reduced = all_reduce(acc)

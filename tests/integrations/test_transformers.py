@@ -238,6 +238,14 @@ def test_a_best_model_in_the_wrong_direction_draws_a_warning(tmp_path, best, gre
     evaluated(tmp_path, model, rows, compute, metric_for_best_model="log_loss")
 
 
+def test_the_direction_of_a_plain_name_is_known(tmp_path):
+    model, rows = bert(transformers.BertForSequenceClassification), examples(lambda tokens: tokens[0] % 3)[:8]
+    compute = ComputeMetrics(["fnr[*]", "recall[*]"], ct.Accumulator(3), plain_names=True)
+    evaluated(tmp_path, model, rows, compute, metric_for_best_model="recall/1")
+    with pytest.warns(UserWarning, match="Lower is better for fnr/1"):
+        evaluated(tmp_path, model, rows, compute, metric_for_best_model="eval_fnr/1")
+
+
 def test_a_deferred_batch_never_waits_for_its_device():
     compute = ComputeMetrics("perplexity", ct.Accumulator(5, loss=True, defer=True), shift=True)
     labels, logits = (torch.as_tensor(each, device="meta") for each in sentences())  # reading a value would raise

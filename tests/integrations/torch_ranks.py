@@ -3,6 +3,9 @@
 import warnings
 
 import torch
+import torch.distributed.checkpoint as checkpoint
+from torch.distributed.checkpoint.state_dict import StateDictOptions, get_model_state_dict, set_model_state_dict
+from torch.distributed.fsdp import fully_shard
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 import classtally as ct
@@ -54,9 +57,54 @@ def use_metrics(rank):
     return report
 
 
+class Model(torch.nn.Module):
+    def __init__(self, persistent):
+        super().__init__()
+        self.linear = torch.nn.Linear(6, 4)
+        self.metrics = Metrics("accuracy", persistent=persistent)
+
+    def forward(self, x, y):
+        logits = self.linear(x)
+        self.metrics.update_logits(y, logits)
+        return logits
+
+
+def rows_of(model):
+    with warnings.catch_warnings(action="ignore"):  # of the ranks that a checkpoint lacks
+        model.metrics.compute()
+    return model.metrics.last_result.n
+
+
+def use_wrapped_models(rank, wrap, persistent):
+    """The rows that a model has after a step, and that others have after each way to load its checkpoint."""
+
+    def loaded(state, **options):
+        other = Model(persistent)
+        set_model_state_dict(wrap(other), state, options=StateDictOptions(**options))
+        return rows_of(other)
+
+    x, y = (torch.from_numpy(each[: rank + 1]) for each in blobs())
+    model = Model(persistent)
+    wrapped = wrap(model)
+    wrapped(x, y).sum().backward()
+    report = {"step": rows_of(model), "own": loaded(get_model_state_dict(wrapped))}
+    whole = get_model_state_dict(wrapped, options=StateDictOptions(full_state_dict=True, cpu_offload=True))
+    report["first"] = loaded(whole, full_state_dict=True, broadcast_from_rank0=True)
+    if persistent:
+        model.metrics.reset()
+    folder = f"{wrap.__name__}-{persistent}"
+    checkpoint.save(get_model_state_dict(wrapped), checkpoint_id=folder)
+    state = get_model_state_dict(wrap(Model(persistent)))
+    checkpoint.load(state, checkpoint_id=folder)
+    return report | {"files": loaded(state)}
+
+
 def work(rank):
     report = {"five": count_five(EARLY_SAMPLER), "five_padded": count_five(DistributedSampler(FIVE, shuffle=False))}
     report["metrics"] = use_metrics(rank)
+    wrappers = (torch.nn.parallel.DistributedDataParallel, fully_shard)
+    for name, persistent in {"persistent": True, "transient": False}.items():
+        report[name] = [use_wrapped_models(rank, wrap, persistent) for wrap in wrappers]
     pair = torch.distributed.new_group([0, 1])
     if rank > 1:
         return report | {"outsider": error_of(ct.Accumulator(), pair)}

@@ -9,7 +9,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from classtally._support.errors import ClasstallyWarning, warn
-from classtally.integrations._training import is_higher_better
+from classtally.integrations._training import Scoring, is_higher_better
 
 # These generate text without an encoder, yet their loss pairs each position with its own label.
 _UNSHIFTED_MODEL_TYPES = {"prophetnet", "xlm", "xlnet"}
@@ -22,11 +22,11 @@ class _Call(NamedTuple):
     arguments: list[Any]
 
 
-def warn_of_trainer_mistakes(names: list[str], labels: Any, shift: bool) -> None:
+def warn_of_trainer_mistakes(scoring: Scoring, names: list[str], labels: Any, shift: bool) -> None:
     call = _find_call()
     if call is None:
         return
-    _warn_of_wrong_direction(call.trainer.args, names)
+    _warn_of_wrong_direction(call.trainer.args, scoring, names)
     # A function of the user's in between that passes on other labels may have shifted them.
     if any(getattr(argument, "label_ids", None) is labels for argument in call.arguments):
         _warn_of_wrong_shift(call.trainer, labels, shift)
@@ -52,14 +52,16 @@ def _arguments_of(frame: FrameType) -> list[Any]:
     return arguments
 
 
-def _warn_of_wrong_direction(arguments: Any, names: list[str]) -> None:
+def _warn_of_wrong_direction(arguments: Any, scoring: Scoring, names: list[str]) -> None:
     """The Trainer takes every name but those that end in "loss" for higher-is-better."""
     best = arguments.metric_for_best_model or ""
     matching = [name for name in names if f"_{best}".endswith(f"_{name}")]
     if not matching:
         return
     name = max(matching, key=len)
-    is_higher = is_higher_better(name)
+    request = scoring.request_behind(name)
+    assert request is not None
+    is_higher = is_higher_better(request)
     if bool(arguments.greater_is_better) != is_higher:
         text = (
             f"{'Higher' if is_higher else 'Lower'} is better for {name}, so the Trainer will keep the worst model. "

@@ -1,5 +1,6 @@
 """What the training adapters share: which metrics to report, how to count outputs, and how to reach other ranks."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
@@ -10,8 +11,9 @@ from classtally._api.accumulator import is_deferring
 from classtally._api.base import settings_of
 from classtally._api.result import tables_of
 from classtally._metrics.choice import Options
-from classtally._metrics.names import EVERY_CLASS, Request, options_used, read_name, values_of
+from classtally._metrics.names import EVERY_CLASS, Request, expanded, options_used, plain_name, read_name, values_of
 from classtally._metrics.registry import parse
+from classtally._state.settings import check_flag
 from classtally._support.errors import ClasstallyWarning, InputError, warn
 from classtally._support.extras import require
 
@@ -21,6 +23,8 @@ ROW_OPTIONS = ("sample_weight", "counts", "mask", "groups", "clusters")
 UNEVEN_RANKS = (
     "Its ranks may differ by a batch, so it is not for training, a sharded model, or steps that wait for other ranks"
 )
+# Statistics that say how alike the slices are have a direction of their own, whatever the metric's.
+_IS_HIGHER_BETTER = {"group_std": False, "group_gap": False, "group_ratio": True}
 
 
 class Scoring:
@@ -29,9 +33,14 @@ class Scoring:
     Pickles of 0.1 and 0.2 name this class and `SampleKeys`. New ones hold their `as_dict()`.
     """
 
-    def __init__(self, names: tuple[str, ...], template: ct.Accumulator, options: dict[str, Any]) -> None:
+    plain_names = False  # in the pickles of earlier releases
+
+    def __init__(
+        self, names: tuple[str, ...], template: ct.Accumulator, options: dict[str, Any], plain_names: bool = False
+    ) -> None:
         self.names = names
-        self.options = options
+        self.options: dict[str, Any] = {"min_support": 0} | options
+        self.plain_names = plain_names
         self._template = template
         settings = settings_of(template)
         self.has_sentences = settings.task.has_sentences
@@ -46,21 +55,34 @@ class Scoring:
         cls,
         metrics: str | Sequence[str],
         acc: ct.Accumulator | None,
-        exclude: Any,
-        pos_label: Any,
-        zero_division: float,
+        *,
         argument: str = "metrics",
+        plain_names: bool = False,
+        defer: bool = False,
+        **options: Any,
     ) -> Self:
         """From an adapter's arguments, so that a mistake in them shows before any training starts."""
         names = check_names(metrics, argument)
-        options = {"exclude": exclude, "pos_label": pos_label, "zero_division": zero_division}
-        scoring = cls(names, check_accumulator(acc).empty(), options)
+        template = check_accumulator(acc).empty()
+        if check_flag(defer, "defer"):
+            if settings_of(template).labels is None and settings_of(template).tags is None:
+                raise InputError(
+                    "defer=True needs declared labels, since finding them means waiting. "
+                    "Pass their number, as in acc=Accumulator(10)."
+                )
+            template = ct.Accumulator(**keywords_of(template), defer=True)
+        scoring = cls(names, template, options, check_flag(plain_names, "plain_names"))
         # An empty result already refuses an unknown name, and a metric that these settings don't count.
-        scoring.read(scoring.empty().result())
+        scoring.read(template.result())
         return scoring
 
     def as_dict(self) -> dict[str, Any]:
-        return {"names": self.names, "template": self._template, "options": self.options}
+        return {
+            "names": self.names,
+            "template": self._template,
+            "options": self.options,
+            "plain_names": self.plain_names,
+        }
 
     @classmethod
     def from_pickle(cls, saved: "Mapping[str, Any] | Scoring") -> Self:
@@ -74,16 +96,49 @@ class Scoring:
     def empty(self) -> ct.Accumulator:
         return self._template.empty()
 
-    def read(self, result: ct.Result, prefix: str = "") -> dict[str, float]:
-        return result.metrics(self.names, prefix=prefix, **self.options)
+    def require_intervals(self) -> None:
+        """For an adapter whose rows will have no clusters: refuse the bounds that need them."""
+        tables = tables_of(self._template.result())
+        for request in self.requests:
+            values_of(tables, request, Options(**self.options))
 
-    def read_so_far(self, result: ct.Result) -> dict[str, float]:
+    def read(self, result: ct.Result, prefix: str = "") -> dict[str, float]:
+        if result.n:
+            return result.metrics(self.names, prefix=prefix, plain_names=self.plain_names, **self.options)
+        result.metrics([str(without_bound(request)) for request in self.requests], **self.options)  # for its warnings
+        return self.read_so_far(result, prefix)
+
+    def read_so_far(self, result: ct.Result, prefix: str = "", mark: str = "") -> dict[str, float]:
         """Without warnings about the data, which would be about the first few batches only."""
+        tables = tables_of(result)
         options = Options(**self.options)
         values: dict[str, float] = {}
         for request in self.requests:
-            values |= values_of(tables_of(result), request, options)
-        return values
+            if is_bound(request) and not result.n:
+                values |= {str(each): math.nan for each, _ in expanded(tables, request, options)}
+            else:
+                values |= values_of(tables, request, options)
+        return {prefix + self.spelled(name, mark): value for name, value in values.items()}
+
+    def spelled(self, name: str, mark: str = "") -> str:
+        """A name as it is reported. The mark goes before the class, since after it `cat_step` could be a label too."""
+        metric = read_name(name).name
+        spelling = plain_name(name) if self.plain_names else name
+        return metric + mark + spelling.removeprefix(metric)
+
+    def request_behind(self, reported: str, mark: str = "") -> Request | None:
+        """The one that gives a value under this name, which has no prefix."""
+        # Those with a statistic first, since f1/cat.low begins as every name of f1[*] does.
+        for request in sorted(self.requests, key=lambda request: request.statistic is None):
+            if request.label != EVERY_CLASS:
+                is_match = reported == self.spelled(str(request), mark)
+            else:
+                start = request.name + mark + ("/" if self.plain_names else "[")
+                end = f".{request.statistic}" if request.statistic else ""
+                is_match = reported.startswith(start) and reported.endswith(end)
+            if is_match:
+                return request
+        return None
 
     def options_of(self, request: Request) -> dict[str, Any]:
         """The options that can change its value."""
@@ -107,7 +162,7 @@ class Scoring:
             (mine, self.meaning_of(mine) == other.meaning_of(theirs))
             for mine in self.requests
             for theirs in other.requests
-            if _overlap(mine, theirs)
+            if _overlap(mine, theirs) and (mine.label is None or self.plain_names == other.plain_names)
         ]
 
     def count(
@@ -152,6 +207,8 @@ class SampleKeys:
         sliced = [request for request in scoring.requests if needs_slices(request)]
         if sliced and groups is None:
             raise InputError(f'{sliced[0]} needs slices. Pass groups="sample" to make each image or sentence one.')
+        if clusters is None:
+            scoring.require_intervals()
         return keys
 
     def as_dict(self) -> dict[str, Any]:
@@ -190,8 +247,30 @@ def check_accumulator(acc: Any) -> ct.Accumulator:
     return ct.Accumulator() if acc is None else acc
 
 
-def is_higher_better(name: str) -> bool:
-    return parse(read_name(name).name).metric.higher_is_better
+def keywords_of(acc: ct.Accumulator) -> dict[str, Any]:
+    """Those that make an accumulator with the same settings."""
+    settings = settings_of(acc)
+    keywords: dict[str, Any] = settings.arguments() | {"max_bytes": settings.max_bytes}
+    del keywords["paired"]
+    names = keywords.pop("names")
+    if isinstance(keywords["labels"], int):
+        keywords["labels"] = range(keywords["labels"])
+    if names is not None:
+        keywords["labels"] = dict(zip(keywords["labels"], names, strict=True))
+    return keywords
+
+
+def is_higher_better(request: Request) -> bool:
+    return _IS_HIGHER_BETTER.get(request.statistic or "", parse(request.name).metric.higher_is_better)
+
+
+def is_bound(request: Request) -> bool:
+    return request.statistic in ("low", "high")
+
+
+def without_bound(request: Request) -> Request:
+    """What can be checked before any row: whether there is an interval depends on the clusters that come with them."""
+    return request._replace(statistic=None) if is_bound(request) else request
 
 
 def is_one_number(metrics: str | Sequence[str]) -> bool:

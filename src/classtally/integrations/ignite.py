@@ -70,8 +70,10 @@ class Metric(_Metric):  # type: ignore[misc]
         Turns the engine's output into `(y_pred, y)`.
     prefix
         Goes before the keys of a dict, to tell two metrics apart.
-    exclude, pos_label, zero_division
-        As in `Result.precision`.
+    defer
+        Never wait for a GPU in an update, as in `Accumulator`. `acc` must declare the labels.
+    plain_names, exclude, pos_label, zero_division, min_support
+        As in `Result.metrics`.
 
     Attributes
     ----------
@@ -95,19 +97,34 @@ class Metric(_Metric):  # type: ignore[misc]
         axis: int = _AXIS,
         output_transform: Callable[[Any], Any] = _unchanged,
         prefix: str = "",
+        defer: bool = False,
+        plain_names: bool = False,
         exclude: Any = None,
         pos_label: Any = 1,
         zero_division: float = 0.0,
+        min_support: float = 0,
     ) -> None:
-        self._scoring = Scoring.validated(metrics, acc, exclude, pos_label, zero_division)
+        self._scoring = Scoring.validated(
+            metrics,
+            acc,
+            defer=defer,
+            plain_names=plain_names,
+            exclude=exclude,
+            pos_label=pos_label,
+            zero_division=zero_division,
+            min_support=min_support,
+        )
         self._outputs = check_outputs(outputs)
         self._axis = axis
         self._is_one_number = is_one_number(metrics)
         self._prefix = prefix
         if axis != _AXIS:
             self._scoring.warn_of_unused_axis(self._outputs)
-        if prefix and self._is_one_number:
-            warn(ClasstallyWarning("unused", "prefix is not used: one metric has the name that it is attached under."))
+        for argument, value in {"prefix": prefix, "plain_names": plain_names}.items():
+            if value and self._is_one_number:
+                text = f"{argument} is not used: one metric has the name that it is attached under."
+                warn(ClasstallyWarning("unused", text))
+        self._acc = self._scoring.empty()
         self.last_result: ct.Result | None = None
         super().__init__(output_transform=output_transform)
 
@@ -128,7 +145,7 @@ class Metric(_Metric):  # type: ignore[misc]
         _attachments[engine] = [other for other in _attachments.get(engine, []) if other.metric is not self]
 
     def reset(self) -> None:
-        self._acc = self._scoring.empty()
+        self._acc.reset()
 
     def started(self, engine: Any) -> None:
         super().started(engine)

@@ -61,8 +61,10 @@ class Metric(_Metric):  # type: ignore[misc]
         The name in Keras's logs; by default `metric`.
     groups, clusters
         "sample" makes each image or sentence a slice, as for "macro_dice.group_mean", or a cluster.
-    exclude, pos_label, zero_division
-        As in `Result.precision`.
+    defer
+        As in `Accumulator`. Keras reads a metric after every batch, so a step on torch still waits once for its GPU.
+    plain_names, exclude, pos_label, zero_division, min_support
+        As in `Result.metrics`.
 
     Examples
     --------
@@ -83,14 +85,27 @@ class Metric(_Metric):  # type: ignore[misc]
         name: str | None = None,
         groups: Keys = None,
         clusters: Keys = None,
+        defer: bool = False,
+        plain_names: bool = False,
         exclude: Any = None,
         pos_label: Any = 1,
         zero_division: float = 0.0,
+        min_support: float = 0,
     ) -> None:
         if not isinstance(metric, str):
             raise InputError(f"metric is {metric!r}. Pass one name, such as 'macro_f1', and make a Metric for each.")
-        super().__init__(name=name or metric)
-        self._scoring = Scoring.validated(metric, acc, exclude, pos_label, zero_division)
+        scoring = Scoring.validated(
+            metric,
+            acc,
+            defer=defer,
+            plain_names=plain_names,
+            exclude=exclude,
+            pos_label=pos_label,
+            zero_division=zero_division,
+            min_support=min_support,
+        )
+        super().__init__(name=name or (scoring.spelled(metric) if is_one_number(metric) else metric))
+        self._scoring = scoring
         if one_hot and self._scoring.is_multilabel:
             raise InputError("one_hot=True is for one label a row. With multilabel=True, leave it out.")
         self._metric = metric
@@ -100,9 +115,8 @@ class Metric(_Metric):  # type: ignore[misc]
         self._keys = SampleKeys.validated(self._scoring, groups, clusters)
         if axis != -1 and not one_hot:
             self._scoring.warn_of_unused_axis(self._outputs)
-        if self._scoring.is_deferring:
-            warn(ClasstallyWarning("unused", "defer is not used: Keras reads a metric after every batch."))
-        self._direction = "up" if is_higher_better(metric) else "down"  # what callbacks read for mode="auto"
+        (request,) = scoring.requests
+        self._direction = "up" if is_higher_better(request) else "down"  # what callbacks read for mode="auto"
         self._class_names = None if is_one_number(metric) else self._names_by_class()
         self._acc = self._scoring.empty()
         self._error: Exception | None = None
@@ -162,6 +176,8 @@ class Metric(_Metric):  # type: ignore[misc]
             "one_hot": self._one_hot,
             "axis": self._axis,
             "name": self.name,
+            "defer": self._scoring.is_deferring,
+            "plain_names": self._scoring.plain_names,
             **self._keys.arguments,
             **{option: as_json(value) for option, value in options.items()},
         }
@@ -180,8 +196,8 @@ class Metric(_Metric):  # type: ignore[misc]
         names = self._scoring.read(self._scoring.empty().result())
         if self.name == self._metric:
             return tuple(names)
-        bracketed_classes = [name[name.index("[") :] for name in names]
-        return tuple(self.name + bracketed for bracketed in bracketed_classes)
+        (request,) = self._scoring.requests
+        return tuple(self.name + name.removeprefix(request.name) for name in names)
 
     def _check_shapes(self, true: tuple[Any, ...], predicted: tuple[Any, ...]) -> None:
         if self._outputs == "labels" or self._scoring.is_multilabel or None in (*true[1:], *predicted[1:]):
@@ -222,14 +238,16 @@ class Metric(_Metric):  # type: ignore[misc]
 
     def _add(self, y_true: Any, y_pred: Any, sample_weight: Any = None, mask: Any = None) -> float:
         self._check_shapes(tuple(y_true.shape), tuple(y_pred.shape))  # a graph may have left them open
-        y_true, kept = self._read_labels(_as_numpy(y_true), tuple(y_pred.shape))
+        # A copy to the host would wait for the device.
+        as_array = _as_tensor if self._scoring.is_deferring and hasattr(y_pred, "detach") else _as_numpy
+        y_true, kept = self._read_labels(as_array(y_true), tuple(y_pred.shape))
         rows = tuple(y_true.shape)
         if self._scoring.is_multilabel:
             rows = tuple(np.delete(rows, self._axis).tolist())
         if sample_weight is not None:
-            sample_weight = _for_each_row(_as_numpy(sample_weight), rows, "sample_weight")
+            sample_weight = _for_each_row(as_array(sample_weight), rows, "sample_weight")
         if mask is not None:
-            mask = _for_each_row(_as_numpy(mask) != 0, rows, "The Keras mask")
+            mask = _for_each_row(as_array(mask) != 0, rows, "The Keras mask")
             kept = mask if kept is None else kept & mask
         keys = self._keys.take(rows[0] if rows else 1)
         self._scoring.count(
@@ -243,7 +261,8 @@ class Metric(_Metric):  # type: ignore[misc]
     def _read_labels(self, y_true: Any, predicted_shape: tuple[int, ...]) -> tuple[Any, Any]:
         """The labels, and a mask of the rows that have one, or None if all do."""
         if self._one_hot:
-            return y_true.argmax(self._axis), y_true.any(self._axis)  # padding has no class
+            cells = y_true * 1  # torch finds no maximum of booleans
+            return cells.argmax(self._axis), (cells != 0).any(self._axis)  # padding has no class
         # Keras lets sparse labels keep a class axis of length 1.
         has_every_axis = y_true.ndim > 2 and y_true.ndim == len(predicted_shape)
         is_sparse = self._outputs != "labels" and y_true.shape != predicted_shape
@@ -262,15 +281,20 @@ def _as_numpy(tensor: Any) -> Any:
     return _keras.ops.convert_to_numpy(tensor) if hasattr(tensor, "detach") else np.asarray(tensor)
 
 
+def _as_tensor(tensor: Any) -> Any:
+    return tensor if hasattr(tensor, "detach") else _keras.ops.convert_to_tensor(tensor, str(tensor.dtype))
+
+
 def _for_each_row(weights: Any, rows: tuple[int, ...], name: str) -> Any:
     """Keras applies a sample's weight to each of its tokens or pixels."""
     if weights.ndim == len(rows) + 1 and weights.shape[-1] == 1:
         weights = weights[..., 0]
     missing_axes = (1,) * (len(rows) - weights.ndim)
+    shaped = weights.reshape((*weights.shape, *missing_axes))
     try:
-        return np.broadcast_to(weights.reshape(weights.shape + missing_axes), rows)
-    except ValueError:
+        return np.broadcast_to(shaped, rows) if isinstance(shaped, np.ndarray) else shaped.broadcast_to(rows)
+    except (ValueError, RuntimeError):  # NumPy's, and torch's
         raise InputError(
-            f"{name} has shape {weights.shape}, but the labels have shape {rows}. "
+            f"{name} has shape {tuple(weights.shape)}, but the labels have shape {rows}. "
             "Pass a value a sample, or one a label."
         ) from None

@@ -9,29 +9,34 @@
 It is for the `lightning.pytorch` package.
 """
 
+import re
 import weakref
-from collections.abc import Mapping, Sequence, Sized
-from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import classtally as ct
+from classtally._metrics.names import Request
+from classtally._state.settings import check_flag
 from classtally._support.errors import ClasstallyWarning, InputError, warn
 from classtally._support.extras import require
-from classtally.integrations._training import ROW_OPTIONS, UNEVEN_RANKS, Outputs, Scoring, all_gather, require_ranks
+from classtally.integrations._lightning_passes import Pass, Share, shares_of, warn_of_inexact_split
+from classtally.integrations._training import ROW_OPTIONS, Outputs, Scoring, all_gather, is_higher_better, require_ranks
 
 __all__ = ["MetricsCallback"]
 
 _Callback: Any = require("lightning.pytorch", "lightning").Callback
-_CombinedLoader = require("lightning.pytorch.utilities", "lightning").CombinedLoader
-_SamplerWrapper = require("lightning.fabric.utilities.distributed", "lightning").DistributedSamplerWrapper
-_data = require("torch.utils.data", "lightning")
 
 _STEPS = {"train": "training_step", "val": "validation_step", "test": "test_step"}
 _PREDICTIONS: dict[str, Outputs] = {"logits": "logits", "probabilities": "probabilities", "y_pred": "labels"}
 _REMEDY = (
     'a dict with "y_true" and exactly one of "logits", "probabilities" or "y_pred", or leave this stage out of stages=.'
 )
-_ADDED_IN_0_2 = {"_separator": "_", "_head": None, "_prog_bar": False, "_has_met_scores": False}
+_STEP_MARK = "_step"
+_ADDED_SINCE_0_1 = {"_separator": "_", "_head": None, "_prog_bar": False, "_has_met_scores": False, "_on_step": False}
+
+# Pickles of 0.1 and 0.2 use these names.
+_Pass = Pass
+_Share = Share
 
 
 class _Logging(NamedTuple):
@@ -44,6 +49,27 @@ class _Logging(NamedTuple):
 
 # Each callback enters itself at set-up, so that those after it can compare.
 _logging_of: "weakref.WeakKeyDictionary[MetricsCallback, _Logging]" = weakref.WeakKeyDictionary()
+
+
+class _EpochEnds(_Callback):  # type: ignore[misc]
+    """Goes before all other callbacks, so that they find the epoch's metrics wherever ours is listed.
+
+    Ours keeps its own place, since a callback before it may change what a step returned.
+    """
+
+    def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
+        self._end("train", trainer, pl_module)
+
+    def on_validation_epoch_end(self, trainer: Any, pl_module: Any) -> None:
+        self._end("val", trainer, pl_module)
+
+    def on_test_epoch_end(self, trainer: Any, pl_module: Any) -> None:
+        self._end("test", trainer, pl_module)
+
+    def _end(self, stage: str, trainer: Any, pl_module: Any) -> None:
+        for callback in trainer.callbacks:
+            if isinstance(callback, MetricsCallback):
+                callback._end(stage, trainer, pl_module)  # noqa: SLF001
 
 
 class MetricsCallback(_Callback):  # type: ignore[misc]
@@ -76,8 +102,12 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
         It is logged as "val_intent_macro_f1".
     prog_bar
         Also show the metrics in the progress bar.
-    exclude, pos_label, zero_division
-        As in `Result.precision`.
+    on_step
+        Also log after each step, as "train_macro_f1_step", the value of this rank's rows of the epoch so far.
+    defer
+        Never wait for a GPU in an update, as in `Accumulator`. `acc` must declare the labels.
+    plain_names, exclude, pos_label, zero_division, min_support
+        As in `Result.metrics`.
 
     Attributes
     ----------
@@ -100,34 +130,53 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
         separator: str = "_",
         head: str | None = None,
         prog_bar: bool = False,
+        on_step: bool = False,
+        defer: bool = False,
+        plain_names: bool = False,
         exclude: Any = None,
         pos_label: Any = 1,
         zero_division: float = 0.0,
+        min_support: float = 0,
     ) -> None:
-        self._scoring = Scoring.validated(metrics, acc, exclude, pos_label, zero_division)
-        self._passes: dict[str, dict[int | None, _Pass]] = {stage: {} for stage in _check_stages(stages)}
+        self._scoring = Scoring.validated(
+            metrics,
+            acc,
+            defer=defer,
+            plain_names=plain_names,
+            exclude=exclude,
+            pos_label=pos_label,
+            zero_division=zero_division,
+            min_support=min_support,
+        )
+        self._passes: dict[str, dict[int | None, Pass]] = {stage: {} for stage in _check_stages(stages)}
         self._axis = axis
         self._prefix = _check_text(prefix, "prefix")
         self._separator = _check_text(separator, "separator")
         self._head = None if head is None else _check_text(head, "head")
         self._prog_bar = bool(prog_bar)
+        self._on_step = check_flag(on_step, "on_step")
         self._has_met_scores = False
+        self._accumulators: dict[tuple[str, int | None], ct.Accumulator] = {}  # kept, for their tables on a device
+        self._finished: set[str] = set()  # the stages whose latest epoch has been logged
         self.last_results: dict[str, ct.Result] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(vars(self))
         state["_scoring"] = self._scoring.as_dict()
+        del state["_accumulators"], state["_finished"]
         state["_passes"] = {}
         for stage, passes in self._passes.items():
             state["_passes"][stage] = {index: each.as_dict() for index, each in passes.items()}
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(_ADDED_IN_0_2 | state)
+        self.__dict__.update(_ADDED_SINCE_0_1 | state)
+        self._accumulators = {}
+        self._finished = set()
         self._scoring = Scoring.from_pickle(state["_scoring"])
         self._passes = {}
         for stage, passes in state["_passes"].items():
-            self._passes[stage] = {index: _Pass.from_pickle(saved) for index, saved in passes.items()}
+            self._passes[stage] = {index: Pass.from_pickle(saved) for index, saved in passes.items()}
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         prefixes = [self._log_prefix(each) for each in self._passes]
@@ -135,6 +184,24 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
         for other in trainer.callbacks:
             if other is not self and isinstance(other, MetricsCallback) and other in _logging_of:
                 _refuse_shared_names(_logging_of[other], _logging_of[self])
+        # A new list, since Lightning is going through the old one.
+        trainer.callbacks = [_EpochEnds(), *_without_epoch_ends(trainer.callbacks)]
+
+    def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        trainer.callbacks = _without_epoch_ends(trainer.callbacks)
+
+    def on_fit_start(self, trainer: Any, pl_module: Any) -> None:
+        for watcher, monitor, mode in _watchers(trainer):
+            request = self._request_behind(monitor)
+            if request is None:
+                continue
+            better, right_mode = ("Higher", "max") if is_higher_better(request) else ("Lower", "min")
+            if mode != right_mode:
+                text = (
+                    f"{better} is better for {monitor}, so {type(watcher).__name__} will take the worst value for "
+                    f'the best. Pass it mode="{right_mode}".'
+                )
+                warn(ClasstallyWarning("direction", text))
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         self._start("train", trainer)  # a run that resumes within an epoch has no epoch start
@@ -162,16 +229,13 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
         self._add("test", trainer.test_dataloaders, trainer, outputs, batch_idx, dataloader_idx)
 
     def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
-        self._finish("train", trainer, pl_module)
+        self._end("train", trainer, pl_module)
 
     def on_validation_epoch_end(self, trainer: Any, pl_module: Any) -> None:
-        if trainer.sanity_checking:
-            self._finish_sanity_check(trainer)
-        else:
-            self._finish("val", trainer, pl_module)
+        self._end("val", trainer, pl_module)
 
     def on_test_epoch_end(self, trainer: Any, pl_module: Any) -> None:
-        self._finish("test", trainer, pl_module)
+        self._end("test", trainer, pl_module)
 
     def _log_prefix(self, stage: str) -> str:
         prefix = self._prefix + stage + self._separator
@@ -179,17 +243,33 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
             prefix += self._head + self._separator
         return prefix
 
+    def _request_behind(self, monitor: str) -> Request | None:
+        """None unless this callback logs the name."""
+        name = re.sub(r"/dataloader_idx_\d+$", "", monitor)
+        prefixes = [prefix for prefix in map(self._log_prefix, self._passes) if name.startswith(prefix)]
+        for prefix in prefixes:
+            for mark in ("", _STEP_MARK) if self._on_step else ("",):
+                if request := self._scoring.request_behind(name.removeprefix(prefix), mark):
+                    return request
+        return None
+
     def _start(self, stage: str, trainer: Any) -> None:
         if stage in self._passes:
             require_ranks(trainer.world_size, "Lightning")
             self._passes[stage] = {}
+            self._finished.discard(stage)
+
+    def _emptied_accumulator(self, stage: str, index: int | None) -> ct.Accumulator:
+        if (stage, index) not in self._accumulators:
+            self._accumulators[stage, index] = self._scoring.empty()
+        return self._accumulators[stage, index].reset()
 
     def _add(self, stage: str, loaders: Any, trainer: Any, outputs: Any, batch_idx: int, index: int | None) -> None:
         if stage not in self._passes:
             return
         if index not in self._passes[stage]:
-            shares = _shares_of(loaders, index) if trainer.world_size > 1 else []
-            self._passes[stage][index] = _Pass(self._scoring.empty(), shares)
+            shares = shares_of(loaders, index) if trainer.world_size > 1 else []
+            self._passes[stage][index] = Pass(self._emptied_accumulator(stage, index), shares)
         current = self._passes[stage][index]
         step = _read_step(outputs, _STEPS[stage], self._head)
         if step is None:
@@ -203,8 +283,10 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
         current.has_counted = True
         if key != "y_pred":
             self._has_met_scores = True
+        if self._on_step and not trainer.sanity_checking:
+            self._log_step(trainer.lightning_module, current.acc.result(), stage, _suffix_of(index))
 
-    def _gather(self, stage: str, trainer: Any) -> dict[str, list["_Pass"]]:
+    def _gather(self, stage: str, trainer: Any) -> dict[str, list[Pass]]:
         """Each dataloader's passes on all ranks, under the suffix of its names."""
         # Tensor-parallel ranks get the same rows, and have the same rank among the samplers.
         sampler_rank = (trainer.distributed_sampler_kwargs or {}).get("rank", trainer.global_rank)
@@ -213,26 +295,33 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
         indices = {index for passes in ranks for index in passes}
         gathered = {}
         for index in sorted(indices, key=lambda index: index or 0):
-            suffix = "" if index is None else f"/dataloader_idx_{index}"
-            gathered[suffix] = [passes[index] for passes in ranks if index in passes]
+            gathered[_suffix_of(index)] = [passes[index] for passes in ranks if index in passes]
         return gathered
 
-    def _results(self, gathered: dict[str, list["_Pass"]]) -> dict[str, ct.Result]:
+    def _results(self, gathered: dict[str, list[Pass]]) -> dict[str, ct.Result]:
         return {
             suffix: self._scoring.empty().merge(*(one.acc for one in passes)).result()
             for suffix, passes in gathered.items()
             if any(one.has_counted for one in passes)
         }
 
-    def _all_skipped_message(self, stage: str, gathered: dict[str, list["_Pass"]]) -> str:
+    def _all_skipped_message(self, stage: str, gathered: dict[str, list[Pass]]) -> str:
         passes = next(iter(gathered.values()))
         wanted = "Return" if self._head is None else f"Under the key {self._head!r}, return"
         return f"Nothing was counted: {_STEPS[stage]} returned {passes[0].skipped}. {wanted} {_REMEDY}"
 
+    def _end(self, stage: str, trainer: Any, pl_module: Any) -> None:
+        """Once an epoch, for whichever of `_EpochEnds` and this callback hears of it first."""
+        if stage not in self._passes or stage in self._finished:
+            return
+        self._finished.add(stage)
+        if trainer.sanity_checking:
+            self._finish_sanity_check(trainer)
+        else:
+            self._finish(stage, trainer, pl_module)
+
     def _finish_sanity_check(self, trainer: Any) -> None:
         """Compute its metrics and drop them, so that an error doesn't wait for a whole epoch."""
-        if "val" not in self._passes:
-            return
         gathered = self._gather("val", trainer)
         results = self._results(gathered)
         if gathered and not results:  # no error, since later batches may still bring rows
@@ -242,8 +331,6 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
             _warn_of_third_class(self._scoring.names, result)
 
     def _finish(self, stage: str, trainer: Any, pl_module: Any) -> None:
-        if stage not in self._passes:
-            return
         gathered = self._gather(stage, trainer)
         results = self._results(gathered)
         if gathered and not results:
@@ -252,7 +339,7 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
         if self._axis != -1 and has_counted and not self._has_met_scores:
             self._scoring.warn_of_unused_axis("labels")
         for suffix, result in results.items():
-            _warn_of_inexact_split(gathered[suffix], stage + suffix)
+            warn_of_inexact_split(gathered[suffix], stage + suffix)
             self._log(pl_module, result, stage, suffix)
         others = {key: result for key, result in self.last_results.items() if key.partition("/")[0] != stage}
         self.last_results = others | {stage + suffix: result for suffix, result in results.items()}
@@ -263,6 +350,29 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
             pl_module.log(
                 name + suffix, value, self._prog_bar, sync_dist=True, reduce_fx="max", add_dataloader_idx=False
             )
+
+    def _log_step(self, pl_module: Any, result: ct.Result, stage: str, suffix: str) -> None:
+        """No exchange between ranks, since they may differ in their number of steps."""
+        for name, value in self._scoring.read_so_far(result, self._log_prefix(stage), _STEP_MARK).items():
+            pl_module.log(name + suffix, value, self._prog_bar, on_step=True, on_epoch=False, add_dataloader_idx=False)
+
+
+def _suffix_of(index: int | None) -> str:
+    return "" if index is None else f"/dataloader_idx_{index}"
+
+
+def _without_epoch_ends(callbacks: list[Any]) -> list[Any]:
+    return [callback for callback in callbacks if not isinstance(callback, _EpochEnds)]
+
+
+def _watchers(trainer: Any) -> Iterator[tuple[Any, str, str]]:
+    """The checkpoints, early stops and schedulers that follow a logged value, each with its name and their mode."""
+    for callback in [*trainer.checkpoint_callbacks, *trainer.early_stopping_callbacks]:
+        if getattr(callback, "monitor", None) and hasattr(callback, "mode"):
+            yield callback, callback.monitor, callback.mode
+    for config in trainer.lr_scheduler_configs:
+        if config.monitor and hasattr(config.scheduler, "mode") and config.reduce_on_plateau:
+            yield config.scheduler, config.monitor, config.scheduler.mode
 
 
 def _check_stages(stages: Any) -> Sequence[str]:
@@ -327,101 +437,3 @@ def _described(outputs: Any) -> str:
     if isinstance(outputs, Mapping):
         return f"the keys {list(outputs)}" if outputs else "None"
     return "None" if outputs is None else f"a {type(outputs).__name__}"
-
-
-@dataclass
-class _Share:
-    """What one rank's sampler hands out of a dataset. Pickles of 0.1 and 0.2 name this class and `_Pass`."""
-
-    samples: int  # on this rank, without padding that is left out
-    total: int  # in the dataset
-    padded_batch: int | None = None  # the batch whose last sample is a repeat
-    padded_batch_size: int = 0
-
-
-def _shares_of(loaders: Any, index: int | None) -> list[_Share | None]:
-    """Those of the loaders that a batch comes from. Without an index, it comes from all of them at once."""
-    sources = _CombinedLoader(loaders).flattened
-    if index is not None:
-        sources = sources[index : index + 1]
-    return [_share_of(loader) for loader in sources]
-
-
-def _share_of(loader: Any) -> _Share | None:
-    """None for a loader that splits its data by means of its own."""
-    if not isinstance(loader, _data.DataLoader) or isinstance(loader.dataset, _data.IterableDataset):
-        return None
-    batches = loader.batch_sampler
-    sampler = loader.sampler if batches is None else getattr(batches, "sampler", None)
-    dataset = getattr(sampler, "dataset", loader.dataset)
-    if not isinstance(sampler, Sized) or not isinstance(dataset, Sized):
-        return None
-    samples = len(sampler)
-    total = len(dataset)
-    # These two pad at the end, by one sample a rank at most, whether or not they shuffle.
-    pads_at_end = type(sampler).__iter__ in (_data.DistributedSampler.__iter__, _SamplerWrapper.__iter__)  # type: ignore[attr-defined]
-    if pads_at_end and type(batches) is _data.BatchSampler and getattr(loader, "in_order", True):
-        own = len(range(sampler.rank, total, sampler.num_replicas))  # type: ignore[attr-defined]
-        if samples == own + 1:
-            batch, index_in_batch = divmod(own, batches.batch_size)
-            return _Share(own, total, batch, index_in_batch + 1)
-    return _Share(samples, total)
-
-
-@dataclass
-class _Pass:
-    """One rank's run through one dataloader, or through several that are combined into each batch."""
-
-    acc: ct.Accumulator
-    shares: list[_Share | None]
-    has_counted: bool = False
-    skipped: str = ""  # what the last skipped step returned
-
-    def as_dict(self) -> dict[str, Any]:
-        shares = [None if share is None else asdict(share) for share in self.shares]
-        return {**vars(self), "shares": shares}
-
-    @classmethod
-    def from_pickle(cls, saved: "Mapping[str, Any] | _Pass") -> Self:
-        fields = saved.as_dict() if isinstance(saved, _Pass) else saved
-        shares = [None if share is None else _Share(**share) for share in fields["shares"]]
-        # 0.1 kept neither of the last two, and reported every pass.
-        return cls(fields["acc"], shares, fields.get("has_counted", True), fields.get("skipped", ""))
-
-    def without_padding(self, arguments: dict[str, Any], batch_idx: int) -> dict[str, Any]:
-        for share in self.shares:
-            if share is None or batch_idx != share.padded_batch:
-                continue
-            if len(self.shares) == 1 and _has_length(arguments, share.padded_batch_size):
-                return dict(_without_last(arguments))
-            share.samples += 1  # the repeat stays in, which the end of the epoch reports
-        return arguments
-
-
-def _has_length(value: Any, length: int) -> bool:
-    if isinstance(value, Mapping):
-        return all(_has_length(part, length) for part in value.values())
-    if value is None:
-        return True
-    return isinstance(value, Sized) and getattr(value, "ndim", 1) > 0 and len(value) == length
-
-
-def _without_last(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _without_last(part) for key, part in value.items()}
-    return None if value is None else value[:-1]
-
-
-def _warn_of_inexact_split(passes: list[_Pass], name: str) -> None:
-    for shares in zip(*(one.shares for one in passes), strict=True):
-        known = [share for share in shares if share is not None]
-        samples = sum(share.samples for share in known)
-        if len(known) == len(shares) and samples != known[0].total:
-            text = (
-                f"The {name} metrics are not exact: the ranks were given {samples:,} samples of a dataset of "
-                f"{known[0].total:,}. Return tensors whose first axis is the batch, so that padding can be left "
-                "out, or evaluate with classtally.integrations.torch.EvaluationSampler(dataset, "
-                f"**trainer.distributed_sampler_kwargs). {UNEVEN_RANKS}, "
-                "as self.log(on_step=True, sync_dist=True) does."
-            )
-            warn(ClasstallyWarning("inexact split", text))

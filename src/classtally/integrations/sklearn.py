@@ -22,8 +22,10 @@ from classtally.integrations._training import (
     Scoring,
     check_accumulator,
     check_names,
+    is_bound,
     is_higher_better,
     is_one_number,
+    keywords_of,
     needs_slices,
 )
 
@@ -44,9 +46,11 @@ def scorer(
     names: str | Sequence[str],
     acc: ct.Accumulator | None = None,
     *,
+    plain_names: bool = False,
     exclude: Any = None,
     pos_label: Any = 1,
     zero_division: float = 0.0,
+    min_support: float = 0,
 ) -> "Scorer":
     """What `scoring=` takes in `cross_validate`, `cross_val_score`, `GridSearchCV` and the like.
 
@@ -63,8 +67,8 @@ def scorer(
     acc
         An accumulator whose settings to count under. The `bins`, `loss`, `top_k` and `confusion` that the names
         need are added. With a `threshold`, every metric scores `predict_proba`.
-    exclude, pos_label, zero_division
-        As in `Result.precision`.
+    plain_names, exclude, pos_label, zero_division, min_support
+        As in `Result.metrics`.
 
     Examples
     --------
@@ -73,23 +77,34 @@ def scorer(
     >>> scorer(["recall[dog]", "error_rate"])(DummyClassifier().fit(X, y), X, y)
     {'recall[dog]': 0.0, 'neg_error_rate': -0.25}
     """
-    return Scorer(names, acc, exclude, pos_label, zero_division)
+    return Scorer(names, acc, exclude, pos_label, zero_division, min_support=min_support, plain_names=plain_names)
 
 
 class Scorer:
     """Made by `scorer`. It keeps no rows, so folds may share it."""
 
     def __init__(
-        self, names: str | Sequence[str], acc: ct.Accumulator | None, exclude: Any, pos_label: Any, zero_division: float
+        self,
+        names: str | Sequence[str],
+        acc: ct.Accumulator | None,
+        exclude: Any,
+        pos_label: Any,
+        zero_division: float,
+        **options: Any,
     ) -> None:
         requests = [read_name(name) for name in check_names(names, "names")]
         self._settings = _settings_for(requests, check_accumulator(acc))
-        self._scoring = Scoring.validated(names, ct.Accumulator(**self._settings), exclude, pos_label, zero_division)
+        options |= {"exclude": exclude, "pos_label": pos_label, "zero_division": zero_division}
+        self._scoring = Scoring.validated(names, ct.Accumulator(**self._settings), **options)
         self._is_one_number = is_one_number(names)
+        if self._is_one_number and self._scoring.plain_names:
+            warn(ClasstallyWarning("unused", "plain_names is not used: one metric scores a float, which has no name."))
         # None makes scikit-learn ask what to do with weights, as for its own scorers.
         self._routes: dict[str, Any] = {"sample_weight": None}
         if any(map(needs_slices, requests)):
             self._routes["groups"] = True
+        if any(map(is_bound, requests)):
+            self._routes["clusters"] = True
 
     def __call__(
         self, estimator: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, clusters: Any = None
@@ -138,8 +153,8 @@ class Scorer:
             classes = _classes_of(estimator)
             if len(classes) == 2 and 1 not in classes:
                 options["pos_label"] = classes[1]  # either class gives the same area
-        values = result.metrics(str(request), **options)
-        if is_higher_better(request.name):
+        values = result.metrics(str(request), plain_names=self._scoring.plain_names, **options)
+        if is_higher_better(request):
             return values
         return {f"neg_{name}": -value for name, value in values.items()}
 
@@ -240,26 +255,17 @@ class Scorer:
 
 def _settings_for(requests: list[Request], acc: ct.Accumulator) -> dict[str, Any]:
     """The keywords of an accumulator like `acc` that also counts what these names need."""
-    settings = settings_of(acc)
-    arguments = settings.arguments()
-    labels = arguments["labels"]
-    if isinstance(labels, int):
-        labels = range(labels)
-    if arguments["names"] is not None:
-        labels = dict(zip(labels, arguments["names"], strict=True))
+    keywords = keywords_of(acc)
     names = [parse(request.name) for request in requests]
     tables = {table for name in names for table in name.metric.tables}
     top_k_names = [name.base for name in names if "ranks" in name.metric.tables]
     ks = {int(name.removeprefix("top").removesuffix("_accuracy")) for name in top_k_names}
-    has_bounds = any(request.statistic in ("low", "high") for request in requests)
-    kept = {name: arguments[name] for name in ("multilabel", "spans", "ignore", "threshold")}
-    return kept | {
-        "labels": labels,
-        "confusion": "pairs" in tables or (has_bounds and settings.task.has_one_label),
+    has_bounds = any(map(is_bound, requests))
+    return keywords | {
+        "confusion": "pairs" in tables or (has_bounds and settings_of(acc).task.has_one_label),
         "top_k": sorted(ks),
-        "bins": (arguments["bins"] or True) if "bins" in tables else None,
+        "bins": (keywords["bins"] or True) if "bins" in tables else None,
         "loss": "losses" in tables,
-        "max_bytes": settings.max_bytes,
     }
 
 

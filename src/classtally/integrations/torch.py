@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence, Sized
 from typing import Any, NamedTuple, NoReturn, Self, TypeVar
 
 import classtally as ct
+from classtally._state.settings import check_flag
 from classtally._support.errors import ClasstallyError, ClasstallyWarning, InputError, warn
 from classtally._support.extras import require
 from classtally.integrations._training import Scoring, all_gather, has_ranks
@@ -62,12 +63,25 @@ class _Saved(NamedTuple):
     state: str  # empty without rows
 
 
+class _RefusedKey(str):
+    """The key of counts that don't fit, which gives the reason when torch's message quotes it.
+
+    A module isn't told whether a load is strict. As an unexpected key, such counts stop only one that is.
+    """
+
+    reason = ""
+
+    def __format__(self, specification: str) -> str:
+        return f"{self!s}: {self.reason} To load the weights alone, delete this key or pass strict=False."
+
+
 class Metrics(_Module):  # type: ignore[misc]
     """A module that counts batches, and computes a flat dict of metrics over all ranks.
 
     Its counts are in the model's `state_dict()`, as one uint8 tensor. Weights that were saved without them
     still load strictly. Rows that several ranks load from one checkpoint are counted once. The tensor's length
-    depends on the counts, so call `reset()` before saving with `torch.distributed.checkpoint`.
+    depends on the counts, so moving averages of a state dict and `torch.distributed.checkpoint` need
+    `persistent=False`.
 
     Parameters
     ----------
@@ -77,8 +91,12 @@ class Metrics(_Module):  # type: ignore[misc]
         An accumulator whose settings to count under. It is never changed.
     prefix
         Goes before each name, such as "val/".
-    exclude, pos_label, zero_division
-        As in `Result.precision`.
+    persistent
+        False keeps the counts out of `state_dict()`. A checkpoint loads whether it has them or not.
+    defer
+        Never wait for a GPU in an update, as in `Accumulator`. `acc` must declare the labels.
+    plain_names, exclude, pos_label, zero_division, min_support
+        As in `Result.metrics`.
 
     Attributes
     ----------
@@ -97,18 +115,34 @@ class Metrics(_Module):  # type: ignore[misc]
         acc: ct.Accumulator | None = None,
         *,
         prefix: str = "",
+        persistent: bool = True,
+        defer: bool = False,
+        plain_names: bool = False,
         exclude: Any = None,
         pos_label: Any = 1,
         zero_division: float = 0.0,
+        min_support: float = 0,
     ) -> None:
         super().__init__()
         if not isinstance(prefix, str):
             raise InputError(f"prefix is {prefix!r}. Pass a string.")
-        self._scoring = Scoring.validated(names, acc, exclude, pos_label, zero_division, "names")
+        self._scoring = Scoring.validated(
+            names,
+            acc,
+            argument="names",
+            defer=defer,
+            plain_names=plain_names,
+            exclude=exclude,
+            pos_label=pos_label,
+            zero_division=zero_division,
+            min_support=min_support,
+        )
         self.prefix = prefix
         self._acc = self._scoring.empty()
         self._loaded: list[_Saved] = []  # apart from `_acc`, since other ranks may hold them too
         self.last_result: ct.Result | None = None
+        self.persistent = check_flag(persistent, "persistent")
+        self._register_counts()
 
     def update(self, y_true: Any, y_pred: Any, **options: Any) -> Self:
         """As `Accumulator.update`."""
@@ -131,10 +165,12 @@ class Metrics(_Module):  # type: ignore[misc]
         loaded = sorted({saved for _, records in ranks for saved in records})
         group_size = None if group is None else _torch.distributed.get_world_size(group)
         _warn_of_missing_ranks(loaded, group_size)
-        restored = [self._restored(saved) for saved in loaded if saved.state]
-        counted = [acc for acc, _ in ranks]
-        self.last_result = self._scoring.empty().merge(*restored, *counted).result()
+        self.last_result = self._result_of(loaded, [acc for acc, _ in ranks])
         return self._scoring.read(self.last_result, self.prefix)
+
+    def running(self) -> dict[str, float]:
+        """The metrics of this rank's rows so far, to log at a step. It neither waits for other ranks nor warns."""
+        return self._scoring.read_so_far(self._result_of(self._loaded, [self._acc]), self.prefix)
 
     def reset(self) -> Self:
         """Forget every row, also those from a checkpoint."""
@@ -158,6 +194,21 @@ class Metrics(_Module):  # type: ignore[misc]
         super().__setstate__(state)
         self._scoring = Scoring.from_pickle(state["_scoring"])
         self._loaded = [_Saved(*record) for record in state["_loaded"]]
+        if "persistent" not in state:  # a pickle of 0.2
+            self.persistent = True
+            self._register_counts()
+
+    def _register_counts(self) -> None:
+        """Tools for wrapped and sharded models look up each key of a state dict among the buffers.
+
+        This one stays empty, so that DDP and `AveragedModel` have no rank's or model's counts to copy over another's.
+        """
+        if self.persistent:
+            self.register_buffer("counts", _torch.empty(0, dtype=_torch.uint8))
+
+    def _result_of(self, loaded: list[_Saved], counted: list[ct.Accumulator]) -> ct.Result:
+        restored = [self._restored(saved) for saved in loaded if saved.state]
+        return self._scoring.empty().merge(*restored, *counted).result()
 
     def _restored(self, saved: _Saved) -> ct.Accumulator:
         acc = self._scoring.empty()
@@ -172,26 +223,44 @@ class Metrics(_Module):  # type: ignore[misc]
         return _Saved(run, _own_rank(), _world_size(), "" if is_empty else state["classtally"])
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        if not self.persistent:
+            return
         # No exchange between ranks here, since most scripts save on one rank only.
         own = self._own_record()
         records = [*self._loaded, own]
         if not any(saved.state for saved in records):
             records = [own]
         data = bytearray(json.dumps(records).ljust(_EMPTY_BYTES).encode())
-        destination[f"{prefix}counts"] = _torch.frombuffer(data, dtype=_torch.uint8).clone()
+        device = "cpu" if self.counts.is_meta else self.counts.device
+        destination[f"{prefix}counts"] = _torch.frombuffer(data, dtype=_torch.uint8).to(device, copy=True)
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any) -> None:
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        errors: list[str],
+    ) -> None:
+        key = f"{prefix}counts"
         others = dict(state_dict)
-        tensor = others.pop(f"{prefix}counts", None)
-        errors = arguments[-1]
-        super()._load_from_state_dict(others, prefix, *arguments)
-        if tensor is None or getattr(tensor, "is_meta", False):
+        tensor = others.pop(key, None)
+        if self.persistent:
+            # With assign=True, this takes the buffer off the meta device along with the weights.
+            device = getattr(tensor, "device", "cpu") if self.counts.is_meta else self.counts.device
+            others[key] = _torch.empty_like(self.counts, device=device)
+        super()._load_from_state_dict(others, prefix, metadata, strict, missing_keys, unexpected_keys, errors)
+        # set_model_state_dict fills in a missing key with the empty buffer.
+        if tensor is None or (_torch.is_tensor(tensor) and (tensor.is_meta or not tensor.numel())):
             return
         try:
             loaded = self._read_records(tensor)
         except (ValueError, TypeError, AttributeError) as error:
-            reason = error if isinstance(error, ClasstallyError) else "This is not what Metrics saved."
-            errors.append(f"{prefix}counts: {reason} To load the weights alone, delete this key.")
+            refused = _RefusedKey(key)
+            refused.reason = str(error) if isinstance(error, ClasstallyError) else "This is not what Metrics saved."
+            unexpected_keys.append(refused)
             return
         self.reset()
         self._loaded = loaded

@@ -55,8 +55,10 @@ class ComputeMetrics:
         The class axis of logits or probabilities.
     groups, clusters
         "sample" makes each sentence or image a slice, as for "macro_dice.group_mean", or a cluster.
-    exclude, pos_label, zero_division
-        As in `Result.precision`.
+    defer
+        Never wait for a GPU in an update, as in `Accumulator`. `acc` must declare the labels.
+    plain_names, exclude, pos_label, zero_division, min_support
+        As in `Result.metrics`.
 
     Attributes
     ----------
@@ -81,11 +83,23 @@ class ComputeMetrics:
         axis: int = -1,
         groups: Keys = None,
         clusters: Keys = None,
+        defer: bool = False,
+        plain_names: bool = False,
         exclude: Any = None,
         pos_label: Any = 1,
         zero_division: float = 0.0,
+        min_support: float = 0,
     ) -> None:
-        self._scoring = Scoring.validated(metrics, acc, exclude, pos_label, zero_division)
+        self._scoring = Scoring.validated(
+            metrics,
+            acc,
+            defer=defer,
+            plain_names=plain_names,
+            exclude=exclude,
+            pos_label=pos_label,
+            zero_division=zero_division,
+            min_support=min_support,
+        )
         self._outputs = check_outputs(outputs)
         self._shift = shift
         self._axis = axis
@@ -110,7 +124,7 @@ class ComputeMetrics:
             raise
         self.reset()
         values = self._scoring.read(self.last_result)
-        warn_of_trainer_mistakes(list(values), eval_pred.label_ids, self._shift)
+        warn_of_trainer_mistakes(self._scoring, list(values), eval_pred.label_ids, self._shift)
         return values
 
     def reset(self) -> None:
