@@ -1,6 +1,7 @@
 import doctest
 import json
 import math
+import pickle
 import re
 import shutil
 import subprocess
@@ -10,15 +11,17 @@ import urllib.parse
 import urllib.request
 from contextlib import ExitStack, contextmanager, suppress
 
+import numpy as np
 import pytest
 
 import classtally as ct
 from tests.integrations.engine_support import reserved_port
+from tests.integrations.training_support import private_names
 from tests.support import HANG_TIMEOUT, ROOT, predictions
 
 client = pytest.importorskip("prometheus_client")
 
-from classtally.integrations.prometheus import Collector  # noqa: E402
+from classtally.integrations.prometheus import Collector, Collectors  # noqa: E402
 
 needs_prometheus = pytest.mark.skipif(
     not (shutil.which("prometheus") and shutil.which("promtool")), reason="Prometheus is not installed"
@@ -98,9 +101,130 @@ def test_gauge_that_cannot_be_computed_does_not_fail_the_scrape():
     assert series(collector, "rows_total") == {None: 1}
 
 
-def test_docstring_example_runs():
-    example, *_ = doctest.DocTestFinder().find(Collector, globs={})
-    assert doctest.DocTestRunner().run(example) == (0, 6)
+def samples(collector, name, *labels):
+    """The values of a name's series, by some of their labels."""
+    found = (sample for family in collector.collect() for sample in family.samples if sample.name == name)
+    return {tuple(sample.labels[label] for label in labels): sample.value for sample in found}
+
+
+def test_gauges_take_the_options_of_metrics():
+    acc = ct.Accumulator().update(["ham", "spam", "spam"], ["spam", "spam", "spam"])
+    collector = Collector(acc, ["binary_precision", "macro_recall", "recall[*]"], exclude=["ham"], pos_label="spam")
+    assert series(collector, "metric", "metric") == {"binary_precision": 2 / 3, "macro_recall": 1, "recall": 1}
+    assert series(collector, "metric").keys() == {None, "spam"}
+
+
+def test_a_bound_that_needs_clusters_may_be_asked_for_before_any_row():
+    acc = ct.Accumulator(loss=True)
+    collector = Collector(acc, "log_loss.high")
+    acc.update_proba([0, 1] * 50, np.linspace(0.1, 0.9, 100), clusters=range(100))
+    assert series(collector, "metric") == {None: acc.result().metric("log_loss.high")}
+
+
+@pytest.mark.parametrize("weights", [None, np.linspace(0.5, 2, 300)], ids=["plain", "weighted"])
+def test_each_slices_counters_are_those_of_its_rows_summed_over_the_other_columns(weights):
+    true, pred = predictions(300, 4)
+    rows = np.arange(300)
+    groups = {"day": rows % 7, "region": np.array(["eu", "us", "asia"])[rows % 3], "tier": rows % 2}
+    acc = ct.Accumulator()
+    collector = Collector(acc, by=["tier", "region"])
+    assert samples(collector, "classtally_slice_rows_total") == {}
+    acc.update(true, pred, groups=groups, sample_weight=weights, clusters=rows % 50)
+    slices = acc.regroup(["tier", "region"]).result().groups
+    served = samples(collector, "classtally_slice_rows_total", "tier", "region")
+    assert served == {(str(tier), region): part.n for (tier, region), part in slices.items()}
+    for name, field in {"true_positives": "tp", "false_positives": "fp", "false_negatives": "fn"}.items():
+        served = samples(collector, f"classtally_slice_{name}_total", "tier", "region", "class")
+        expected = {
+            (str(tier), region, str(label)): count
+            for (tier, region), part in slices.items()
+            for label, count in zip(part.labels, getattr(part, field), strict=True)
+        }
+        assert served == pytest.approx(expected)
+        assert sum(series(collector, f"{name}_total").values()) == pytest.approx(sum(expected.values()))
+
+
+def test_slices_get_series_whole_and_the_largest_first_and_keep_them():
+    def scrape():
+        served = [sample for family in collector.collect() if "_slice_" in family.name for sample in family.samples]
+        assert len(served) <= 11
+        return set(samples(collector, "classtally_slice_true_positives_total", "group", "class"))
+
+    acc = ct.Accumulator().update(list("aaab"), list("aaab"), groups=list("xyzz"), counts=[5, 9, 1, 1])
+    collector = Collector(acc, by="group", max_series=11)
+    assert scrape() == {("x", "a"), ("y", "a")}
+    assert series(collector, "slices_over_limit") == {None: 1}
+    acc.update(list("ba"), list("ba"), groups=list("xw"), counts=[1, 100])
+    assert scrape() == {("x", "a"), ("x", "b"), ("y", "a")}
+    acc.update(["b"], ["b"], groups=["y"])
+    assert scrape() == {("x", "a"), ("x", "b"), ("y", "a")}
+    assert series(collector, "slices_over_limit") == {None: 3}
+    assert series(collector, "rows_total") == {None: 118}
+    assert private_names(collector) == set()
+    assert list(pickle.loads(pickle.dumps(collector)).collect()) == list(collector.collect())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"by": "regoin"}, "no group column.*'region'"),
+        ({"by": True}, "by is True"),
+        ({"max_series": 0}, "max_series is 0"),
+        ({"prefix": "my model"}, "prefix is"),
+        ({"constant_labels": ["model"]}, "Pass a dict"),
+        ({"constant_labels": {"class": "a"}}, "the name 'class'"),
+        ({"constant_labels": {"__name__": "a"}}, "the name '__name__'"),
+        ({"constant_labels": {"version": 2}}, "Pass printable text"),
+    ],
+)
+def test_wrong_keywords_are_refused(options, message):
+    with pytest.raises(ct.ClasstallyError, match=message):
+        Collector(ct.Accumulator().update([0], [0], groups={"region": ["eu"]}), **options)
+
+
+def test_a_stream_has_no_counters_to_slice():
+    with pytest.raises(ct.ClasstallyError, match="counts also fall"):
+        Collector(ct.Window(ct.Accumulator(), rows=2), by="region")
+
+
+def shared_registry():
+    def collector(rows, **options):
+        return Collector(ct.Accumulator().update([0] * rows, [0] * rows, groups=[0] * rows), by="group", **options)
+
+    registry = client.CollectorRegistry(auto_describe=True)  # as the default registry, which refuses a name twice
+    registry.register(collector(1, prefix="spam"))
+    registry.register(collector(2, prefix="fraud_", constant_labels={"team": "risk"}))
+    registry.register(Collectors(*(collector(rows, constant_labels={"model": f"v{rows}"}) for rows in (3, 4))))
+    return registry
+
+
+def test_collectors_share_a_registry_by_prefix_or_by_constant_labels():
+    registry = shared_registry()
+    assert registry.get_sample_value("spam_rows_total") == 1
+    assert registry.get_sample_value("fraud_slice_rows_total", {"team": "risk", "group": "0"}) == 2
+    assert samples(registry, "classtally_rows_total", "model") == {("v3",): 3, ("v4",): 4}
+    fraud = [sample for family in registry.collect() for sample in family.samples if sample.name.startswith("fraud")]
+    assert {sample.labels["team"] for sample in fraud} == {"risk"}
+    with pytest.raises(ct.ClasstallyError, match="same series"):
+        Collectors(Collector(ct.Accumulator()), Collector(ct.Accumulator()))
+
+
+@needs_prometheus
+def test_promtool_accepts_a_shared_registry_and_awkward_slices():
+    keys = ['say "no"', "", "''", None, "\udc80"]
+    columns = ["class", "user.plan", "user_plan", "2nd", "地域", "job", "team"]
+    acc = ct.Accumulator().update([0] * 5, [0] * 5, groups=dict.fromkeys(columns, keys))
+    registry = shared_registry()
+    registry.register(Collector(acc, by=columns, prefix="odd", constant_labels={"team": "a"}))
+    names = ["slice_class", "user_plan", "slice_user_plan", "slice_2nd", "slice___", "slice_job", "slice_team"]
+    assert len(samples(registry, "odd_slice_rows_total", *names)) == len(keys)
+    promtool("check", "metrics", stdin=client.generate_latest(registry))
+
+
+@pytest.mark.parametrize("kind", [Collector, Collectors])
+def test_docstring_example_runs(kind):
+    example, *_ = doctest.DocTestFinder().find(kind, globs={})
+    assert doctest.DocTestRunner().run(example) == (0, len(example.examples))
 
 
 @needs_prometheus

@@ -1,26 +1,37 @@
 """Serving counts to Prometheus: counters that add up over replicas, and gauges of chosen metrics."""
 
 import math
+import re
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Protocol
-
-import numpy as np
 
 import classtally as ct
 from classtally._api.result import tables_of
-from classtally._metrics.names import EVERY_CLASS, Request, read_name
+from classtally._metrics.choice import Options, label_for
+from classtally._metrics.names import EVERY_CLASS, Request, classes_of, read_name, value_of, values_of
+from classtally._metrics.tables import ResultTables
 from classtally._reports.summary import dropped_rows
 from classtally._state.settings import whole_number
-from classtally._support.errors import InputError
+from classtally._state.tables import FN, FP, TP
+from classtally._support.errors import InputError, quote, quote_some
 from classtally._support.extras import require
 from classtally._support.labels import Label
+from classtally.integrations._series import Counts, Series, SeriesLabels, is_label_name
+from classtally.integrations._training import without_bound
 
-__all__ = ["Collector"]
+__all__ = ["Collector", "Collectors"]
 
 _core = require("prometheus_client.core", "prometheus")
 
-_SeriesLabels = tuple[tuple[str, str], ...]  # labels in the sense of Prometheus, as names and values
+_OWN_LABELS = ("class", "metric", "reason")
+_CLASS_COUNTERS = (
+    ("true_positives", "Rows of the class that were predicted as it.", TP),
+    ("false_positives", "Rows of other classes that were predicted as the class.", FP),
+    ("false_negatives", "Rows of the class that were not predicted as it.", FN),
+)
+
+_Sample = tuple[SeriesLabels, float]
 
 
 class _Source(Protocol):
@@ -40,9 +51,19 @@ class Collector:
     metrics
         The names of the gauges, as `Result.metrics` takes them.
     recent
-        A `Window`, or the like, to read the gauges from in index of `acc`.
+        A `Window`, or the like, to read the gauges from in place of `acc`.
     max_classes
         The most classes that get series. A class keeps its series once it has them.
+    by
+        The group columns whose slices get counters of their own, with a label for each column.
+    max_series
+        The most series that the slices get in all. A slice has one, and three for each class in it.
+    prefix
+        Begins the name of every series.
+    constant_labels
+        Labels for every series, such as `{"model": "spam"}`. See `Collectors`.
+    exclude, pos_label, zero_division, min_support
+        For the gauges, as in `Result.metrics`.
 
     Examples
     --------
@@ -62,68 +83,166 @@ class Collector:
         *,
         recent: _Source | None = None,
         max_classes: int = 1000,
+        by: str | Iterable[str] = (),
+        max_series: int = 10_000,
+        prefix: str = "classtally",
+        constant_labels: Mapping[str, str] | None = None,
+        exclude: Any = None,
+        pos_label: Any = 1,
+        zero_division: float = 0.0,
+        min_support: float = 0,
     ) -> None:
         self._acc = acc
         self._recent = recent
         self._has_counters = not isinstance(acc, ct.Window | ct.Decayed)
-        names = [metrics] if isinstance(metrics, str) else metrics
-        self._requests = list(dict.fromkeys(read_name(name) for name in names))
-        self._max_classes = whole_number(max_classes, "max_classes")
-        self._texts: dict[Label, str] = {}
+        self._names = [metrics] if isinstance(metrics, str) else list(metrics)
+        self._options = {
+            "exclude": exclude,
+            "pos_label": pos_label,
+            "zero_division": zero_division,
+            "min_support": min_support,
+        }
+        self.prefix = _check_prefix(prefix)
+        self.constant_labels = _check_labels({} if constant_labels is None else constant_labels)
+        total = _result_of(acc, "acc")
+        self._series = Series(
+            whole_number(max_classes, "max_classes"),
+            self._check_columns(by, tables_of(total)),
+            whole_number(max_series, "max_series"),
+            (*_OWN_LABELS, *self.constant_labels),
+        )
         self._lock = threading.Lock()  # scrapes come on the server's threads
-        result = _result_of(acc, "acc")
-        if recent is not None:
-            result = _result_of(recent, "recent")
-        # A metric that the settings can't give is refused now. A named class may still come.
-        result.metrics(str(request) for request in self._requests if request.label is None)
+        # A metric that the settings can't give is refused now. A named class may still come, and so may clusters.
+        tables = tables_of(total if recent is None else _result_of(recent, "recent"))
+        for request in map(read_name, self._names):
+            if request.label is None:
+                values_of(tables, request if tables.n else without_bound(request), Options(**self._options))
 
     def collect(self) -> Iterator[Any]:
         """The metric families of one scrape. The registry calls this."""
-        total = self._acc.result()
-        recent = total if self._recent is None else self._recent.result()
-        texts = self._class_texts(total)
-        if self._has_counters:
-            yield from _counters(total, texts)
-        gauge = _core.GaugeMetricFamily("classtally_metric", "A metric of this process's rows alone.")
-        series: dict[_SeriesLabels, float] = {}  # f1[*] and f1[cat] share one
-        for request in self._requests:
-            series.update(_gauges(recent, request, texts))
-        for series_labels, value in series.items():
-            gauge.add_sample(gauge.name, dict(series_labels), value)
-        yield gauge
+        total = tables_of(self._acc.result())
+        recent = total if self._recent is None else tables_of(self._recent.result())
+        with self._lock:
+            self._series.add_classes(total)
+            texts = dict(self._series.classes)
+            counters = list(self._counters(total)) if self._has_counters else []
+        yield from counters
+        yield self._gauge("metric", "A metric of this process's rows alone.", self._metrics(recent, texts))
         hidden = sum(label not in texts for label in total.labels)
-        yield _core.GaugeMetricFamily("classtally_classes_over_limit", "Classes that have no series.", hidden)
+        yield self._gauge("classes_over_limit", "Classes that have no series.", [({}, hidden)])
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
-            state = {**vars(self), "_texts": dict(self._texts)}
-        state["_requests"] = [str(request) for request in self._requests]
+            state = {**vars(self), "_series": self._series.as_dict()}
         del state["_lock"]
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._requests = [read_name(name) for name in state["_requests"]]
+        self._series = Series.from_dict(state["_series"])
         self._lock = threading.Lock()
 
-    def _class_texts(self, result: ct.Result) -> dict[Label, str]:
-        """The text of each class that has series. None loses them, or sums of counters would fall."""
-        with self._lock:
-            if len(self._texts) < self._max_classes:
-                self._add_classes(result)
-            return dict(self._texts)
+    def _check_columns(self, by: Any, tables: ResultTables) -> list[str]:
+        columns = list(by) if isinstance(by, Iterable) and not isinstance(by, str) else [by]
+        if not all(isinstance(column, str) for column in columns):
+            raise InputError(f"by is {quote(by)}. Pass the name of a group column, or a list of them.")
+        if columns and not self._has_counters:
+            raise InputError(
+                "by gives slices counters, and this stream's counts also fall. Pass an Accumulator as acc."
+            )
+        known = tables.snapshot.group_names
+        unknown = [column for column in columns if column not in known]
+        if known and unknown:
+            raise InputError(
+                f"by names {quote(unknown[0])}, which is no group column. Pass one of {quote_some(known)}."
+            )
+        return list(dict.fromkeys(columns))
 
-    def _add_classes(self, result: ct.Result) -> None:
-        """Give series to new classes, the largest first, up to the limit."""
-        labels = result.labels
-        taken = set(self._texts.values())
-        for index in np.argsort(-result.support, kind="stable").tolist():
-            if len(self._texts) == self._max_classes:
-                return
-            label = labels[index]
-            if label not in self._texts:
-                self._texts[label] = _unused_text(label, taken)
-                taken.add(self._texts[label])
+    def _counters(self, tables: ResultTables) -> Iterator[Any]:
+        yield from self._counters_of("", [self._series.of_all_rows(tables)])
+        left_out = [({"reason": reason}, rows) for reason, rows in dropped_rows(tables).items()]
+        yield self._counter("rows_left_out", "Rows not counted, by reason.", left_out)
+        if self._series.keys:
+            slices, lacking = self._series.of_slices(tables)
+            yield from self._counters_of("slice_", slices)
+            yield self._gauge("slices_over_limit", "Slices that lack some or all of their series.", [({}, lacking)])
+
+    def _counters_of(self, start: str, parts: list[Counts]) -> Iterator[Any]:
+        for name, meaning, field in _CLASS_COUNTERS:
+            samples = [
+                (part.labels | {"class": text}, counts[field])
+                for part in parts
+                for text, counts in part.classes.items()
+            ]
+            yield self._counter(start + name, meaning, samples)
+        yield self._counter(f"{start}rows", "Rows counted.", [(part.labels, part.rows) for part in parts])
+
+    def _gauged(self, tables: ResultTables) -> tuple[Iterable[str], Options]:
+        """The names of the gauges, and the options to read them with."""
+        return self._names, Options(**self._options)
+
+    def _metrics(self, tables: ResultTables, texts: dict[Label, str]) -> list[_Sample]:
+        names, options = self._gauged(tables)
+        samples = {}
+        for name in names:
+            for labels, value in _metric_samples(tables, read_name(name), options, texts):
+                samples[tuple(labels.values())] = labels, value  # f1[*] and f1[cat] share one
+        return list(samples.values())
+
+    def _counter(self, name: str, meaning: str, samples: Iterable[_Sample]) -> Any:
+        family = _core.CounterMetricFamily(f"{self.prefix}_{name}", meaning)
+        for labels, value in samples:
+            family.add_sample(f"{family.name}_total", self.constant_labels | labels, value)
+        return family
+
+    def _gauge(self, name: str, meaning: str, samples: Iterable[_Sample]) -> Any:
+        family = _core.GaugeMetricFamily(f"{self.prefix}_{name}", meaning)
+        for labels, value in samples:
+            family.add_sample(family.name, self.constant_labels | labels, value)
+        return family
+
+
+class Collectors:
+    """Several collectors as one, so that those with one prefix and other `constant_labels` can share a registry.
+
+    A page may describe each name only once, so their series are listed together.
+
+    Examples
+    --------
+    >>> import classtally as ct
+    >>> from prometheus_client import CollectorRegistry
+    >>> from classtally.integrations.prometheus import Collector, Collectors
+    >>> registry = CollectorRegistry()
+    >>> old = Collector(ct.Accumulator().update([0, 1], [0, 0]), constant_labels={"model": "old"})
+    >>> new = Collector(ct.Accumulator().update([0], [0]), constant_labels={"model": "new"})
+    >>> registry.register(Collectors(old, new))
+    >>> registry.get_sample_value("classtally_rows_total", {"model": "old"})
+    2
+    """
+
+    def __init__(self, *collectors: Collector) -> None:
+        identities = []
+        for number, collector in enumerate(collectors, 1):
+            if not isinstance(collector, Collector):
+                raise InputError(f"Argument {number} is a {type(collector).__name__}. Pass each Collector by itself.")
+            if (collector.prefix, collector.constant_labels) in identities:
+                raise InputError(
+                    f"Collector {number} would serve the same series as an earlier one. "
+                    "Give it another prefix, or other constant_labels."
+                )
+            identities.append((collector.prefix, collector.constant_labels))
+        self._collectors = collectors
+
+    def collect(self) -> Iterator[Any]:
+        """The metric families of one scrape. The registry calls this."""
+        families: dict[str, Any] = {}
+        for collector in self._collectors:
+            for family in collector.collect():
+                if family.name in families:
+                    families[family.name].samples += family.samples
+                else:
+                    families[family.name] = family
+        yield from families.values()
 
 
 def _result_of(source: Any, argument: str) -> ct.Result:
@@ -133,47 +252,52 @@ def _result_of(source: Any, argument: str) -> ct.Result:
     return result
 
 
-def _unused_text(label: Label, taken: set[str]) -> str:
-    """Prometheus takes an empty value for none, and needs valid UTF-8."""
-    text = str(label).encode(errors="backslashreplace").decode()
-    while not text or text in taken:
-        text = f"'{text}'"
-    return text
+def _check_prefix(prefix: Any) -> str:
+    if not isinstance(prefix, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", prefix):
+        raise InputError(f"prefix is {quote(prefix)}. Pass ASCII letters, digits and _, with a letter first.")
+    return prefix.removesuffix("_")
 
 
-def _counters(result: ct.Result, texts: dict[Label, str]) -> Iterator[Any]:
-    shown = [(index, texts[label]) for index, label in enumerate(result.labels) if label in texts]
-    for name, meaning, counts in (
-        ("true_positives", "Rows of the class that were predicted as it.", result.tp),
-        ("false_positives", "Rows of other classes that were predicted as the class.", result.fp),
-        ("false_negatives", "Rows of the class that were not predicted as it.", result.fn),
-    ):
-        family = _core.CounterMetricFamily(f"classtally_{name}", meaning, labels=["class"])
-        for index, text in shown:
-            family.add_metric([text], counts.item(index))
-        yield family
-    yield _core.CounterMetricFamily("classtally_rows", "Rows counted.", result.n)
-    family = _core.CounterMetricFamily("classtally_rows_left_out", "Rows not counted, by reason.", labels=["reason"])
-    for reason, rows in dropped_rows(tables_of(result)).items():
-        family.add_metric([reason], rows)
-    yield family
+def _check_labels(labels: Any) -> SeriesLabels:
+    if not isinstance(labels, Mapping):
+        raise InputError(f"constant_labels is {quote(labels)}. Pass a dict, such as {{'model': 'spam'}}.")
+    for name, value in labels.items():
+        if not is_label_name(name) or name in _OWN_LABELS:
+            raise InputError(
+                f"constant_labels has the name {quote(name)}. Use ASCII letters, digits and _, with a letter first, "
+                f"and none of {quote_some(_OWN_LABELS)}."
+            )
+        if not isinstance(value, str) or not value or not value.isprintable():
+            raise InputError(f"constant_labels[{name!r}] is {quote(value)}. Pass printable text that isn't empty.")
+    return dict(labels)
 
 
-def _gauges(result: ct.Result, request: Request, texts: dict[Label, str]) -> Iterator[tuple[_SeriesLabels, float]]:
-    """The Prometheus labels and the value of each series that a name stands for."""
-    name = str(request._replace(label=None))
+def _metric_samples(
+    tables: ResultTables, request: Request, options: Options, texts: dict[Label, str]
+) -> Iterator[_Sample]:
+    """Those of each series that a name stands for."""
+    metric = request._replace(label=None)
+    labels = {"metric": str(metric)}
     if request.label is None:
-        yield (("metric", name),), _value(result, name)
+        yield labels, _value(tables, metric, options)
     elif request.label != EVERY_CLASS:
-        yield (("metric", name), ("class", request.label)), _value(result, str(request))
+        label = label_for(tables, request.label)
+        yield labels | {"class": request.label}, _value(tables, metric, options._replace(label=label))
     else:
-        for label in result.labels:
+        for label in _classes_left(tables, options):
             if label in texts:
-                yield (("metric", name), ("class", texts[label])), _value(result, name, label)
+                yield labels | {"class": texts[label]}, _value(tables, metric, options._replace(label=label))
 
 
-def _value(result: ct.Result, name: str, label: Label | None = None) -> float:
+def _classes_left(tables: ResultTables, options: Options) -> list[Label]:
     try:
-        return result.metric(name, label=label)
+        return [label for label, _ in classes_of(tables, options)]
+    except ct.ClasstallyError:  # the rows have shown that exclude is of the wrong type
+        return []
+
+
+def _value(tables: ResultTables, request: Request, options: Options) -> float:
+    try:
+        return value_of(tables, request, options)
     except ct.ClasstallyError:  # such as a class that has not come yet, which must not cost the scrape its counters
         return math.nan
