@@ -20,6 +20,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *s
 NEEDS = {
     "training.md": ["ignite", "keras", "lightning", "transformers"],
     "recipes.md": ["jax", "transformers", "xgboost"],
+    "devices.md": ["torch"],
     "engines.md": ["dask"],
 }
 SHOW_OUTPUT = ("README.md", "diff.md")  # in their `text` blocks

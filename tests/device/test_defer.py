@@ -9,9 +9,10 @@ pytest.importorskip("torch")
 
 import classtally as ct
 from classtally._device import transfer
+from tests.device.launches import Launches
 from tests.device.remote import moved
 from tests.state.test_format import same_data
-from tests.support import counted_by_hand, table
+from tests.support import counted_by_hand, refused, table
 
 RNG = np.random.default_rng(0)
 TAGS = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]
@@ -116,3 +117,75 @@ def test_copies_defer_too():
 def test_an_unused_argument_draws_its_warning_at_once():
     with pytest.warns(UserWarning, match="threshold is not used"):
         ct.Accumulator(5, threshold=0.2, defer=True).update(moved(TRUE, "meta"), moved(PRED, "meta"))
+
+
+SUMMED = [call for call in CALLS if "span" not in call]
+
+
+@pytest.mark.parametrize("options", ["plain", "masked"])
+@pytest.mark.parametrize("call", SUMMED)
+def test_a_replayed_update_counts_each_time_through_reads_and_resets(call, options):
+    state, host = ct.Accumulator(**CALLS[call][0], defer=True), ct.Accumulator(**CALLS[call][0])
+    tensors = {id(each): moved(each, "cpu") for each in (*CALLS[call][2:], *OPTIONS[options].values())}
+    fed(state, call, options, lambda value: tensors[id(value)])
+    with Launches() as graph:
+        fed(state, call, options, lambda value: tensors[id(value)])
+    state.reset()
+    for _ in range(3):
+        graph.replay()
+        assert_same(state, fed(host, call, options, lambda value: value))
+
+
+@pytest.mark.parametrize(("call", "options"), [("labels", "sliced"), ("spans", "plain"), ("binary", "plain")])
+def test_what_a_graph_would_count_once_is_refused_as_it_is_captured(monkeypatch, call, options):
+    """The last is a first update, which makes the tables."""
+    monkeypatch.setattr("classtally._device.is_capturing", lambda: True)
+    with refused(state := ct.Accumulator(**CALLS[call][0], defer=True), "can't be replayed"):
+        fed(state, call, options, lambda value: moved(value, "cpu"))
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(6) / 4])
+@pytest.mark.parametrize("width", [5, 300])
+def test_multilabel_rows_are_summed_however_wide(move, width, weights):
+    true, scores = RNG.integers(0, 2, (6, width)), RNG.random((6, width))
+    names = [f"tag {number}" for number in range(width)]
+    state, host = (ct.Accumulator(names, multilabel=True, defer=defer) for defer in (True, False))
+    for _ in range(2):
+        state.update_proba(move(true), move(scores), sample_weight=move(weights))
+        host.update_proba(true, scores, sample_weight=weights)
+    state.update_proba(move(true + 1), move(scores), sample_weight=move(weights))
+    assert not state._deferred._held
+    with pytest.raises(ct.ClasstallyError, match="Update 3"):
+        state.result()
+    assert_same(state, host)
+
+
+@pytest.mark.parametrize(
+    ("labels", "true"),
+    [
+        (list("edcba"), [list("abcdeabc")] * 6),
+        (dict(reversed(list(enumerate("abcde")))), TRUE),
+        ([-7, 300, 2, 0, 9], np.array([-7, 300, 2, 0, 9])[TRUE]),
+    ],
+    ids=["strings", "display names", "other integers"],
+)
+def test_declared_names_are_summed_on_the_device(move, labels, true):
+    settings = {"confusion": True, "top_k": 2, "loss": True}
+    state = ct.Accumulator(labels, **settings, defer=True).update_logits(move(true), move(SCORES))
+    assert not state._deferred._held
+    assert_same(state, ct.Accumulator(labels, **settings).update_logits(true, SCORES))
+
+
+def test_tables_made_in_inference_mode_can_be_added_to_outside_it(move):
+    import torch
+
+    state = ct.Accumulator(5, loss=True, defer=True)
+    with torch.inference_mode():
+        state.update_logits(move(TRUE), move(SCORES))
+    assert state.update_logits(move(TRUE), move(SCORES).requires_grad_()).result().n == 2 * TRUE.size
+
+
+def test_float_sums_keep_their_digits(move):
+    rows = np.zeros(300_000, int)
+    state = ct.Accumulator(2, defer=True).update(move(rows), move(rows), sample_weight=move(np.full(len(rows), 0.1)))
+    assert state.result().tp[0] == pytest.approx(30_000, rel=1e-14)

@@ -13,9 +13,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import classtally as ct
-from classtally._device import counting, transfer
+from classtally._device import counting, deciding, transfer
 from classtally._inputs import arrays
-from tests.device.remote import Remote
+from tests.device.remote import Remote, moved
 from tests.support import counted_by_hand, refused, table
 from tests.update.test_every_mix import KINDS, MIXES, assert_tables, random_case
 
@@ -140,20 +140,21 @@ class PeakMemory(TorchDispatchMode):
         return result
 
 
+@pytest.mark.parametrize("extras", [{}, EXTRAS], ids=["plain", "weighted and masked"])
 @pytest.mark.parametrize("holder", ["accumulator", "window"])
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
-@pytest.mark.parametrize("call", [name for name, (_, method, *_) in CALLS.items() if method != "update"])
-def test_temporaries_stay_under_twice_the_scores(monkeypatch, call, dtype, holder):
+@pytest.mark.parametrize("call", CALLS)
+def test_temporaries_keep_to_their_budget(monkeypatch, call, dtype, holder, extras):
     options, method, true, pred = CALLS[call]
-    true, scores = torch.as_tensor(true).as_subclass(Remote), torch.as_tensor(pred).to(dtype).as_subclass(Remote)
-    weights = torch.ones(ROWS).as_subclass(Remote)
-    monkeypatch.setattr(transfer, "_MIN_CHUNK_BYTES", 0)
+    true, pred = moved(true, "cpu"), moved(pred, "cpu")
+    pred = pred if method == "update" else pred.to(dtype)
+    keywords = {name: moved(value, "cpu") for name, value in extras.items()}
+    budget = max(2**20, pred.numel() * pred.element_size() // 4)
+    outcome = ROWS * (40 if "multilabel" in call else 17)  # each row's decisions, which are kept until they cross
+    monkeypatch.setattr(transfer, "_MIN_CHUNK_BYTES", 2**20)
     with PeakMemory() as memory:
-        getattr(HOLDERS[holder](ct.Accumulator(**options)), method)(true, scores, mask=weights)
-    assert memory.peak <= 2 * scores.numel() * scores.element_size()
-    assert memory.peak > 0 or (
-        holder == "window" and ("bins" in options or call == "multilabel loss")
-    )  # whose scores are fetched as they are
+        getattr(HOLDERS[holder](ct.Accumulator(**options)), method)(true, pred, **keywords)
+    assert memory.peak <= 1.25 * budget + outcome * (holder == "window" or "multilabel" in call)
 
 
 def test_when_labels_are_fewer_than_counts_they_cross(move, fetches, rng):
@@ -196,3 +197,65 @@ def test_errors_name_the_original_position(move, rows):
         accumulator.update_logits(move(LABELS[1:rows]), move(logits))
     with refused(accumulator := ct.Accumulator(multilabel=True), r"y_true\[19, 2\] is 7"):
         accumulator.update_proba(move(cells), move(WIDE[:rows]))
+
+
+@pytest.mark.parametrize("defer", [False, True])
+@pytest.mark.parametrize("kind", ["uint16", "uint32", "uint64", "float16", "int8"])
+@pytest.mark.parametrize("scores", ["float8_e4m3fn", "float8_e5m2", "bfloat16"])
+def test_every_type_of_tensor_is_taken(move, kind, scores, defer):
+    state = ct.Accumulator(5, top_k=2, ignore=-100, defer=defer)
+    state.update_logits(move(LABELS).to(getattr(torch, kind)), move(LOGITS).to(getattr(torch, scores)))
+    assert state.to_bytes() == state.empty().update_logits(LABELS, LOGITS).to_bytes()
+
+
+@pytest.mark.parametrize("place", [torch.as_tensor, lambda array: moved(array, "cpu")], ids=["host", "device"])
+def test_the_outcome_of_a_collective_is_waited_for(place):
+    from torch.distributed._functional_collectives import AsyncCollectiveTensor
+
+    gathered = AsyncCollectiveTensor(place(LOGITS))
+    found = ct.Accumulator().update_logits(AsyncCollectiveTensor(place(LABELS)), gathered)
+    assert table(found.result()) == counted_by_hand(LABELS, LOGITS.argmax(1))
+
+
+class Recorded(TorchDispatchMode):
+    """The types that are computed in, and those of the tables that are added to by index."""
+
+    def __init__(self):
+        super().__init__()
+        self.types, self.tables = set(), set()
+
+    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        result = function(*arguments, **keywords or {})
+        if isinstance(result, torch.Tensor) and not function.is_view:
+            (self.tables if "index_add" in function.__name__ else self.types).add(result.dtype)
+        return result
+
+
+@pytest.mark.parametrize("defer", [False, True])
+@pytest.mark.parametrize("call", CALLS)
+def test_an_apple_gpu_is_asked_for_nothing_that_it_lacks(monkeypatch, call, defer):
+    """No float64, no adding of int64 by index, and no upload that isn't waited for."""
+    for module in (transfer, counting, deciding):
+        monkeypatch.setattr(module, "is_apple", lambda _: True)
+    options, method, true, pred = CALLS[call]
+    labels = {"labels": 2 if true.max() == 1 and true.ndim == 1 else pred.shape[-1]} | options
+    state, scores, uploads, original = ct.Accumulator(**labels, defer=defer), moved(pred, "cpu"), [], torch.Tensor.to
+
+    def to(tensor, *arguments, non_blocking=False, **keywords):
+        uploads.append(non_blocking and isinstance(arguments[0], torch.device))
+        return original(tensor, *arguments, **keywords)
+
+    monkeypatch.setattr(torch.Tensor, "to", to)
+    with Recorded() as recorded:
+        getattr(state, method)(true, scores)
+    assert torch.float64 not in recorded.types
+    assert torch.int64 not in recorded.tables
+    assert not any(uploads)
+    expected = getattr(ct.Accumulator(**labels), method)(true, pred).result().to_dict()["metrics"]
+    assert state.result().to_dict()["metrics"] == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_confident_mistake_keeps_its_loss_in_float32(monkeypatch):
+    monkeypatch.setattr(deciding, "is_apple", lambda _: True)
+    logits = moved(np.array([18.2, -18.2], "f4"), "cpu")
+    assert ct.Accumulator(loss=True).update_logits([0, 1], logits).result().log_loss() == pytest.approx(18.2, rel=1e-6)

@@ -58,6 +58,7 @@ def test_every_setting(holder, name):
         "top_k": 2,
         "bins": 20,
         "loss": True,
+        "models": 3,
         "max_bytes": 50,
     }
     # `shard` and `defer` are meant to leave the result alone.
@@ -99,7 +100,8 @@ def counted(name, rows=slice(None), **options):
 def trials_for(r):
     """`zero_division` is not among them, since it matters only on other rows."""
     first = r.labels[0]
-    return {"labels": [first], "exclude": [first], "label": first, "pos_label": 0, "level": 0.5, "bins": 3, "limit": 1}
+    of_classes = {"labels": [first], "exclude": [first], "label": first, "pos_label": 0}
+    return of_classes | {"level": 0.5, "bins": 3, "limit": 1, "min_support": 10**6, "over": "groups"}
 
 
 NAMES = (
@@ -110,7 +112,7 @@ NAMES = (
 AVERAGES = [("macro",), ("micro",), ("binary",), ("samples",), (None,)]
 REQUIRED = {
     **dict.fromkeys("precision recall f1 jaccard specificity npv roc_auc roc_auc_bounds".split(), AVERAGES),
-    "average_precision": AVERAGES,
+    **dict.fromkeys(["average_precision", "average_precision_bounds"], AVERAGES),
     "fbeta": [(2, *average) for average in AVERAGES],
     **dict.fromkeys(["metric", "interval"], tuple((name,) for name in NAMES)),
     "metrics": [(name,) for name in [*NAMES, "f1[*]"]],
@@ -119,8 +121,8 @@ REQUIRED = {
 }
 METHODS = [
     name
-    for name, member in vars(ct.Result).items()
-    if inspect.isfunction(member) and not name.startswith("_") and name not in ("plot", "to_pandas")
+    for name, _ in inspect.getmembers(ct.Result, inspect.isfunction)
+    if not name.startswith("_") and name not in ("from_counts", "plot", "to_pandas", "report", "check")
 ]
 
 
@@ -132,7 +134,7 @@ def test_every_argument_of_a_result(name):
     trials = trials_for(r) | {"prefix": "a", "weights": "linear", "normalize": "all", "intervals": True, "metric": "f9"}
     unused = {}
     for method in METHODS:
-        own = {option: trials[option] for option in optional(getattr(r, method), "zero_division")}
+        own = {option: trials[option] for option in optional(getattr(r, method), "zero_division", "plain_names")}
         for arguments in REQUIRED.get(method, [()]):
             unused[method, *arguments] = silently_unused(partial(getattr(r, method), *arguments), own)
     if name == "one probability":  # two classes have the same ROC AUC, and only one distance between them

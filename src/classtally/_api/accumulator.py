@@ -68,6 +68,7 @@ class Accumulator(Updatable, OneState):
 
     _KIND = "accumulator"
     _defers = False  # pickles hold this name
+    _deferred: Deferred
 
     def __init__(
         self,
@@ -135,7 +136,7 @@ class Accumulator(Updatable, OneState):
 
     def _restore(self, settings: Settings, values: Mapping[str, Any], states: Sequence[State]) -> None:
         super()._restore(settings, values, states)
-        self._deferred = Deferred()
+        vars(self).setdefault("_deferred", Deferred()).clear()  # its tables stay, for a CUDA graph that adds to them
 
     def _unsaved(self) -> dict[str, Any]:
         return super()._unsaved() | ({"_defers": True} if self._defers else {})

@@ -5,9 +5,10 @@ update waits once, in `transfer.fetch`: for the counts if they are fewer than th
 which the host's kernels then count. A batch with a bad value is fetched again, to find out where that is.
 """
 
-from classtally._device.counting import can_count_cells, can_count_labels, count_cells, count_labels
-from classtally._device.deciding import decide_cells, decide_labels
-from classtally._device.transfer import fetch_batch, hold_batch, is_in
+from classtally._device.deciding import decide_labels
+from classtally._device.multilabel import can_count_cells, count_cells, decide_cells
+from classtally._device.single_label import can_count_labels, count_labels
+from classtally._device.transfer import fetch_batch, hold_batch, is_capturing, is_in
 
 __all__ = [
     "can_count_cells",
@@ -18,5 +19,6 @@ __all__ = [
     "decide_labels",
     "fetch_batch",
     "hold_batch",
+    "is_capturing",
     "is_in",
 ]

@@ -2,9 +2,10 @@
 
 import math
 import sys
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,12 +15,21 @@ from classtally._inputs.batch import Batch
 from classtally._inputs.coded import Coded, LazyColumn
 from classtally._inputs.row_options import buckets_of
 from classtally._kernels.records import Decisions, RowOptions
+from classtally._state.settings import Settings
 from classtally._state.tally import CLUSTER
 
 AnyBatch = TypeVar("AnyBatch", bound=Batch)
+Kept = TypeVar("Kept")
 
 _NUMBER_OPTIONS = ("mask", "weights", "counts")
-_MIN_CHUNK_BYTES = 2**22  # below this, launching more operations costs more than the memory is worth
+_MIN_CHUNK_BYTES = 256 * 2**20  # of temporaries. Each further chunk launches every operation again.
+
+_kept = weakref.WeakKeyDictionary[Settings, dict[Hashable, Any]]()
+
+
+class Chunk(NamedTuple):
+    rows: slice  # among the batch's, flattened
+    place: tuple[Any, ...]  # its index into an array of the batch's shape
 
 
 def _columns(batch: Batch) -> dict[Any, Any]:
@@ -48,6 +58,17 @@ def is_in(batch: Batch) -> bool:
 
 def is_torch(value: Any) -> bool:
     return library_of(value) == "torch" and arrays.on_device(value)
+
+
+def is_apple(tensor: Any) -> bool:
+    """Apple's GPUs have no float64."""
+    return bool(tensor.device.type == "mps")
+
+
+def is_capturing() -> bool:
+    """Whether operations are being recorded into a CUDA graph."""
+    torch = sys.modules.get("torch")
+    return torch is not None and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
 
 
 def fetch(tensors: Sequence[Any]) -> list[Array]:
@@ -104,11 +125,27 @@ def _is_array(value: Any) -> bool:
 
 
 def to_device(value: Any, like: Any) -> Any:
-    """A tensor on `like`'s device, without waiting for it; None for None."""
-    if isinstance(value, np.ndarray):
+    """A tensor on `like`'s device; None for None."""
+    if value is None:
+        return None
+    if isinstance(value, np.ndarray):  # copied, since its owner may reuse it before the device has read it
         value = widened(value)
-        value = sys.modules["torch"].tensor(value.astype(np.int64) if value.dtype.kind == "u" else value.copy())
-    return None if value is None else value.detach().to(like.device, non_blocking=True)
+        value = sys.modules["torch"].from_numpy(value.astype(np.int64) if value.dtype.kind == "u" else value.copy())
+    # An Apple GPU would read that copy after it has been freed, so there an upload is waited for.
+    return value.detach().to(like.device, non_blocking=not is_apple(like))
+
+
+def kept_for(settings: Settings, key: Hashable, make: Callable[[], Kept]) -> Kept:
+    """What `make` gave at the first call with this key. It must not refer to the settings, with which it goes."""
+    kept = _kept.setdefault(settings, {})
+    if key not in kept:
+        kept[key] = make()
+    return kept[key]
+
+
+def constant(settings: Settings, key: Hashable, like: Any, make: Callable[[], Array]) -> Any:
+    """An array that is uploaded once, since an upload is a launch, and one that a CUDA graph can't hold."""
+    return kept_for(settings, (key, like.device), lambda: to_device(make(), like))
 
 
 def can_upload(*values: Any) -> bool:
@@ -119,12 +156,12 @@ def can_upload(*values: Any) -> bool:
     )
 
 
-def chunks(batch: Batch, bytes_a_row: int) -> Iterator[tuple[slice, tuple[Any, ...]]]:
-    """The flat rows and the index of each chunk, so small that its temporaries take no more than the scores do."""
-    budget = max(_MIN_CHUNK_BYTES, batch.pred.numel() * batch.pred.element_size())
+def chunks(batch: Batch, bytes_a_row: int) -> Iterator[Chunk]:
+    """As few as keep the temporaries under 256 MB, or under a quarter of the predictions' size if that is more."""
+    budget = max(_MIN_CHUNK_BYTES, batch.pred.numel() * batch.pred.element_size() // 4)
     first = 0
     for index, rows in _split(tuple(batch.shape), max(1, budget // bytes_a_row)):
-        yield slice(first, first + rows), index
+        yield Chunk(slice(first, first + rows), index)
         first += rows
 
 

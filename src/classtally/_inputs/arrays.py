@@ -76,7 +76,7 @@ def as_array(value: Any, name: str) -> Array:
 
 
 def dense(tensor: Any) -> Any:
-    """A tensor of any library, on any device, in a layout that can be computed with."""
+    """A tensor of any library, on any device, in a layout and a type that can be computed with."""
     if library_of(tensor) != "torch":
         return tensor
     if type(tensor).__name__ == "DTensor":
@@ -86,9 +86,16 @@ def dense(tensor: Any) -> Any:
         )
     if tensor.is_nested:
         raise InputError("A nested tensor has rows of different lengths. Pass its values(), or pad it and pass mask=.")
+    if type(tensor).__name__ == "AsyncCollectiveTensor":
+        tensor = tensor.wait()
     if tensor.is_quantized:
         return tensor.dequantize()
-    return tensor if tensor.layout == sys.modules["torch"].strided else tensor.to_dense()
+    torch = sys.modules["torch"]
+    if tensor.dtype in (torch.uint16, torch.uint32):  # torch can store these, but has few operations for them
+        return tensor.long()
+    if tensor.is_floating_point() and tensor.element_size() < 2:  # likewise; bfloat16 holds every float8
+        return tensor.bfloat16()
+    return tensor if tensor.layout == torch.strided else tensor.to_dense()
 
 
 def to_host(tensor: Any, *, non_blocking: bool = False) -> Any:
@@ -102,8 +109,6 @@ def _tensor_as_array(tensor: Any) -> Array:
     global _tensor_type
     _tensor_type = sys.modules["torch"].Tensor
     tensor = to_host(tensor).resolve_neg()
-    if tensor.is_floating_point() and tensor.element_size() < 2:  # NumPy has no float8
-        tensor = tensor.float()
     array = view_tensor(tensor)
     try:
         return tensor.numpy(force=True) if array is None else array

@@ -6,7 +6,16 @@ from typing import Any, ClassVar
 
 from numpy import ndarray
 
-from classtally._inputs.arrays import Array, as_numbers, library_of, on_device, plain, require_shape, zero_if_masked
+from classtally._inputs.arrays import (
+    Array,
+    as_numbers,
+    dense,
+    library_of,
+    on_device,
+    plain,
+    require_shape,
+    zero_if_masked,
+)
 from classtally._inputs.batch import NO_OPTIONS, Batch, as_mask, needs_scores_error, require_width, scores_name
 from classtally._inputs.coded import Coded
 from classtally._inputs.frames import alike
@@ -141,7 +150,7 @@ def _mask_of_rows(batch: CellBatch, mask: Any, hidden: list[Array]) -> Any:
     """None for a mask with an entry for each cell, which joins `hidden` instead."""
     flags: Any = plain(mask)
     if flags is None:
-        flags = mask if on_device(mask) else as_numbers(zero_if_masked(mask), "mask")[0]
+        flags = dense(mask) if on_device(mask) else as_numbers(zero_if_masked(mask), "mask")[0]
     if flags.ndim != len(batch.shape) + 1 or math.prod(flags.shape) == batch.size:
         return flags
     assert batch.class_axis is not None

@@ -33,7 +33,7 @@ TOKENS, IGNORED_TOKENS, ILL_FORMED = range(3)  # the fields of "tokens"
 Holds = Literal["rows", "amounts", "sums"]
 # What a table needs to know of a row: its labels alone, its true label's rank, its losses, or all of its scores.
 Reads = Literal["labels", "ranks", "losses", "scores"]
-# "buffer" is the kernel for long runs of plain labels. "device" is `_device.counting`.
+# "buffer" is the kernel for long runs of plain labels. "device" is the package `_device`.
 QuickRoute = Literal["buffer", "device"]
 
 

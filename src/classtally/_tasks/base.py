@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from classtally._device.counting import DeviceCounts
+from classtally._device.tables import BatchCounts
 from classtally._inputs.arrays import Array
 from classtally._inputs.batch import Batch
 from classtally._inputs.row_options import RowArguments
@@ -61,7 +61,7 @@ class Task(TaskTraits, ABC, Generic[OwnBatch, Decided]):
         """Whether a batch of tensors can be counted where it lies, and its counts are less to fetch than its rows."""
         return False
 
-    def count_on_device(self, settings: Settings, batch: OwnBatch) -> DeviceCounts:
+    def count_on_device(self, settings: Settings, batch: OwnBatch) -> BatchCounts:
         raise NotImplementedError
 
     @abstractmethod

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from classtally import _device, _kernels
-from classtally._device.counting import DeviceCounts
+from classtally._device.tables import BatchCounts
 from classtally._inputs import cell_batch
 from classtally._inputs.arrays import Array, as_numbers, library_of
 from classtally._inputs.batch import rows_of
@@ -113,9 +113,9 @@ class Multilabel(Task[CellBatch, Decisions]):
         return np.asarray((fields == UNSCORED).all(axis=1))
 
     def can_count_on_device(self, settings: Settings, batch: CellBatch, is_deferred: bool) -> bool:
-        return not is_deferred and _device.can_count_cells(settings, batch)
+        return _device.can_count_cells(settings, batch, is_deferred)
 
-    def count_on_device(self, settings: Settings, batch: CellBatch) -> DeviceCounts:
+    def count_on_device(self, settings: Settings, batch: CellBatch) -> BatchCounts:
         return _device.count_cells(settings, batch)
 
     def fetch(self, settings: Settings, batch: CellBatch, move: Move[CellBatch]) -> CellBatch:

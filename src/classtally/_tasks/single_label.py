@@ -3,7 +3,7 @@
 import numpy as np
 
 from classtally import _device, _kernels
-from classtally._device.counting import DeviceCounts
+from classtally._device.tables import BatchCounts
 from classtally._inputs import label_batch
 from classtally._inputs.arrays import Array
 from classtally._inputs.batch import coded_rows, read_labels, rows_of
@@ -86,7 +86,7 @@ class SingleLabel(Task[LabelBatch, Decisions | None]):
     def can_count_on_device(self, settings: Settings, batch: LabelBatch, is_deferred: bool) -> bool:
         return _device.can_count_labels(settings, batch, is_deferred)
 
-    def count_on_device(self, settings: Settings, batch: LabelBatch) -> DeviceCounts:
+    def count_on_device(self, settings: Settings, batch: LabelBatch) -> BatchCounts:
         return _device.count_labels(settings, batch)
 
     def fetch(self, settings: Settings, batch: LabelBatch, move: Move[LabelBatch]) -> LabelBatch:

@@ -79,7 +79,7 @@ def _of_one(
     task = settings.task
     arguments = arguments and replace(arguments)  # preparing may change them
     batch: Batch
-    if is_logits is None and task.has_sentences:
+    if is_logits is None and task.has_sentences and axis == -1:
         batch = prepare_tags(y_true, own, name, arguments)
     elif is_logits is None:
         _refuse_masked(own, name)
