@@ -1,5 +1,6 @@
 import datetime
 import io
+import pickle
 import sys
 
 import matplotlib
@@ -24,8 +25,8 @@ def close_figures():
     plt.close("all")
 
 
-def scored(names, rows=600, column="region", keys=("eu", "us")):
-    rng = np.random.default_rng(0)
+def scored(names, rows=600, column="region", keys=("eu", "us"), seed=0):
+    rng = np.random.default_rng(seed)
     true = rng.integers(0, len(names), rows)
     logits = rng.normal(size=(rows, len(names))) + 2 * np.eye(len(names))[true]
     groups = {column: rng.choice(keys, rows), "time": rng.choice([f"2026-01-0{day}" for day in (1, 2, 3)], rows)}
@@ -229,3 +230,104 @@ def test_only_plotting_imports_matplotlib():
         "ct.Result.from_counts([1], [1], [1])._repr_html_(); print('matplotlib' in sys.modules)"
     )
     assert run_python(code).strip() == "False"
+
+
+def legend(ax):
+    return words(ax.get_legend().get_texts())
+
+
+def together(kind, models, **options):
+    ax = None
+    for name, r in models.items():
+        ax = r.plot(kind, ax=ax, name=name, **options)
+    return ax
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_named_models_share_the_axes_and_the_legend(kind):
+    ax = together(kind, {name: scored(["a", "b"], seed=seed) for seed, name in enumerate(AWKWARD)})
+    each = 3 if kind == "classes" else 1
+    assert [text.split(" ")[0].rstrip(":") for text in legend(ax)] == np.repeat(AWKWARD, each).tolist()
+    assert len({handle.get_color() for handle in ax.get_legend().legend_handles}) == 3
+    ax.figure.draw_without_rendering()
+    drawn, (width, height) = ax.figure.get_tightbbox(), ax.figure.get_size_inches()
+    assert min(drawn.x0, drawn.y0, width - drawn.x1, height - drawn.y1) >= 0
+    assert b"classtally._" not in pickle.dumps(ax.figure)
+
+
+def test_shared_curves_have_their_own_areas_and_one_diagonal():
+    models = {"bert": scored(["a", "b"]), "cnn": scored(["a", "b"], seed=1)}
+    ax = together("roc", models)
+    assert legend(ax) == [f"{name} (AUC {r.roc_auc('binary'):.4f})" for name, r in models.items()]
+    assert len(ax.lines) == 3
+
+
+def test_with_several_classes_colour_is_the_class_and_dashes_the_model():
+    ax = together("pr", {"bert": scored(["a", "b", "c"]), "cnn": scored(["c", "b", "a"])})
+    lines = dict(zip((text.split(" (")[0] for text in legend(ax)), ax.lines, strict=True))
+    assert lines["bert: a"].get_color() == lines["cnn: a"].get_color() != lines["cnn: c"].get_color()
+    assert lines["bert: a"].get_linestyle() == lines["bert: c"].get_linestyle() != lines["cnn: a"].get_linestyle()
+
+
+def test_shared_slices_are_aligned_by_name():
+    first = result([1] * 4, [1, 0, 1, 1], groups=["eu", "eu", "us", "us"])
+    second = result([1] * 5, [1, 1, 0, 0, 1], groups=["eu", "eu", "us", "jp", "jp"])
+    ax = together("slices", {"bert": first, "cnn": second}, metric="accuracy")
+    assert words(ax.get_yticklabels()) == ["eu (2 rows)", "us", "jp (2 rows)"]
+    dots = [line for line in ax.lines if line.get_marker() == "o"]
+    by_row = [dict(zip(line.get_ydata().round().tolist(), line.get_xdata(), strict=True)) for line in dots]
+    assert by_row == [{0: 0.5, 1: 1}, {0: 1, 1: 0, 2: 0.5}]
+    assert set(dots[0].get_ydata()).isdisjoint(dots[1].get_ydata())
+    for line, bars in zip(dots, ax.collections, strict=True):
+        assert [segment[0, 1] for segment in bars.get_segments()] == line.get_ydata().tolist()
+    assert legend(ax) == ["bert (all rows: 0.7500)", "cnn (all rows: 0.6000)"]
+
+
+@pytest.mark.parametrize("kind", ["slices", "time"])
+def test_different_metrics_on_shared_axes_are_named(kind):
+    r = scored(["a", "b"])
+    ax = r.plot(kind, name="bert", metric="accuracy")
+    r.plot(kind, ax=ax, name="bert", metric="mcc")
+    assert [text.split(" (")[0] for text in legend(ax)] == ["bert: accuracy", "bert: mcc"]
+    assert "score, with 95% intervals" in (ax.get_xlabel(), ax.get_ylabel())
+
+
+def test_a_lone_time_doesnt_hide_the_next_models():
+    lone = result([1], [1], groups=["2026-01-01"])
+    ax = together("time", {"a": lone, "b": result([1, 1], [1, 0], groups=["2026-02-01", "2026-03-01"])})
+    assert ax.get_xlim()[1] - ax.get_xlim()[0] > 59
+
+
+def test_the_users_lines_join_the_legend_and_clearing_forgets_the_models():
+    r = scored(["a", "b"])
+    _, ax = plt.subplots(figsize=(3, 3))
+    ax.plot([0.1], [0.9], "x", label="rules")
+    r.plot("roc", ax=ax, name="bert")
+    r.plot("roc", ax=ax, name="cnn")
+    for shown in (legend(ax), words(ax.legend().get_texts())):
+        assert sorted(text.split(" ")[0] for text in shown) == ["bert", "cnn", "rules"]
+    assert ax.figure.get_size_inches().tolist() == [3, 3]
+    ax.clear()
+    assert len(legend(r.plot("pr", ax=ax, name="bert"))) == 1
+
+
+def test_a_confusion_matrix_takes_the_name_as_its_title():
+    ax = scored(["a", "b"]).plot("confusion", name=AWKWARD[1])
+    ax.figure.draw_without_rendering()
+    assert ax.get_title() == AWKWARD[1]
+
+
+@pytest.mark.parametrize(("first", "second"), [("confusion", "confusion"), ("roc", "pr"), ("slices", "confusion")])
+def test_plots_that_cant_share_axes_are_refused_before_drawing(first, second):
+    r = scored(["a", "b"])
+    ax = r.plot(first, name="bert")
+    before = len(ax.get_children())
+    with pytest.raises(ct.ClasstallyError, match="Pass other axes"):
+        r.plot(second, ax=ax, name="cnn")
+    assert len(ax.get_children()) == before
+
+
+@pytest.mark.parametrize("name", ["", 3, ["bert"]])
+def test_a_name_must_be_a_string(name):
+    with pytest.raises(ct.ClasstallyError, match="Pass the model's name"):
+        scored(["a", "b"]).plot("roc", name=name)

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from classtally._metrics.tables import ResultTables
+from classtally._support.errors import InputError, quote
 
 
 class Plottable:
@@ -17,6 +18,7 @@ class Plottable:
         labels: Any = None,
         metric: str | None = None,
         normalize: Literal["true", "predicted", "all"] | None = None,
+        name: str | None = None,
     ) -> Any:
         """Draw on the matplotlib axes `ax`, or in a new figure, and return the axes.
 
@@ -32,6 +34,9 @@ class Plottable:
             For "slices" and "time": a name that `metric` takes, by default "macro_f1".
         normalize
             For "confusion": show shares of each "true" class, each "predicted" class, or "all" rows.
+        name
+            The model's name in the legend. Plots of one kind on the same `ax` share their axes and their legend.
+            A confusion matrix can't share them, and takes the name as its title.
 
         Examples
         --------
@@ -43,4 +48,6 @@ class Plottable:
         from classtally._reports.figures import plot_data
         from classtally._reports.plots import draw
 
-        return draw(kind, plot_data(self._tables, kind, labels, metric, normalize), ax)
+        if name is not None and not (isinstance(name, str) and name):
+            raise InputError(f"name is {quote(name)}. Pass the model's name as a string, or leave it out.")
+        return draw(kind, plot_data(self._tables, kind, labels, metric, normalize) | {"name": name}, ax)
