@@ -362,7 +362,7 @@ def _curves(ax: Any, figure: Figure) -> None:
     kind = figure["kind"]
     earlier = _drawn(ax, kind)
     for line in figure["lines"]:
-        style = {"marker": "o" if kind == "reliability" else "", "markersize": 4}
+        style: dict[str, Any] = {"marker": "o" if kind == "reliability" else "", "markersize": 4}
         if figure["name"] is not None and len(figure["lines"]) > 1:  # the colour is the class's, the dashes the model's
             style["color"] = next((each.line.get_color() for each in earlier if each.name == line["name"]), None)
             style["linestyle"] = _DASHES[len(_figures(earlier)) % len(_DASHES)]
