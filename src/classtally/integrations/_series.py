@@ -4,7 +4,7 @@ None ever loses its series, or sums of counters would fall.
 """
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,48 +77,56 @@ class Series:
             self.classes.add(tables.labels[place])
 
     def of_all_rows(self, tables: ResultTables) -> Counts:
-        classes = {self.classes[label]: tables.classes[place].tolist() for place, label in self._shown(tables)}
+        classes = {self.classes[label]: tables.classes[place].tolist() for place, label in self._shown(tables).items()}
         return Counts({}, tables.n, classes)
 
     def of_slices(self, tables: ResultTables) -> tuple[list[Counts], int]:
         """The counters of the slices that have series, and how many slices lack some or all of theirs."""
+        if not set(self.keys) <= set(tables.snapshot.group_names):  # as before the first row
+            return [], 0
+        slicing = Slicing(tables, list(self.keys))
+        if not slicing:
+            return [], 0
+        shown = self._shown(tables)
+        stacks = [(stack.n, stack.classes[:, list(shown)]) for stack in slicing.stacks()]
+        rows, counts = map(np.concatenate, zip(*stacks, strict=True))
+        is_met = counts.sum(axis=-1) > 0
+        sizes = (1 + _SERIES_A_CLASS * is_met.sum(axis=-1)).tolist()
+        labels = list(shown.values())
         served = []
         lacking = 0
         # Those that have series go first, so that a new slice never takes the room for their new classes.
-        for key, rows, classes in sorted(self._slices(tables), key=lambda each: (each[0] not in self.slices, -each[1])):
-            if not self._admit(key, classes.keys()):
+        is_new = np.array([key not in self.slices for key in slicing.keys])
+        for index in np.lexsort([-rows, is_new]).tolist():
+            key = slicing.keys[index]
+            if is_new[index] and not self._admit_slice(key, sizes[index]):
                 lacking += 1
-            if key in self.slices:
-                shown = {self.classes[label]: counts for label, counts in classes.items() if label in self.slices[key]}
-                served.append(Counts(self._labels_of(key), rows, shown))
+                continue
+            met = {labels[place]: counts[index, place].tolist() for place in np.flatnonzero(is_met[index]).tolist()}
+            if not self._admit_classes(key, met.keys()):
+                lacking += 1
+            classes = {self.classes[label]: own for label, own in met.items() if label in self.slices[key]}
+            served.append(Counts(self._labels_of(key), rows.item(index), classes))
         return served, lacking
 
-    def _shown(self, tables: ResultTables) -> list[tuple[int, Label]]:
-        return [(place, label) for place, label in enumerate(tables.labels) if label in self.classes]
+    def _shown(self, tables: ResultTables) -> dict[int, Label]:
+        """The classes that have series, by their places."""
+        return {place: label for place, label in enumerate(tables.labels) if label in self.classes}
 
-    def _slices(self, tables: ResultTables) -> Iterator[tuple[GroupKey, int, dict[Label, list[float]]]]:
-        """Each slice's key, its rows, and the counts of those of its classes that may have series."""
-        if not set(self.keys) <= set(tables.snapshot.group_names):
-            return
-        slicing = Slicing(tables, list(self.keys))
-        keys = iter(slicing.keys)
-        shown = self._shown(tables)
-        for stack in slicing.stacks():
-            counts = stack.classes[:, [place for place, _ in shown]]
-            for rows, own in zip(stack.n.tolist(), counts, strict=True):
-                is_met = own.any(axis=-1)
-                labels = [shown[index][1] for index in np.flatnonzero(is_met).tolist()]
-                yield next(keys), rows, dict(zip(labels, own[is_met].tolist(), strict=True))
+    def _admit_slice(self, key: GroupKey, size: int) -> bool:
+        """Only if there is room for all its series: with some of its classes, its F1 would look right and be wrong."""
+        if self.slice_series + size > self.max_series:
+            return False
+        self.slices[key] = set()
+        self.slice_series += 1  # for its rows
+        return True
 
-    def _admit(self, key: GroupKey, labels: Collection[Label]) -> bool:
-        """Give a slice all the series that it lacks, or none: with some of its classes, its F1 would look right."""
-        new_labels = set(labels) - self.slices.get(key, set())
+    def _admit_classes(self, key: GroupKey, labels: Collection[Label]) -> bool:
+        new_labels = set(labels) - self.slices[key]
         needed = _SERIES_A_CLASS * len(new_labels)
-        if key not in self.slices:
-            needed += 1  # for its rows
         if self.slice_series + needed > self.max_series:
             return False
-        self.slices.setdefault(key, set()).update(new_labels)
+        self.slices[key] |= new_labels
         self.slice_series += needed
         return True
 
