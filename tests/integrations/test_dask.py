@@ -284,3 +284,12 @@ def test_mllibs_vectors_in_sparks_parquet_are_scores(tmp_path):
     with dask.config.set({"dataframe.convert-string": False}):  # which would make text of the structs
         total = accumulate(dd.read_parquet(tmp_path / "scored.parquet"), "label", score="probability")
     assert total.to_bytes() == total.empty().update_proba([0, 1], [[0.75, 0.25], [0.0, 1.0]]).to_bytes()
+
+
+def test_several_arrays_of_scores_give_a_comparison():
+    rng = np.random.default_rng(0)
+    true = rng.integers(3, size=50)
+    scores = rng.dirichlet([1, 1, 1], (3, 50))
+    expected = ct.Comparison(3, models=3).update_proba(true, *scores)
+    arrays = [da.from_array(each, chunks=(7 + place, 2)) for place, each in enumerate(scores)]
+    assert accumulate(da.from_array(true, chunks=20), score=arrays, like=expected).to_bytes() == expected.to_bytes()

@@ -45,6 +45,8 @@ def rows():
         "ps": drawn([0.5, 0.25, 0.25], [0.125, 0.125, 0.75]),
         "tags": [rng.choice(TAGS, length).tolist() for length in lengths],
         "found": [rng.choice(TAGS, length).tolist() for length in lengths],
+        "q": rng.random(ROWS).tolist(),
+        "qs": rng.dirichlet([1, 1, 1], ROWS).tolist(),
     }
 
 
@@ -137,6 +139,34 @@ def test_two_predictions_give_a_comparison(accumulate, rows):
     assert accumulate("label", ["old", "new"], like=expected).to_bytes() == expected.to_bytes()
 
 
+def test_more_predictions_are_each_compared_with_the_first(accumulate, rows):
+    expected = ct.Comparison(models=3).update(*(rows[name] for name in ("label", "old", "new", "label")))
+    assert accumulate("label", ["old", "new", "label"]).to_bytes() == expected.to_bytes()
+
+
+@pytest.mark.parametrize(
+    ("true", "scores", "like"),
+    [("flagged", ["p", "q"], None), ("label", ["ps", "qs", "ps"], ct.Comparison(list("abc"), bins=True, models=3))],
+    ids=["two of two classes", "three of three classes"],
+)
+def test_several_columns_of_scores_give_a_comparison(accumulate, rows, true, scores, like):
+    expected = ct.Comparison(2, bins=True) if like is None else like.empty()
+    expected.update_proba(rows[true], *(rows[name] for name in scores), clusters=rows["user"])
+    found = accumulate(true, score=scores, cluster="user", like=like).result()
+    for name in ("macro_roc_auc", "log_loss", "accuracy"):
+        assert found.difference(name) == pytest.approx(expected.result().difference(name), rel=1e-9)
+
+
+def test_the_remedy_for_a_comparison_of_many_classes_names_a_comparison(folder, request):
+    with pytest.raises(ct.ClasstallyError, match=r"like=ct\.Comparison\(3, bins=True, models=3\)"):
+        counter(request, "dask", folder)("label", score=["ps", "qs", "ps"])
+
+
+def test_a_bad_value_of_a_later_model_is_placed_in_its_column(folder, request):
+    with pytest.raises(ct.ClasstallyError, match=r"row \d+ of column 'user'"):
+        counter(request, "dask", folder)("flagged", score=["p", "q", "user"])
+
+
 def test_default_state_of_scores_merges_with_the_commands(accumulate, folder):
     ours, theirs = accumulate("flagged", score="p"), ct.score_files(folder, true="flagged", score="p")
     assert ours.result().roc_auc("binary") == theirs.result().roc_auc("binary")
@@ -163,7 +193,9 @@ def test_wrong_field_or_combination_is_refused(accumulate):
     for names, options, message in [
         (("truth.lable", "flagged"), {}, "lable.*label'"),
         (("label", "old"), {"score": "p"}, "Leave out pred, or score"),
-        (("label", ["old", "new", "label"]), {}, "pred names 3 columns"),
+        (("label", []), {}, "pred names 0 columns"),
+        (("label", ["old", "new", "label"]), {"like": ct.Comparison()}, "models=3"),
+        (("flagged",), {"score": ["p", "qq"]}, "score is 'qq'"),
         (("label", "old"), {"like": ct.Comparison()}, "Two predictions go with a Comparison"),
         (("label", "old"), {"shard": ""}, "shard is ''"),
     ]:

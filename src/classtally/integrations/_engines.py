@@ -1,6 +1,6 @@
 """What the Dask and Spark adapters share: choosing columns, counting a partition, and locating an error."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypedDict, TypeGuard
 
@@ -12,6 +12,7 @@ from classtally._support.errors import BadValueError, InputError
 from classtally.integrations._table_columns import as_keys, as_score_rows, column_of
 
 AnyAccumulator = Any  # an Accumulator or a Comparison, and the same kind throughout a job
+ROW_KEYWORDS = {"sample_weight": "weight", "counts": "count", "clusters": "cluster"}  # of update, and of accumulate
 
 
 class AccumulateOptions(TypedDict, total=False):
@@ -24,26 +25,59 @@ class AccumulateOptions(TypedDict, total=False):
     shard: str | int | None
 
 
-def template_of(like: object, models: int, has_scores: bool) -> AnyAccumulator:
+@dataclass(frozen=True)
+class Models:
+    """Each model's column or array: of labels, or of probabilities."""
+
+    outputs: list[Any]
+    are_scores: bool
+
+    @classmethod
+    def chosen(cls, pred: Any, score: Any, listed: Callable[[Any], list[Any]]) -> Self:
+        """With neither argument there is one model, whose column `Columns.chosen` reports as missing."""
+        if score is not None and pred is not None:
+            raise InputError("score makes the predictions. Leave out pred, or score.")
+        outputs = listed(pred if score is None else score)
+        models = cls(outputs, score is not None)
+        if not outputs:
+            raise InputError(f"{models.keyword} names 0 columns. Pass one, or several to compare models.")
+        return models
+
+    @property
+    def keyword(self) -> str:
+        return "score" if self.are_scores else "pred"
+
+    def by_argument(self) -> dict[str, Any]:
+        """Under the names that an update and its errors have for them."""
+        if len(self.outputs) == 1:
+            return {"probabilities" if self.are_scores else "y_pred": self.outputs[0]}
+        stem = "probabilities" if self.are_scores else "pred"
+        more = [f"more[{place}]" for place in range(len(self.outputs) - 2)]
+        return dict(zip([f"{stem}_a", f"{stem}_b", *more], self.outputs, strict=True))
+
+
+def template_of(like: object, models: Models) -> AnyAccumulator:
     """What every task starts from. It has no shard id, since an id in two partitions would stop their merge."""
-    if has_scores and models:
-        raise InputError("score makes the predictions. Leave out pred, or score.")
-    if not has_scores and models not in (1, 2):
-        raise InputError(f"pred names {models} columns. Pass one, or two to compare models.")
-    if like is None and has_scores:
-        return ct.Accumulator(2, confusion=True, bins=True)  # as the command's --score, so that the two merge
+    count = len(models.outputs)
+    if like is None and models.are_scores:  # as the command's --score, so that the two merge
+        return ct.Accumulator(2, confusion=True, bins=True) if count == 1 else ct.Comparison(2, bins=True, models=count)
     if like is None:
-        return ct.Comparison() if models == 2 else ct.Accumulator()
+        return ct.Accumulator() if count == 1 else ct.Comparison(models=count)
     if not isinstance(like, ct.Accumulator | ct.Comparison):
         raise InputError(
             f"like is a {type(like).__name__}. Pass an Accumulator or a Comparison with the settings you want."
         )
-    if isinstance(like, ct.Comparison) != (models == 2):
+    if isinstance(like, ct.Comparison) != (count > 1):
         raise InputError(
-            f"like is of type {type(like).__name__}. Two predictions go with a Comparison, and one prediction "
-            "or scores with an Accumulator."
+            f"like is of type {type(like).__name__}. Two predictions go with a Comparison, as do more, and one "
+            "model's labels or scores with an Accumulator."
         )
-    if settings_of(like).needs_scores and not has_scores:
+    settings = settings_of(like)
+    if count > 1 and settings.models != count:
+        raise InputError(
+            f"{models.keyword} names {count} models, and like compares {settings.models}. Make it with models={count}."
+        )
+    if settings.needs_scores and not models.are_scores:
         raise InputError("like has top_k, bins or loss, which need scores. Pass score= in place of pred.")
     return like.empty()
 
@@ -64,24 +98,27 @@ def as_shard(total: AnyAccumulator, shard: str | None) -> AnyAccumulator:
 
 
 def update(state: AnyAccumulator, arguments: Mapping[str, Any], groups: Mapping[Any, Any]) -> None:
-    """`arguments` are those of `update` or `update_proba`, by name."""
+    """`arguments` are those of `update` or `update_proba`, by name and in order."""
     keys = {name: as_keys(column, f"groups[{name!r}]") for name, column in groups.items()}
-    arguments = dict(arguments)
-    if "clusters" in arguments:
-        arguments["clusters"] = as_keys(arguments["clusters"], "clusters")
-    method = state.update_proba if "probabilities" in arguments else state.update
-    method(**arguments, groups=keys or None)
+    options = {name: column for name, column in arguments.items() if name in ROW_KEYWORDS}
+    if "clusters" in options:
+        options["clusters"] = as_keys(options["clusters"], "clusters")
+    method = state.update_proba if score_arguments(arguments) else state.update
+    method(*(column for name, column in arguments.items() if name not in options), **options, groups=keys or None)
 
 
-def by_argument(true: Any, preds: Sequence[Any], score: Any, weight: Any, count: Any, cluster: Any) -> dict[str, Any]:
+def by_argument(true: Any, models: Models, **optional: Any) -> dict[str, Any]:
     """The columns or arrays that are present, under the names that `update` has for them."""
-    arguments = {"y_true": true}
-    if len(preds) == 2:
-        arguments["pred_a"], arguments["pred_b"] = preds
-    elif preds:
-        arguments["y_pred"] = preds[0]
-    optional = {"probabilities": score, "sample_weight": weight, "counts": count, "clusters": cluster}
-    return arguments | {argument: value for argument, value in optional.items() if value is not None}
+    options = {argument: optional[keyword] for argument, keyword in ROW_KEYWORDS.items()}
+    present = {argument: value for argument, value in options.items() if value is not None}
+    return {"y_true": true, **models.by_argument(), **present}
+
+
+def score_arguments(arguments: Collection[str]) -> list[str]:
+    """Those that hold scores: every model's, or none."""
+    if not any(name.startswith("probabilities") for name in arguments):
+        return []
+    return [name for name in arguments if name != "y_true" and name not in ROW_KEYWORDS]
 
 
 def has_position(error: Exception) -> TypeGuard[BadValueError]:
@@ -110,21 +147,21 @@ class Columns:
         cls,
         available: Sequence[Hashable],
         true: Any,
-        preds: Sequence[Any],
+        models: Models,
         by: Any,
         *,
         may_be_field: Callable[[Any], bool] = lambda name: False,
         **optional: Any,
     ) -> Self:
         """Refuse any name that is not that of exactly one available column. `optional` are those of `by_argument`."""
-        by = () if by is None else tuple(_as_list(by))
+        by = () if by is None else tuple(listed_names(by))
         wanted = [("true", true)]
-        wanted += [("pred", name) for name in preds]
+        wanted += [(models.keyword, name) for name in models.outputs]
         wanted += [("by", name) for name in by]
         wanted += [(argument, name) for argument, name in optional.items() if name is not None]
         for argument, name in wanted:
             _validate_column(argument, name, available, may_be_field)
-        return cls(by_argument(true, preds, **optional), by)
+        return cls(by_argument(true, models, **optional), by)
 
     @property
     def names(self) -> list[Any]:
@@ -137,9 +174,9 @@ class Columns:
         arguments = {argument: columns[name] for argument, name in self.arguments.items()}
         if not len(arguments["y_true"]):
             return
-        if "probabilities" in arguments:
-            arguments["probabilities"] = as_score_rows(arguments["probabilities"], self.arguments["probabilities"])
-            _validate_width(arguments["probabilities"], state)
+        for argument in score_arguments(arguments):
+            arguments[argument] = as_score_rows(arguments[argument], self.arguments[argument])
+            _validate_width(arguments[argument], state)
         if counts is not None:
             arguments["counts"] = counts
         update(state, arguments, {name: columns[name] for name in self.by})
@@ -178,20 +215,14 @@ def _validate_width(scores: Any, state: AnyAccumulator) -> None:
     has_two_classes = settings.task.has_one_label and settings.labels is not None and len(settings.labels) == 2
     if has_two_classes and getattr(scores, "ndim", 1) == 2 and scores.shape[1] > 2:
         width = scores.shape[1]
+        models = "" if settings.models == 2 else f", models={settings.models}"
         raise InputError(
             f"A row has {width:,} scores, but there are two classes. Declare the classes in the order of the scores, "
-            f"as in like=ct.Accumulator({width}, bins=True)."
+            f"as in like=ct.{type(state).__name__}({width}, bins=True{models})."
         )
 
 
-def pred_names(pred: Any, score: Any) -> list[Any]:
-    """One for each model. With neither argument it is `[None]`, which `Columns.chosen` reports as missing."""
-    if pred is None and score is not None:
-        return []
-    return _as_list(pred)
-
-
-def _as_list(names: Any) -> list[Any]:
+def listed_names(names: Any) -> list[Any]:
     """One name, or a collection of them."""
     # An engine's own column is iterable too, but iterating would compute it.
     is_lazy = type(names).__module__.startswith(("dask", "pyspark"))

@@ -11,14 +11,17 @@ import classtally as ct
 from classtally._support.errors import InputError
 from classtally._support.extras import require
 from classtally.integrations._engines import (
+    ROW_KEYWORDS,
     AccumulateOptions,
     AnyAccumulator,
     Columns,
+    Models,
     as_shard,
     by_argument,
-    pred_names,
+    listed_names,
     result_shard,
     reworded,
+    score_arguments,
     template_of,
     update,
 )
@@ -29,10 +32,17 @@ __all__ = ["accumulate"]
 _dask = require("dask", "dask")
 
 _FAN_IN = 8  # how many states a merging task holds at once
-_ROW_OPTIONS = {"sample_weight": "weight", "counts": "count", "clusters": "cluster"}
-_KEYWORDS = _ROW_OPTIONS | {"probabilities": "score"}  # what accumulate calls the arguments of update
 
 
+@overload
+def accumulate(
+    frame: Any,
+    true: Any = None,
+    *,
+    score: list[Any] | tuple[Any, ...],
+    like: ct.Comparison | None = None,
+    **options: Unpack[AccumulateOptions],
+) -> ct.Comparison: ...
 @overload
 def accumulate(
     frame: Any,
@@ -72,7 +82,7 @@ def accumulate(
     Parameters
     ----------
     frame, true, pred
-        A DataFrame and the names of its true and predicted columns. "a.b" is a field of a struct, and two
+        A DataFrame and the names of its true and predicted columns. "a.b" is a field of a struct, and several
         names in `pred` give a `Comparison`. Or arrays of one shape, however they are chunked:
         `accumulate(y_true, y_pred)` or `accumulate(y_true, (pred_a, pred_b))`.
     by
@@ -83,6 +93,7 @@ def accumulate(
     score
         In place of `pred`, the column of probabilities: one of the label 1, or, with `like`, a list with one
         for each class, or a vector of Spark MLlib. With arrays: `accumulate(y_true, score=probabilities)`.
+        Several columns or arrays give a `Comparison`.
     like
         An accumulator or a comparison whose settings, `max_bytes` and `shard` the result takes. Its rows are
         not included, and it is left as it is.
@@ -96,18 +107,18 @@ def accumulate(
     >>> accumulate(da.from_array([0, 1, 2, 2], chunks=2), da.from_array([0, 1, 1, 2], chunks=3)).result().accuracy()
     0.75
     """
-    optional = {"score": score, "weight": weight, "count": count, "cluster": cluster}
+    optional = {"weight": weight, "count": count, "cluster": cluster}
     if _is_array(frame):
         if pred is not None:
             raise InputError("With arrays there are no columns to name. Call accumulate(y_true, y_pred).")
-        preds = _pred_arrays(true, score)
-        template = template_of(like, len(preds), score is not None)
-        states = _block_states(template, by_argument(frame, preds, **optional), by)
+        models = Models.chosen(true, score, _listed_arrays)
+        template = template_of(like, models)
+        states = _block_states(template, by_argument(frame, models, **optional), by)
     elif _dask.is_dask_collection(frame) and hasattr(frame, "columns") and frame.ndim == 2:
-        preds = pred_names(pred, score)
-        template = template_of(like, len(preds), score is not None)
+        models = Models.chosen(pred, score, listed_names)
+        template = template_of(like, models)
         columns = Columns.chosen(
-            list(frame.columns), true, preds, by, may_be_field=partial(_may_be_field, frame), **optional
+            list(frame.columns), true, models, by, may_be_field=partial(_may_be_field, frame), **optional
         )
         states = _partition_states(template, frame, columns)
     else:
@@ -120,13 +131,11 @@ def accumulate(
     return as_shard(total, shard)
 
 
-def _pred_arrays(pred: Any, score: Any) -> list[Any]:
-    """One for each model."""
-    if pred is None and score is not None:
-        return []
-    if isinstance(pred, tuple | list) and all(hasattr(each, "shape") for each in pred):
-        return list(pred)
-    return [pred]
+def _listed_arrays(arrays: Any) -> list[Any]:
+    """One array, or a collection of them."""
+    if isinstance(arrays, tuple | list) and all(hasattr(each, "shape") for each in arrays):
+        return list(arrays)
+    return [arrays]
 
 
 def _merged_as_tree(states: list[Any]) -> Any:
@@ -176,9 +185,10 @@ def _block_states(template: AnyAccumulator, arrays: Mapping[str, Any], by: Any) 
     # Multilabel rows and sentences have one weight and one key for all of the last axis.
     row_axes = max(1, y_true.ndim - 1)
     blocks = {"y_true": y_true.to_delayed()}
+    keywords = ROW_KEYWORDS | dict.fromkeys(score_arguments(arrays), "score")
     for argument, array in list(arrays.items())[1:]:
-        fewest_axes = row_axes if argument in _ROW_OPTIONS else y_true.ndim
-        blocks[argument] = _aligned_blocks(array, _KEYWORDS.get(argument, argument), y_true, fewest_axes)
+        fewest_axes = row_axes if argument in ROW_KEYWORDS else y_true.ndim
+        blocks[argument] = _aligned_blocks(array, keywords.get(argument, argument), y_true, fewest_axes)
     key_blocks = [_aligned_blocks(array, "by", y_true, row_axes) for array in keys.values()]
 
     starts = [[0, *running_sums(sizes)] for sizes in y_true.chunks]

@@ -16,13 +16,16 @@ from classtally._api.base import settings_of
 from classtally._support.errors import InputError
 from classtally._support.extras import require
 from classtally.integrations._engines import (
+    ROW_KEYWORDS,
     AccumulateOptions,
     AnyAccumulator,
     Columns,
+    Models,
     as_shard,
     has_position,
-    pred_names,
+    listed_names,
     result_shard,
+    score_arguments,
     template_of,
 )
 
@@ -39,7 +42,6 @@ _UPDATE_ROWS = 2**17  # an update validates each distinct label once, which show
 _FILE = "file"
 _COUNT = "count"
 _OUTCOMES = "batch int, state binary, refusal string, partition int"
-_LABELS = {"y_true", "y_pred", "pred_a", "pred_b"}
 # A string with a collation is none of these: its group-by would join labels that differ.
 _KEY_TYPES = {"string", "boolean", "tinyint", "smallint", "int", "bigint", "float", "double"}
 _KEY_TYPES |= {"date", "timestamp", "timestamp_ntz"}
@@ -73,8 +75,9 @@ def accumulate(
 def accumulate(
     frame: Any,
     true: str,
-    pred: Sequence[str],
+    pred: Sequence[str] | None = None,
     *,
+    score: Sequence[str] | None = None,
     like: ct.Comparison | None = None,
     **options: Unpack[AccumulateOptions],
 ) -> ct.Comparison: ...
@@ -86,7 +89,7 @@ def accumulate(
     by: str | Sequence[str] = (),
     weight: str | None = None,
     count: str | None = None,
-    score: str | None = None,
+    score: str | Sequence[str] | None = None,
     cluster: str | None = None,
     like: ct.Accumulator | ct.Comparison | None = None,
     shard: str | int | None = None,
@@ -98,7 +101,7 @@ def accumulate(
     Parameters
     ----------
     frame, true, pred
-        A DataFrame and the names of its true and predicted columns. "a.b" is a field of a struct, and two
+        A DataFrame and the names of its true and predicted columns. "a.b" is a field of a struct, and several
         names in `pred` give a `Comparison`.
     by
         The column or columns to slice by; see `Result.groups`.
@@ -107,6 +110,7 @@ def accumulate(
     score
         In place of `pred`, the column of probabilities: one of the label 1, or, with `like`, an array with
         one for each class. MLlib's `probability` vectors are such arrays; two classes need no `like`.
+        Several columns give a `Comparison`.
     like
         An accumulator or a comparison whose settings, `max_bytes` and `shard` the result takes. Its rows are
         not included, and it is left as it is.
@@ -121,12 +125,12 @@ def accumulate(
     0.5
     """
     _require_batch_frame(frame)
-    preds = pred_names(pred, score)
+    models = Models.chosen(pred, score, listed_names)
     fields = _fields(frame.schema)
-    template = template_of(like, len(preds), score is not None)
+    template = template_of(like, models)
     shard = result_shard(like, shard)
     columns = Columns.chosen(
-        [field.name for field in fields], true, preds, by, score=score, weight=weight, count=count, cluster=cluster
+        [field.name for field in fields], true, models, by, weight=weight, count=count, cluster=cluster
     )
     by_name = {field.name: field for field in fields}
     total = _count(frame, [by_name[name] for name in columns.names], template, columns)
@@ -166,7 +170,8 @@ def _count(
     selected = [f"{field.expression} AS {name}" for field, name in zip(fields, plain_names, strict=True)]
     rows = frame.selectExpr(*selected)
     # Scores, weights and clusters seldom repeat, and a sum would hide a bad weight or count.
-    is_grouped = columns.arguments.keys() <= _LABELS and all(field.type in _KEY_TYPES for field in fields)
+    has_only_labels = not score_arguments(columns.arguments) and columns.arguments.keys().isdisjoint(ROW_KEYWORDS)
+    is_grouped = has_only_labels and all(field.type in _KEY_TYPES for field in fields)
     if is_grouped:
         total = _collected(_outcomes(rows.groupBy(*plain_names).count(), template, columns), template)
     else:
