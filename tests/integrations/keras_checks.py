@@ -5,6 +5,7 @@ import io
 import pickle
 import re
 import zipfile
+from unittest import mock
 
 import keras
 import numpy as np
@@ -260,6 +261,18 @@ if BACKEND == "torch":
         assert counts(metric.last_result) == expected_counts(Y, X[:, :4].argmax(1))
         assert values[-1] == metric.last_result.accuracy()
         assert operations - {"getattr"} == {"getitem", "mul"}  # classtally only reads shapes in the graph
+
+    @pytest.mark.parametrize("one_hot", [False, True])
+    def test_a_deferred_update_fetches_nothing_from_its_device(one_hot):
+        from tests.device.remote import Remote, moved
+
+        metric = Metric("accuracy", ct.Accumulator(4), outputs="logits", one_hot=one_hot, defer=True)
+        true = np.eye(4)[Y] if one_hot else Y[:, None]
+        tensors = [moved(each.astype(np.float32), "cpu") for each in (true, X[:, :4], Y + 1)]  # as Keras casts them
+        with mock.patch.object(Remote, "cpu") as fetch, mock.patch("classtally._device.transfer.fetch", fetch):
+            metric.update_state(*tensors)
+        fetch.assert_not_called()
+        assert metric.result() == pytest.approx(accuracy_score(Y, X[:, :4].argmax(1), sample_weight=Y + 1))
 
     def test_several_processes_are_refused(monkeypatch):
         monkeypatch.setattr("torch.distributed.is_initialized", lambda: True)

@@ -95,9 +95,9 @@ def test_a_deferred_update_never_waits_for_its_device():
     metric = Metric("accuracy", ct.Accumulator(5, ignore=-100), outputs="logits", axis=-1, defer=True)
     labels, logits = (torch.as_tensor(each, device="meta") for each in sentences())  # reading a value would raise
     metric.update((logits, labels))
+    counting = metric._acc
     metric.reset()
-    metric.update((torch.eye(5), torch.arange(5)))
-    assert metric.compute() == 1
+    assert metric._acc is counting  # with its tables, to which a CUDA graph may add
 
 
 def test_one_class_computes_a_float_and_every_class_a_dict():
