@@ -7,9 +7,11 @@ if it must be compiled.
 from typing import TYPE_CHECKING, Any
 
 __all__ = [
+    "add_to_cells",
     "argmax_16",
     "argmax_32",
     "argmax_64",
+    "bin_numbers",
     "bin_scores",
     "compare_cells",
     "count_buffered",
@@ -23,6 +25,7 @@ __all__ = [
     "gather_fields",
     "hash_clusters",
     "is_utf8",
+    "keep_rows",
     "number_strings",
     "open_quote",
     "pass_threshold",
@@ -41,6 +44,7 @@ if TYPE_CHECKING:
     from classtally._kernels.json_lines import scan_json
     from classtally._kernels.multilabel import count_cells
     from classtally._kernels.probabilities import bin_scores, sum_losses
+    from classtally._kernels.slices import add_to_cells, bin_numbers, keep_rows
     from classtally._kernels.spans import count_spans, find_spans
     from classtally._kernels.text import count_line_ends, double_quotes, gather_fields, is_utf8
     from classtally._kernels.thresholds import compare_cells, pass_threshold
