@@ -41,8 +41,10 @@ def simulate(rows, clusters, runs, seed=0):
         same = ct.diff(before, sample(rng, accuracy, rows, clusters))
         worse = ct.diff(before, sample(rng, accuracy - FALL * (np.arange(SLICES) == fallen), rows, clusters))
         alarms = [same.difference(name).p_value < 0.05 for name in ("accuracy", "macro_f1")]
-        # What `to_dict` has under "groups", without the cost of the rest.
-        alarms.append(any(entry["significant"] for entry in same._slices(same._columns)))
+
+        groups = same.to_dict()["groups"]
+        alarms.append(any(group["significant"] for group in groups))
+        alarms.append(any(group["explained"]["macro_f1"]["significant"] for group in groups))
         outcomes.append([*alarms, worse.explain()[0].key == fallen])
     return np.mean(outcomes, axis=0)
 

@@ -8,7 +8,7 @@ from scipy import stats
 
 import classtally as ct
 from bench import simulate_diff
-from classtally._reports.changes import diff_outline
+from classtally._reports.diff_outline import diff_outline
 from classtally._reports.text import lay_out
 from tests.support import predictions
 

@@ -198,7 +198,7 @@ def test_keeps_the_users_text_as_text(name, kind, place):
 @pytest.mark.parametrize("name", FORMATS)
 def test_shows_a_title_or_says_that_it_does_not(name):
     reports = make_reports(result_of("labels"), [FORMATS[name]], ReportOptions(title="Nightly"))
-    is_warned_of = any("--title is not used" in warning for warning in reports.warnings)
+    is_warned_of = any("title is not used" in warning for warning in reports.warnings)
     assert ("Nightly" in reports.texts[0]) == FORMATS[name].has_title != is_warned_of
 
 

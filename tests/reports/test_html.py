@@ -8,6 +8,7 @@ import pytest
 import classtally as ct
 from classtally._reports import html
 from classtally._reports.figures import page_data
+from classtally._reports.focus import Asked, Focus
 from classtally._reports.html_changes import render_comparison_html, render_diff_html
 from tests.support import predictions, result
 
@@ -24,7 +25,7 @@ def gates(name):
 
 def page(r, *, exclude=None, intervals=False, title="Report", gates=()):
     summary = r.to_dict(exclude=exclude, intervals=intervals) | {"gates": list(gates)}
-    return html.render_html(summary, page_data(r._tables, exclude), title=title)
+    return html.render_html(summary, page_data(r._tables, Focus([r._tables], exclude or (), Asked())), title=title)
 
 
 def full_result(names, rows=900):
@@ -43,7 +44,9 @@ def comparison_page(names):
     (true, a), (_, b) = predictions(600, len(names), right=0.6), predictions(600, len(names), right=0.9)
     true, a, b = (np.array(names)[codes] for codes in (true, a, b))
     found = ct.Comparison().update(true, a, b, groups={names[0]: true}).result()
-    return render_comparison_html(found.to_dict(), names[:2], title=names[0]), found
+    summary = found.to_dict()
+    summary["source"]["columns"]["pred"] = names[:2]
+    return render_comparison_html(summary, title=names[0]), found
 
 
 def diff_of(names):
@@ -144,7 +147,7 @@ def test_diff_page_gives_the_change_and_each_slices_part():
     assert list(parts)[:3] == ["gates", "contributions", "metrics"]
     assert rows_of(parts["metrics"])[0][3] == "{:+.4f} [{:+.4f}, {:+.4f}]".format(*found.difference("accuracy"))
     bars = re.findall(r'<span>(\w)</span>.*?"rate (.*?)".*?"mix (.*?)"', parts["contributions"])
-    assert bars == [(key, f"{rate:+z.4f}", f"{mix:+z.4f}") for key, mix, rate in found.explain()]
+    assert bars == [(key, f"{rate:+z.4f}", f"{mix:+z.4f}") for key, mix, rate in found.explain("macro_f1")]
 
 
 def test_slices_beyond_the_charts_room_share_a_bar():
@@ -165,7 +168,7 @@ def test_intervals_on_small_slices_come_with_a_caveat(rows, is_doubted):
 
 def test_excluded_class_is_marked_and_leaves_the_figures():
     r = full_result(["a", "b", "c"])
-    figures = page_data(r._tables, [0])
+    figures = page_data(r._tables, Focus([r._tables], [0], Asked()))
     assert rows_of(page(r, exclude=[0]))[0][0] == "a (excluded)"
     assert figures["time"][0]["overall"] == r.f1("macro", exclude=[0])
     assert [line["name"] for line in figures["curves"][0]["lines"]] == ["b", "c"]
@@ -209,7 +212,7 @@ def test_page_has_the_parts_that_the_state_can_give(make, options, parts):
 
 def test_pages_without_rows_say_so():
     report = page(ct.Accumulator(3, confusion=True, bins=True).result(), intervals=True)
-    comparison = render_comparison_html(ct.Comparison().result().to_dict(), ("a", "b"), title="")
+    comparison = render_comparison_html(ct.Comparison().result().to_dict(), title="")
     for text in (report, comparison):
         assert "No rows were counted" in text
         assert not sections(text)
@@ -226,7 +229,7 @@ def test_too_many_classes_keep_the_worst(monkeypatch):
 def test_comparison_page_gives_the_paired_differences():
     text, found = comparison_page(["old", "new", "other"])
     parts = sections(text)
-    assert "A is old, B is new" in text
+    assert "Only old is right on" in text
     assert rows_of(parts["metrics"])[0][3] == "{:+.4f} [{:+.4f}, {:+.4f}]".format(*found.difference("accuracy"))
     assert "McNemar" in parts["metrics"]
     assert rows_of(parts["classes"])[-1][0] == found.gains(1)[0].label
@@ -235,7 +238,7 @@ def test_comparison_page_gives_the_paired_differences():
 
 def test_weighted_comparison_has_no_intervals():
     found = ct.Comparison().update([0, 1], [0, 0], [0, 1], sample_weight=[1.5, 0.5]).result()
-    text = render_comparison_html(found.to_dict(), ("a", "b"), title="")
+    text = render_comparison_html(found.to_dict(), title="")
     assert rows_of(text)[0][:5] == ["accuracy", "0.7500", "1.0000", "+0.2500", "n/a"]
 
 

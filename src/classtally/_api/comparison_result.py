@@ -12,19 +12,20 @@ from classtally._api.pair import Pair
 from classtally._metrics import differences
 from classtally._metrics.choice import Options
 from classtally._metrics.distributions import mcnemar_p_value
-from classtally._metrics.evaluate import evaluate
 from classtally._metrics.intervals import Difference, has_interval
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables, cells_of
-from classtally._reports.changes import MAX_NAMED, comparison_outline
+from classtally._reports.changes import MAX_NAMED
+from classtally._reports.focus import Asked, Focus
 from classtally._reports.outline import MAX_ROWS
-from classtally._reports.scores import number
-from classtally._reports.selection import change_metrics
-from classtally._reports.slices import SLICE_METRICS, shown, slicings
-from classtally._reports.subject import TwoResults, subject_of
-from classtally._reports.summary import summarize
-from classtally._reports.summary_types import ByColumn, ComparisonSlice, ComparisonSummary, McNemarEntry
-from classtally._reports.text import lay_out
+from classtally._reports.ranking import corrected, ranking_summary
+from classtally._reports.scores import lacking, number
+from classtally._reports.slices import SLICE_METRICS, goodness, shown, slicings
+from classtally._reports.subject import ManyResults, TwoResults, subject_of
+from classtally._reports.summary import NOTHING_ASKED, absent_class_warnings, source_of, summarize
+from classtally._reports.summary_types import ByColumn, ComparisonSlice, ComparisonSummary, McNemarEntry, RankingSummary
+from classtally._reports.text import render_text
+from classtally._reports.verdict import comparison_verdict, model_names
 from classtally._reports.warnings import few_rows_warnings, sample_warnings
 from classtally._state.snapshot import Snapshot
 from classtally._state.sparse import Array
@@ -65,7 +66,7 @@ class ComparisonResult(Pair):
     @property
     def against_first(self) -> tuple["ComparisonResult", ...]:
         """For each model after the first, its comparison with the first. `a` and `b` here are the first two."""
-        return self._pairs if self._snapshot.settings.models > 2 else (self,)
+        return self._pairs if self._has_many_models else (self,)
 
     @cached_property
     def _pairs(self) -> tuple["ComparisonResult", ...]:
@@ -120,27 +121,44 @@ class ComparisonResult(Pair):
 
     def to_dict(self, *, exclude: Any = None) -> dict[str, Any]:
         """Everything in a report, as JSON values. Intervals and p-values are None where there are none."""
-        return dict(self._summary(exclude, None))
+        summarize_all = self._ranking if self._has_many_models else self._summary
+        return dict(summarize_all(exclude, NOTHING_ASKED, None))
 
-    def _summary(self, exclude: Any, most: int | None, *, brief: bool = False) -> ComparisonSummary:
-        """A `brief` one has only the classes that a text report names, and not each model's warnings."""
-        a = summarize(self._a, exclude, slices=False, brief=brief)
-        b = summarize(self._b, exclude, slices=False, brief=brief)
-        options = Options(exclude=a["excluded"] or None)
+    @property
+    def _has_many_models(self) -> bool:
+        return self._snapshot.settings.models > 2
+
+    def _ranking(self, exclude: Any, asked: Asked, most: int | None) -> RankingSummary:
+        pairs = [pair._summary(exclude, asked, None, slices=False) for pair in self._pairs]
+        sides = [self._pairs[0]._a, *(pair._b for pair in self._pairs)]
+        return ranking_summary(pairs, sides, source_of(self._a), Focus(sides, pairs[0]["a"]["excluded"], asked), most)
+
+    def _summary(
+        self, exclude: Any, asked: Asked, most: int | None, *, slices: bool = True, brief: bool = False
+    ) -> ComparisonSummary:
+        """Of the first two models. A `brief` one has only the classes that a text report names."""
+        sides = (self._a, self._b)
+        a, b = (summarize(side, exclude, slices=False, brief=brief, asked=asked) for side in sides)
+        focus = Focus(sides, a["excluded"], asked)
         *coarse, finest = slicings(self._a)
         by_column: list[ByColumn[ComparisonSlice]] = []
-        for slicing in coarse:
-            entries, _ = self._slices(slicing, options, most)
-            by_column.append({"column": slicing.names[0], "count": len(slicing), "groups": entries})
-        groups, indices = self._slices(finest, options, most)
-        warnings = [*a["warnings"], *b["warnings"]]
-        if has_interval(self._a, "macro_f1", options):
-            warnings += map(str, few_rows_warnings(self._a, "macro_f1", options, indices))
+        groups: list[ComparisonSlice] = []
+        indices = None
+        if slices:
+            for slicing in coarse:
+                entries, _ = self._slices(slicing, focus, most)
+                by_column.append({"column": slicing.names[0], "count": len(slicing), "groups": entries})
+            groups, indices = self._slices(finest, focus, most)
+        warnings = [*a["warnings"], *b["warnings"], *absent_class_warnings(sides, focus.chosen)]
+        if has_interval(self._a, "macro_f1", focus.options):
+            warnings += map(str, few_rows_warnings(self._a, "macro_f1", focus.options, indices))
+        changes = self._all_differences(focus)
+        metric = focus.leading[0].key
         return {
             "n": self.n,
             "task": "comparison",
             "interval_level": 0.95,
-            "differences": self._differences(change_metrics(), options),
+            "differences": changes,
             "mcnemar": self._mcnemar_entry(),
             "classes": self._class_entries(MAX_NAMED if brief else None),
             "groups_by": by_column,
@@ -151,24 +169,30 @@ class ComparisonResult(Pair):
             "source": a["source"],
             "gates": [],
             "warnings": list(dict.fromkeys(warnings)),
+            "leading": [measure.key for measure in focus.chosen],
+            "verdict": comparison_verdict(a, metric, changes[metric], model_names(a["source"])),
         }
 
-    def _slices(self, slicing: Slicing, options: Options, most: int | None) -> tuple[list[ComparisonSlice], Array]:
+    def _slices(self, slicing: Slicing, focus: Focus, most: int | None) -> tuple[list[ComparisonSlice], Array]:
         """The entries, and their indices among the slices."""
 
-        def macro_f1(side: Slicing) -> Array:
-            return side.each(lambda stack: evaluate(stack, "macro_f1", options))
+        def gains() -> Array:
+            return goodness(Slicing(self._b, slicing.names), focus.first) - goodness(slicing, focus.first)
 
-        indices = shown(slicing, lambda: macro_f1(Slicing(self._b, slicing.names)) - macro_f1(slicing), most)
+        measures = [*focus.measures(SLICE_METRICS), *focus.tested]
+        indices = shown(slicing, gains, most)
         entries: list[ComparisonSlice] = []
         for index in indices.tolist():
             part = self._part(slicing.part(index).groups)
+            (lacked_by_a,) = lacking(part._a, focus.tested)
+            (lacked_by_b,) = lacking(part._b, focus.tested)
             entries.append(
                 {
                     "key": dict(zip(slicing.names, slicing.keys[index], strict=True)),
                     "n": part.n,
-                    "differences": part._differences(SLICE_METRICS, options),
+                    "differences": part._differences(measures),
                     "mcnemar": part._mcnemar_entry(),
+                    "lacks_class": list(dict.fromkeys([*lacked_by_a, *lacked_by_b])),
                 }
             )
         return entries, indices
@@ -180,19 +204,33 @@ class ComparisonResult(Pair):
         return {"only_a": test.only_a, "only_b": test.only_b, "p_value": number(test.p_value)}
 
     def __str__(self) -> str:
-        return lay_out(comparison_outline(self._summary(None, MAX_ROWS, brief=True), ("A", "B")))
+        if self._has_many_models:
+            return render_text(self._ranking(None, NOTHING_ASKED, MAX_ROWS))
+        return render_text(self._summary(None, NOTHING_ASKED, MAX_ROWS, brief=True))
 
     def __repr__(self) -> str:
         return f"<ComparisonResult: {self.n:,} rows>"
 
 
 @subject_of.register(ComparisonResult)
-def _subject(result: ComparisonResult) -> TwoResults:
-    def difference(a: ResultTables, _: ResultTables, name: str, level: float, options: Options) -> Difference:
-        part = result if a is result._a else result._part(a.groups)
-        return part._difference(name, level, options)
+def _subject(result: ComparisonResult) -> TwoResults | ManyResults:
+    pairs = [_pair_subject(result.against_first, pair) for pair in result.against_first]
+    if not result._has_many_models:
+        return pairs[0]
+    return ManyResults(model_names(source_of(result._a), len(pairs) + 1), pairs, result._ranking)
 
-    return TwoResults((result._a, result._b), result._a.snapshot.group_names, result._summary, difference)
+
+def _pair_subject(family: tuple[ComparisonResult, ...], pair: ComparisonResult) -> TwoResults:
+    """`family` holds every pair that is tested, for whose number the p-values are corrected."""
+
+    def difference(a: ResultTables, _: ResultTables, name: str, level: float, options: Options) -> Difference:
+        parts = family if a is pair._a else [each._part(a.groups) for each in family]
+        found = [part._difference(name, level, options) for part in parts]
+        place = family.index(pair)
+        p_value = corrected([each.p_value for each in found])[place]
+        return found[place]._replace(p_value=math.nan if p_value is None else p_value)
+
+    return TwoResults((pair._a, pair._b), pair._a.snapshot.group_names, pair._summary, difference)
 
 
 def comparison_result_of(state: State) -> ComparisonResult:

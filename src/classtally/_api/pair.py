@@ -10,12 +10,14 @@ from classtally._api.reporting import Reportable
 from classtally._api.result import Result, wrap
 from classtally._metrics import cases
 from classtally._metrics.choice import Options
-from classtally._metrics.evaluate import evaluate, is_available, per_class
+from classtally._metrics.evaluate import is_available, per_class
 from classtally._metrics.intervals import Difference, has_interval
 from classtally._metrics.names import options_used, tested_metric
 from classtally._metrics.registry import METRICS, parse
 from classtally._metrics.tables import ResultTables
+from classtally._reports.focus import Focus, Measure
 from classtally._reports.scores import number
+from classtally._reports.selection import change_metrics
 from classtally._reports.summary_types import ClassChange, DifferenceEntry
 from classtally._reports.warnings import area_warnings, few_rows_warnings, label_warnings, option_warnings
 from classtally._state.settings import whole_number
@@ -154,19 +156,24 @@ class Pair(Reportable):
             for change, support in zip(changes.at(places), changes.support[places].tolist(), strict=True)
         ]
 
-    def _differences(self, names: Sequence[str], options: Options) -> dict[str, DifferenceEntry]:
-        """Of the metrics that both sides have."""
-        return {name: self._difference_entry(name, options) for name in names if self._is_available(name)}
+    def _all_differences(self, focus: Focus) -> dict[str, DifferenceEntry]:
+        """The usual ones that both sides have, and then the positive class's and those that were asked for."""
+        usual = focus.measures([name for name in change_metrics() if self._is_available(name)])
+        return self._differences([*usual, *focus.of_the_positive, *focus.chosen, *focus.tested])
+
+    def _differences(self, measures: Sequence[Measure]) -> dict[str, DifferenceEntry]:
+        distinct = {measure.key: measure for measure in measures}
+        return {key: self._difference_entry(measure) for key, measure in distinct.items()}
 
     def _is_available(self, name: str) -> bool:
         return all(is_available(side, parse(name).for_task(side.settings.task.name)) for side in (self._a, self._b))
 
-    def _difference_entry(self, name: str, options: Options) -> DifferenceEntry:
+    def _difference_entry(self, measure: Measure) -> DifferenceEntry:
         """The interval and the p-value are None where the states can't give them."""
-        a = evaluate(self._a, name, options)
-        b = evaluate(self._b, name, options)
-        if self._has_test(name, options):
-            change = self._difference(name, 0.95, options)
+        a = measure.value(self._a)
+        b = measure.value(self._b)
+        if not measure.request.statistic and self._has_test(measure.name, measure.options):
+            change = self._difference(measure.name, 0.95, measure.options)
         else:
             change = Difference(b - a, math.nan, math.nan, math.nan)
         return {

@@ -1,12 +1,12 @@
-"""A result as text, as data, as a data frame and in a notebook."""
+"""A result as text, as data and as a data frame."""
 
 from typing import Any
 
 from classtally._api.reporting import Reportable
-from classtally._metrics.choice import Options
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables
 from classtally._reports import summary
+from classtally._reports.focus import Asked, Focus
 from classtally._reports.outline import MAX_ROWS
 from classtally._reports.scores import class_columns, class_rows
 from classtally._reports.slices import slice_entries
@@ -36,16 +36,11 @@ class Shown(Reportable):
         slicing = Slicing(tables)
         if not len(slicing):
             raise InputError("There are no slices. Pass groups= when updating, and ask the whole result.")
-        groups, _ = slice_entries(slicing, Options(), None, None)
+        groups, _ = slice_entries(slicing, Focus([tables], (), Asked()), None, None)
         keys = [(*group["key"].values(), row["label"]) for group in groups for row in group["classes"]]
         index = pandas.MultiIndex.from_tuples(keys, names=[*slicing.names, "label"])
         rows = [row for group in groups for row in group["classes"]]
         return pandas.DataFrame(rows, index, columns[1:])
-
-    def _repr_html_(self) -> str:
-        from classtally._reports.html_tables import render_notebook_html
-
-        return render_notebook_html(summary.summarize(self._tables, most=MAX_ROWS))
 
     def __str__(self) -> str:
         return render_text(summary.summarize(self._tables, most=MAX_ROWS))

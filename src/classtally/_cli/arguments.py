@@ -8,6 +8,8 @@ from classtally._cli.reading_flags import add_limit_flags, add_reading_flags
 from classtally._reports.formats import FORMATS
 from classtally._support.errors import InputError
 
+REPORTING_COMMANDS = ("score", "merge", "compare", "diff", "watch")
+
 
 class _Store(argparse.Action):
     """Keeps the last value, as argparse does, and lists in `overridden` the flags that had another before."""
@@ -69,6 +71,9 @@ def make_parser() -> argparse.ArgumentParser:
     watch.add_argument(
         "--listen", metavar="[HOST:]PORT", help="serve the counts to Prometheus (default host: 127.0.0.1)"
     )
+    watch.add_argument(
+        "--max-series", type=int, metavar="N", help="the most series that --listen gives slices (default: 10,000)"
+    )
     watch.add_argument("--refresh", default="1s", metavar="SPAN", help="between reports (default: 1s)")
 
     for name, each in commands.choices.items():
@@ -84,8 +89,10 @@ def _add_many(group: Any, flag: str, metavar: str, summary: str) -> None:
 
 
 def _add_reporting(parser: Any, with_intervals: bool, with_state: bool) -> None:
-    parser.set_defaults(intervals=False, save=None)
     report = parser.add_argument_group("report")
+    _add_many(
+        report, "--metric", "NAME", "lead with this metric, as in 'recall[fraud]'; slices are sorted by the first"
+    )
     report.add_argument(
         "--exclude",
         action="append",
@@ -111,3 +118,4 @@ def _add_reporting(parser: Any, with_intervals: bool, with_state: bool) -> None:
         help="exit with 1 unless it holds, as in 'macro_f1>=0.8' or 'macro_f1.low>=0.8'",
     )
     report.add_argument("--require-each", action="append", default=[], metavar="GATE", help="likewise, for every slice")
+    report.add_argument("--config", metavar="FILE", help="a TOML file whose keys are these flags; flags win")

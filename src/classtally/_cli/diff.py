@@ -10,6 +10,7 @@ from classtally._analysis.diff import diff
 from classtally._api.accumulator import Accumulator
 from classtally._api.base import holding
 from classtally._cli.counted import Counted, title_of
+from classtally._cli.early import refuse_impossible
 from classtally._cli.output import refuse_overwriting
 from classtally._cli.states import find_states, is_saved_state, merged
 from classtally._logs.options import LogOptions
@@ -27,6 +28,8 @@ def run(arguments: Namespace, options: LogOptions) -> Counted:
         raise InputError("diff takes two sides, BEFORE and AFTER. Put a glob in quotes, or name a folder.")
     notes: list[str] = []
     states = [_states_at(path) for path in arguments.paths]
+    if not all(states):
+        refuse_impossible(arguments, options)
     sides = []
     titles = []
     for path, files in zip(arguments.paths, states, strict=True):

@@ -23,7 +23,7 @@ class Destination(NamedTuple):
 
 def _written(arguments: Namespace) -> list[tuple[str, str]]:
     """Each file that the command writes, after its flag."""
-    paths = [("--save", arguments.save), ("--update", getattr(arguments, "update", None))]
+    paths = [("--save", getattr(arguments, "save", None)), ("--update", getattr(arguments, "update", None))]
     paths += [("--output", path) for path in arguments.output if path != _STDOUT]
     return [(flag, path) for flag, path in paths if path is not None]
 
@@ -57,7 +57,7 @@ def refuse_overwriting(arguments: Namespace, files: Sequence[LogFile]) -> None:
     if not written:
         return
     read = [file.path for file in files if file.size is not None]
-    read += filter(os.path.isfile, [*getattr(arguments, "map", ()), "/dev/stdin"])
+    read += filter(os.path.isfile, [*getattr(arguments, "map", ()), arguments.config or "", "/dev/stdin"])
     inputs = set(map(identity, read))
     is_whole_merge = arguments.command == "merge" and not (arguments.by or arguments.every or arguments.where)
     for flag, path in written:

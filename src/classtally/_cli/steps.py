@@ -4,7 +4,7 @@ import importlib
 import os
 import sys
 import warnings
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Collection, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -12,13 +12,14 @@ from typing import NamedTuple
 from classtally._cli import output
 from classtally._cli.arguments import make_parser, override_warnings
 from classtally._cli.counted import Counted, options_of
+from classtally._cli.early import refuse_impossible
 from classtally._cli.terminal import say
 from classtally._logs.options import LogOptions
-from classtally._reports.gates.parsing import Gate, parse_gate, require_one_result
+from classtally._reports.focus import Asked, read_leading_name
+from classtally._reports.gates.parsing import Gate, parse_gate, require_for_slices, require_one_result
 from classtally._reports.report import ReportOptions, Reports, make_reports
 from classtally._reports.wording import gate_scope
 from classtally._support.errors import ClasstallyWarning, InputError
-from classtally._support.labels import Invalid, Label
 
 GATE_FAILED = 1
 _MAX_FAILURES = 20
@@ -36,13 +37,13 @@ class _Job(NamedTuple):
 
 def run_command(argv: Sequence[str]) -> int:
     """The exit status, unless an error is raised."""
-    arguments = _parse_arguments(argv)
+    arguments, unused_keys = _read_arguments(argv)
     if arguments.command == "compile":
         from classtally._cli.compile import compile_all
 
         compile_all()
         return 0
-    overrides = override_warnings(arguments)
+    overrides = [*override_warnings(arguments), *unused_keys]
     for warning in overrides:  # at once: they may explain an error, and a watch may run for days
         say(f"warning: {warning}")
     job = _job_of(arguments)
@@ -59,12 +60,33 @@ def _job_of(arguments: Namespace) -> _Job:
     options = options_of(arguments)
     require = [_parse_gate(text, arguments.command) for text in arguments.require]
     require_each = [_parse_gate(text, arguments.command) for text in arguments.require_each]
+    for gate in require_each:
+        require_for_slices(gate)
+    for name in arguments.metric:
+        read_leading_name(name)
     output.refuse_unwritable(arguments)
     return _Job(arguments, options, require, require_each, output.destinations(arguments))
 
 
-def _parse_arguments(argv: Sequence[str]) -> Namespace:
+def _read_arguments(argv: Sequence[str]) -> tuple[Namespace, list[str]]:
+    """With those of --config, and what there is to say of that file."""
     parser = make_parser()
+    arguments = _parse_arguments(parser, argv)
+    path = getattr(arguments, "config", None)
+    if path is None:
+        return arguments, []
+    from classtally._cli.config import config_flags
+
+    command, *passed = argv
+    words, unused_keys = config_flags(path, parser, command, passed)
+    try:
+        # The flag after them keeps a last --spans from taking a file for its value.
+        return _parse_arguments(parser, [command, *words, f"--config={path}", *passed]), unused_keys
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _parse_arguments(parser: ArgumentParser, argv: Sequence[str]) -> Namespace:
     arguments, rest = parser.parse_known_args(argv)
     for word in rest:
         if word.startswith("-") and word != "-":
@@ -92,18 +114,8 @@ def _check(job: _Job) -> None:
     options = job.options
     if command in ("score", "watch", "diff") and len(options.models) > 1:
         raise InputError(f"{command} takes one column of predictions. For two models, use classtally compare.")
-    if command in ("merge", "diff"):
-        return  # saved states may have slices and clusters that no flag names
-    if job.require_each and not (options.by or options.time):
-        raise InputError("--require-each needs slices. Pass --by or --time.")
-    needs_intervals = job.arguments.intervals or any(gate.needs_interval for gate in job.require + job.require_each)
-    if needs_intervals and not options.cluster:
-        if options.weight:
-            raise InputError(
-                "Weights give intervals only with --cluster. If they count identical rows, pass them as --count."
-            )
-        if options.spans:
-            raise InputError("Entities give intervals only with --cluster. For CoNLL, pass --cluster sentence.")
+    if command not in ("merge", "diff"):  # saved states may hold what no flag names
+        refuse_impossible(job.arguments, options)
 
 
 def _run(job: _Job) -> Counted:
@@ -118,24 +130,17 @@ def _run(job: _Job) -> Counted:
 def _report(job: _Job, counted: Counted) -> Reports:
     options = ReportOptions(
         exclude=job.arguments.exclude,
-        intervals=job.arguments.intervals,
-        min_rows=job.arguments.min_rows,
+        intervals=getattr(job.arguments, "intervals", False),
+        asked=Asked(
+            job.arguments.metric, job.arguments.min_rows, partial(job.options.label, flag="A label in the options")
+        ),
         require=job.require,
         require_each=job.require_each,
         title=job.arguments.title,
         default_title=counted.title,
         warnings=counted.warnings,
-        read_label=partial(_read_label, job.options),
     )
     return make_reports(counted.result, [destination.format for destination in job.destinations], options)
-
-
-def _read_label(options: LogOptions, text: str) -> Label:
-    """As it would be read in a log."""
-    label = options.spelling.label(text)
-    if isinstance(label, Invalid):
-        raise label.error("A label in the options")
-    return label
 
 
 def _deliver(job: _Job, reports: Reports, printed: Collection[str]) -> None:

@@ -1,21 +1,25 @@
-"""What a report of two results says: of two models on the same rows, or of two sets of rows."""
+"""What a comparison's report says, and the tables that it shares with a diff's."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from classtally._metrics.names import read_name
 from classtally._reports.sections import MAX_ROWS, Section, TextTable, in_reading_order, slice_tables
 from classtally._reports.summary_types import (
     ClassChange,
     ComparisonSlice,
     ComparisonSummary,
     DifferenceEntry,
-    DiffSlice,
-    DiffSummary,
     PairSummary,
+    ResultSummary,
 )
-from classtally._reports.verdict import key_columns, slice_name, verdict
+from classtally._reports.verdict import model_names
 from classtally._reports.wording import (
+    MAX_COLUMNS,
     amount,
+    capitalized,
+    direction,
+    extremes_text,
     headline,
     interval_note,
     key_part,
@@ -23,14 +27,18 @@ from classtally._reports.wording import (
     namer,
     p_text,
     plural,
+    positive_lines,
     ratio,
+    short_title,
+    slice_names,
     source_lines,
+    title_of,
 )
 from classtally._support.labels import Label
 from classtally._support.terms import for_caller
 
-_MAX_EFFECTS = 15
 MAX_NAMED = 10  # classes or slices
+_MACRO_AREAS = ("macro_roc_auc", "macro_average_precision")
 
 
 class Headings(NamedTuple):
@@ -38,71 +46,74 @@ class Headings(NamedTuple):
 
     a: str
     b: str
-    change: str
+    change: str = "change"
 
 
-MODELS = Headings("A", "B", "B - A")
-PERIODS = Headings("before", "after", "change")
+def models_of(summary: ComparisonSummary) -> Headings:
+    return Headings(*model_names(summary["source"]))
 
 
-def model_names(summary: ComparisonSummary) -> Sequence[str]:
-    """The columns that the predictions were read from, if they were."""
-    columns = summary["source"]["columns"].get("pred")
-    return columns if isinstance(columns, list) else (MODELS.a, MODELS.b)
-
-
-def comparison_outline(summary: ComparisonSummary, models: Sequence[str]) -> list[Section]:
-    """`models` names the two."""
-    sections: list[Section] = [headline(summary["a"]), *source_lines(summary["a"], with_models=False)]
-    if list(models) != [MODELS.a, MODELS.b]:
-        sections.append(f"A is {models[0]}, B is {models[1]}")
-    sections.append(_metrics(summary, MODELS))
+def comparison_outline(summary: ComparisonSummary) -> list[Section]:
+    first = summary["a"]
+    models = models_of(summary)
+    sections: list[Section] = [summary["verdict"], headline(first), *positive_lines(first)]
+    sections += source_lines(first, with_models=False)
+    differences = shown_differences(summary["differences"], first)
+    sections.append(metrics_table("", differences, models))
     test = summary["mcnemar"]
     if test["only_a"] is not None and test["p_value"] is not None:
         sections.append(
-            f"Only A is right on {plural(test['only_a'], 'row')}, only B on {test['only_b']:,}; "
+            f"Only {models.a} is right on {plural(test['only_a'], 'row')}, only {models.b} on {test['only_b']:,}; "
             f"McNemar's exact p {p_text(test['p_value'])}"
         )
-    sections.append(_test_note(summary, "paired "))
-    sections += _moved_classes(summary, MODELS)
-    sections += [_compared_slices(groups, count) for groups, count in slice_tables(summary)]
+    sections += notes_on_tests(differences, first, summary["interval_level"], "paired ")
+    sections += extremes_lines(summary, models)
+    sections += moved_classes(summary, models)
+    sections += [_compared_slices(summary, groups, count) for groups, count in slice_tables(summary)]
     return sections
 
 
-def diff_outline(summary: DiffSummary, most: int = _MAX_EFFECTS) -> list[Section]:
-    """No table of slices has more rows than `most`."""
-    sections: list[Section] = [*verdict(summary), _metrics(summary, PERIODS)]
-    sections += [f"Before: {headline(summary['a'])}", f"After: {headline(summary['b'])}"]
-    sections += dict.fromkeys([*source_lines(summary["a"]), *source_lines(summary["b"])])
-    sections.append(_test_note(summary, ""))
-    sections += [_effects(summary, groups, most) for groups, _ in slice_tables(summary)]
-    if summary["groups"]:
-        sections += [
-            "A slice's effect is its rate, from its own accuracy, plus its mix, from its share of the rows.",
-            "Its p is for its own accuracy, corrected for the number of slices; * marks one below 0.05.",
-        ]
-    sections += _presence_lines(summary)
-    sections += _moved_classes(summary, PERIODS)
-    if summary["confusions"]:
-        sections.append(_moved_confusions(summary))
-    return sections
+def shown_differences(differences: Mapping[str, DifferenceEntry], first: ResultSummary) -> dict[str, DifferenceEntry]:
+    """The leading ones first. Of two classes, the positive one's areas take the place of their means."""
+    others = [name for name in differences if not (first["positive"] and name in _MACRO_AREAS)]
+    return {name: differences[name] for name in [*first["leading"], *others] if name in differences}
 
 
-def _difference_cells(difference: DifferenceEntry) -> list[str]:
-    change = ratio(difference["estimate"], known(difference), "+")
-    return [ratio(difference["a"]), ratio(difference["b"]), change, p_text(difference["p_value"])]
+def difference_cells(difference: DifferenceEntry) -> list[str]:
+    return [ratio(difference["a"]), ratio(difference["b"]), change_cell(difference), p_text(difference["p_value"])]
 
 
-def _metrics(summary: PairSummary, headings: Headings) -> TextTable:
-    rows = [[name, *_difference_cells(difference)] for name, difference in summary["differences"].items()]
-    return TextTable("", ["metric", *headings, "p"], rows)
+def change_cell(difference: DifferenceEntry) -> str:
+    return ratio(difference["estimate"], known(difference), "+")
 
 
-def _test_note(summary: PairSummary, kind: str) -> str:
-    if all(difference["p_value"] is None for difference in summary["differences"].values()):
-        clusters = for_caller(python="clusters=", command="--cluster")
-        return f"Intervals and p-values need rows; with weights or entities, they need {clusters}."
-    return interval_note(summary["a"]["source"], summary["interval_level"], kind)
+def metrics_table(title: str, differences: Mapping[str, DifferenceEntry], headings: Headings) -> TextTable:
+    rows = [[name, *difference_cells(difference)] for name, difference in differences.items()]
+    return TextTable(title, ["metric", *headings, "p"], rows)
+
+
+def notes_on_tests(
+    differences: Mapping[str, DifferenceEntry], first: ResultSummary, level: float, kind: str = ""
+) -> list[str]:
+    """What the brackets are, and how to get the tests that are missing."""
+    clusters = for_caller(python="clusters=", command="--cluster")
+    if all(difference["p_value"] is None for difference in differences.values()):
+        return [f"Intervals and p-values need rows; with weights, entities or several labels, they need {clusters}."]
+    notes = [interval_note(first["source"], level, kind)]
+    untested = [
+        name
+        for name, difference in differences.items()
+        if difference["p_value"] is None and difference["estimate"] is not None and not read_name(name).statistic
+    ]
+    if untested and not first["source"]["clustered"]:
+        notes.append(f"To test the others too, pass {clusters} with the id of each row's user, or of the row itself.")
+    return notes
+
+
+def extremes_lines(summary: PairSummary, headings: Headings) -> Iterator[str]:
+    for side, heading in ((summary["a"], headings.a), (summary["b"], headings.b)):
+        for name, extremes in side["extremes"].items():
+            yield f"{capitalized(title_of(side, name))}, {heading}: the slices run {extremes_text(extremes)}"
 
 
 def class_changes_table(
@@ -121,7 +132,7 @@ def class_changes_table(
     return TextTable(title, ["class", "support", f"f1 {headings.a}", f"f1 {headings.b}", headings.change], rows)
 
 
-def _moved_classes(summary: PairSummary, headings: Headings) -> Iterator[TextTable]:
+def moved_classes(summary: PairSummary, headings: Headings) -> Iterator[TextTable]:
     name = namer(summary["a"])
     gained = [row for row in reversed(summary["classes"]) if (row["change"] or 0) > 0]
     lost = [row for row in summary["classes"] if (row["change"] or 0) < 0]
@@ -131,80 +142,25 @@ def _moved_classes(summary: PairSummary, headings: Headings) -> Iterator[TextTab
         yield class_changes_table("Classes that lost most", lost[:MAX_NAMED], name, headings)
 
 
-def _compared_slices(groups: Sequence[ComparisonSlice], count: int) -> TextTable:
-    ordered, order = in_reading_order(groups, lambda group: group["differences"]["macro_f1"]["estimate"])
-    rows = [
-        [
-            *map(key_part, group["key"].values()),
-            amount(group["n"]),
-            *_difference_cells(group["differences"]["macro_f1"]),
-        ]
-        for group in ordered[:MAX_ROWS]
-    ]
-    title = f"Macro F1 by slice, {order.replace('worst', 'worst change')}"
+def _compared_slices(summary: ComparisonSummary, groups: Sequence[ComparisonSlice], count: int) -> TextTable:
+    """Both values of the first leading metric, and the change in each."""
+    first, *others = [name for name in slice_names(summary) if name in groups[0]["differences"]][:MAX_COLUMNS]
+    others = others if summary["leading"] else []
+
+    def gain(group: ComparisonSlice) -> float | None:
+        change = group["differences"][first]["estimate"]
+        return None if change is None or first in group["lacks_class"] else direction(first) * change
+
+    def cells(group: ComparisonSlice) -> Iterator[str]:
+        differences = group["differences"]
+        yield from ["n/a"] * 4 if first in group["lacks_class"] else difference_cells(differences[first])
+        yield from ("n/a" if name in group["lacks_class"] else change_cell(differences[name]) for name in others)
+
+    ordered, order = in_reading_order(groups, gain)
+    rows = [[*map(key_part, group["key"].values()), amount(group["n"]), *cells(group)] for group in ordered[:MAX_ROWS]]
+    title = f"{capitalized(title_of(summary['a'], first))} by slice, {order.replace('worst', 'worst change')}"
     if count > len(rows):
         title += f" ({len(rows)} of {count:,})"
     columns = list(groups[0]["key"])
-    return TextTable(title, [*columns, "rows", *MODELS, "p"], rows, len(columns))
-
-
-def _effects(summary: DiffSummary, groups: Sequence[DiffSlice], most: int) -> TextTable:
-    columns = key_columns(groups)
-    title = f"Accuracy by {', '.join(columns)}, largest effect first"
-    if len(groups) > most:
-        title += f" ({most} of {len(groups):,})"
-    blanks = [""] * (len(columns) - 1)
-    rows = []
-    for group in groups[:most]:
-        names = [key_part(part) for part in group["key"].values()] if group["key"] else ["(no slice)", *blanks]
-        rows.append([*names, *_effect_cells(group)])
-    rows.append(["(all)", *blanks, *_effect_cells(_total(groups, summary["differences"]["accuracy"]))])
-    header = [*columns, "effect", "rate", "mix", "before", "after", "p", "rows before", "rows after"]
-    return TextTable(title, header, rows, len(columns))
-
-
-def _effect_cells(group: DiffSlice) -> list[str]:
-    mark = " *" if group["significant"] else ""
-    return [
-        ratio(group["effect"], sign="+"),
-        ratio(group["rate"], sign="+"),
-        ratio(group["mix"], sign="+"),
-        ratio(group["accuracy_a"]),
-        ratio(group["accuracy_b"]),
-        group["presence"] or p_text(group["p_value"]) + mark,
-        amount(group["n_a"]),
-        amount(group["n_b"]),
-    ]
-
-
-def _total(groups: Sequence[DiffSlice], accuracy: DifferenceEntry) -> DiffSlice:
-    return {
-        "key": None,
-        "n_a": sum(group["n_a"] for group in groups),
-        "n_b": sum(group["n_b"] for group in groups),
-        "accuracy_a": accuracy["a"],
-        "accuracy_b": accuracy["b"],
-        "rate": sum(group["rate"] for group in groups),
-        "mix": sum(group["mix"] for group in groups),
-        "effect": sum(group["effect"] for group in groups),
-        "p_value": accuracy["p_value"],
-        "significant": None,
-        "presence": None,
-    }
-
-
-def _presence_lines(summary: DiffSummary) -> Iterator[str]:
-    for presence in ("appeared", "vanished"):
-        names = [slice_name(group) for group in summary["groups"] if group["presence"] == presence]
-        if names:
-            more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
-            yield f"Slices that {presence}: {'; '.join(names[:MAX_NAMED])}{more}"
-
-
-def _moved_confusions(summary: DiffSummary) -> TextTable:
-    name = namer(summary["a"])
-    rows = [
-        [name(cell["true"]), name(cell["predicted"]), f"{cell['a']:.2%}", f"{cell['b']:.2%}", f"{cell['change']:+.2%}"]
-        for cell in summary["confusions"]
-    ]
-    return TextTable("Confusions that moved most, as shares of all rows", ["true", "predicted", *PERIODS], rows, 2)
+    more = [f"change in {short_title(summary['a'], name)}" for name in others]
+    return TextTable(title, [*columns, "rows", *models_of(summary), "p", *more], rows, len(columns))

@@ -11,10 +11,11 @@ import numpy as np
 from classtally._metrics import curves, intervals
 from classtally._metrics.choice import Options, averaged, choose, named_labels
 from classtally._metrics.evaluate import evaluate, per_class
-from classtally._metrics.names import one_metric, options_used
+from classtally._metrics.names import Request, one_metric, options_used
 from classtally._metrics.registry import METRICS, parse
 from classtally._metrics.slicing import Slicing, as_time, time_column
 from classtally._metrics.tables import ResultTables
+from classtally._reports.focus import Focus, Measure, in_slices
 from classtally._reports.scores import number
 from classtally._reports.selection import class_metrics
 from classtally._reports.summary import LEVEL, require_pairs
@@ -23,7 +24,7 @@ from classtally._reports.wording import key_part, plural
 from classtally._state.sparse import Array
 from classtally._state.tables import FN, FP
 from classtally._support.errors import InputError, quote, quote_some, warn
-from classtally._support.labels import Label, as_labels
+from classtally._support.labels import Label
 from classtally._support.terms import or_flag
 
 Figure = dict[str, Any]
@@ -32,6 +33,7 @@ Figure = dict[str, Any]
 MAX_MATRIX_CLASSES = 20
 MAX_PLOT_ROWS = 25
 MAX_CURVES = 10
+_MAX_TIMELINES = 4
 _CURVE_PIXELS = 400
 # Of the figure, and of its two axes.
 _CURVE_TITLES = {
@@ -81,23 +83,34 @@ def _check_arguments(kind: Any, metric: Any, normalize: Any) -> None:
             raise InputError(f"A {kind!r} plot takes no {argument}. Leave it out, or plot {kinds}.")
 
 
-def page_data(tables: ResultTables, exclude: Any = None) -> dict[str, Any]:
+def page_data(tables: ResultTables, focus: Focus) -> dict[str, Any]:
     """What the HTML page draws beyond the summary. A figure that the state can't give is left out."""
     if not tables.n or tables.is_separate:
         return {}
-    options = Options(exclude=None if exclude is None else as_labels(exclude, "exclude") or None)
     page: dict[str, Any] = {}
     if tables.settings.confusion:
         page["confusion"] = _confusion(tables, None, "true")
     time = _time_column(tables)
     if time is not None:
-        page["time"] = [_time_figure(tables, name, options) for name in ("macro_f1", "accuracy")]
+        page["time"] = timelines(tables, focus)
         others = [name for name in tables.snapshot.group_names if name != time]
-        page["slices_in_time"] = [_slices_in_time(tables, name, time, options) for name in others]
+        page["slices_in_time"] = [_slices_in_time(tables, name, time, focus.first) for name in others]
     if tables.settings.bins is not None:
-        drawn = [*(_curves(tables, kind, None, options) for kind in ("roc", "pr")), _reliability(tables, None)]
+        places = None if focus.positive is None else [tables.places[focus.positive]]
+        drawn = [_curves(tables, kind, places, focus.options) for kind in ("roc", "pr")]
+        drawn.append(_reliability(tables, places))
+        for figure in drawn:
+            figure["lines"] = [line for line in figure["lines"] if line["x"] and line["score"] is not None]
         page["curves"] = [figure for figure in drawn if figure["lines"]]
     return page
+
+
+def timelines(tables: ResultTables, focus: Focus) -> list[Figure]:
+    """Of the leading metrics, each under its name in reports. Without a column of times, there are none."""
+    if not tables.n or _time_column(tables) is None:
+        return []
+    measures = in_slices(focus.chosen)[:_MAX_TIMELINES] or [focus.first, *focus.measures(["accuracy"])]
+    return [_time_figure(tables, each.name, each.options) | {"metric": each.key} for each in measures]
 
 
 def _metric_options(tables: ResultTables, name: Any, labels: list[Label] | None) -> tuple[str, Options]:
@@ -216,17 +229,18 @@ def _time_column(tables: ResultTables) -> str | None:
     return time_column(tables.snapshot.group_names, tables.snapshot.groups if tables.groups is None else ())
 
 
-def _slices_in_time(tables: ResultTables, column: str, time: str, options: Options) -> Figure:
-    """Macro F1 as a line for each of the largest slices of a column."""
+def _slices_in_time(tables: ResultTables, column: str, time: str, measure: Measure) -> Figure:
+    """A metric as a line for each of the largest slices of a column."""
     own = Slicing(tables, [column])
     crossed = Slicing(tables, [column, time])
     largest = np.sort(np.argsort(-own.each(lambda stack: stack.n), kind="stable")[:MAX_CURVES])
     lines: dict[Any, list[Any]] = {own.keys[index][0]: [] for index in largest.tolist()}
-    values = crossed.each(lambda stack: evaluate(stack, "macro_f1", options)).tolist()
+    values = crossed.each(measure.judged_value).tolist()
     for (key, period), value in zip(crossed.keys, values, strict=True):
         if key in lines and period is not None and not math.isnan(value):
             lines[key].append((as_time(period), value))
     return {
+        "metric": measure.key,
         "column": column,
         "axis": time,
         "lines": [{"name": key_part(key), "points": sorted(points)} for key, points in lines.items() if points],
@@ -290,9 +304,12 @@ def _time_figure(tables: ResultTables, name: str, options: Options) -> Figure:
     longest_step = 1.5 * statistics.median_low(steps[1:] or steps)  # months differ in length
     runs: list[list[dict[str, Any]]] = [[]]
     untimed = tables.n
+    measure = Measure(Request(name), name, options)
     for time, step in zip(times, steps, strict=True):
         part = ResultTables(tables.snapshot, periods[time])
         point = {"time": time, "n": part.n, **_estimate(part, name, options)}
+        if math.isnan(measure.judged_value(part)):
+            point["value"] = None
         untimed -= part.n
         if step > longest_step or point["value"] is None:
             runs.append([])

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from classtally._metrics.registry import METRICS
+from classtally._metrics.names import read_name
+from classtally._metrics.registry import METRICS, parse
 from classtally._reports import selection
 from classtally._reports.html_charts import (
     confusion_matrix,
@@ -14,33 +15,48 @@ from classtally._reports.html_charts import (
 )
 from classtally._reports.html_page import cards, cut_note, metric_title, page, section, side_by_side
 from classtally._reports.html_tables import paragraph, sortable_table, text
-from classtally._reports.result_outline import class_cells, confusion_rows, f1_bounds, is_seen, worst_first
-from classtally._reports.sections import MAX_ROWS, TextTable, in_reading_order, slice_tables
+from classtally._reports.result_outline import (
+    class_cells,
+    confusion_rows,
+    f1_bounds,
+    is_seen,
+    ordered_slices,
+    slice_sizes,
+    value_of,
+    worst_first,
+)
+from classtally._reports.sections import MAX_ROWS, TextTable, slice_tables
 from classtally._reports.summary_types import ResultSlice, ResultSummary, Scores
 from classtally._reports.wording import (
-    amount,
+    MAX_COLUMNS,
     class_namer,
+    extremes_text,
     headline,
     interval_note,
     key_part,
     known,
+    positive_lines,
     ratio,
+    short_title,
+    slice_names,
     source_lines,
 )
 
 # More rows than this make a page slow to open and to sort.
 MAX_TABLE_ROWS = 5000
+_AS_THE_ACCURACY = ("micro_f1", "hamming_loss")  # with one label a row
 
 
 def render_html(summary: ResultSummary, figures: dict[str, Any], *, title: str) -> str:
     """The page for `Result.to_dict` and the figures that go with it."""
     opening = "".join(map(paragraph, [headline(summary), *source_lines(summary)]))
+    opening = "".join(f"<p>{text(line)}</p>" for line in positive_lines(summary)) + opening
     if not summary["n"]:
         return page(title, summary, opening, ["<p>No rows were counted, so there are no metrics.</p>"])
     parts = [_headline_metrics(summary)]
     if summary["interval_level"]:
         note = interval_note(summary["source"], summary["interval_level"])
-        parts.append(paragraph(note.replace("Brackets", "Brackets, bars and bands")))
+        parts[0] += paragraph(note.replace("Brackets", "Brackets, bars and bands"))
     parts += [
         section("classes", "Classes", _classes(summary)),
         section("averages", "Averages", _averages(summary)),
@@ -53,24 +69,31 @@ def render_html(summary: ResultSummary, figures: dict[str, Any], *, title: str) 
 
 
 def _scored(scores: Scores, metric: str) -> str:
-    return ratio(scores["metrics"].get(metric), known(scores["intervals"].get(metric)))
+    value = value_of(scores, metric)
+    return ratio(value, None if value is None else known(scores["intervals"].get(metric)))
 
 
 def _headline_metrics(summary: ResultSummary) -> str:
     names = [
         *(name for name in ("accuracy", "macro_f1", "micro_f1") if name in summary["metrics"]),
         *selection.shown_overall(summary),
-        *selection.shown_areas(summary),
+        *selection.areas_for_people(summary),
         *selection.shown_losses(summary),
         *selection.shown_top_k(summary),
     ]
-    repeat_the_accuracy = {"error_rate"}
-    if summary["task"] == "single-label":
-        repeat_the_accuracy |= {"micro_f1", "hamming_loss"}
-    names = [name for name in dict.fromkeys(names) if name not in repeat_the_accuracy]
-    baseline = summary["majority_baseline"]
-    remarks = {} if baseline is None else {"accuracy": f"majority class {ratio(baseline)}"}
-    return cards([(metric_title(summary, name), _scored(summary, name), remarks.get(name, "")) for name in names])
+    left_out = {"error_rate", *summary["leading"], *(_AS_THE_ACCURACY if summary["task"] == "single-label" else ())}
+    others = [_card(summary, name) for name in dict.fromkeys(names) if name not in left_out]
+    leading = [_card(summary, name) for name in summary["leading"]]
+    return cards(leading) + cards(others, are_minor=bool(leading))
+
+
+def _card(summary: ResultSummary, name: str) -> tuple[str, str, str]:
+    remark = ""
+    if name == "accuracy" and summary["majority_baseline"] is not None:
+        remark = f"majority class {ratio(summary['majority_baseline'])}"
+    elif name in summary["extremes"]:
+        remark = extremes_text(summary["extremes"][name])
+    return metric_title(summary, name), _scored(summary, name), remark
 
 
 def _classes(summary: ResultSummary) -> str:
@@ -123,22 +146,25 @@ def _slices(summary: ResultSummary) -> str:
 
 
 def _slice_table(summary: ResultSummary, groups: Sequence[ResultSlice], count: int) -> str:
-    worst, order = in_reading_order(groups, lambda group: group["metrics"]["macro_f1"])
+    worst, order = ordered_slices(summary, groups)
     worst = worst[:MAX_TABLE_ROWS]
     columns = list(groups[0]["key"])
+    names = slice_names(summary)[:MAX_COLUMNS]
+    if summary["task"] == "single-label" and not (summary["leading"] or summary["excluded"]):
+        names = [name for name in names if name not in _AS_THE_ACCURACY]
+    sizes = slice_sizes(summary, worst)
     rows = [
-        [
-            *map(key_part, group["key"].values()),
-            _scored(group, "macro_f1"),
-            _scored(group, "accuracy"),
-            amount(group["n"]),
-            amount(group["classes_averaged"]),
-        ]
-        for group in worst
+        [*map(key_part, group["key"].values()), *(_scored(group, name) for name in names), *own_sizes]
+        for group, *own_sizes in zip(worst, *sizes.values(), strict=True)
     ]
-    header = [*columns, "macro F1", metric_title(summary, "accuracy").lower(), "rows", "classes"]
-    marks = [interval_mark(group["metrics"]["macro_f1"], group["intervals"].get("macro_f1")) for group in worst]
-    table = sortable_table(TextTable("", header, rows, len(columns)), marks, "macro F1, 0 to 1")
+    titles = [short_title(summary, name) for name in names]
+    metric = parse(read_name(names[0]).name).metric
+    marks = []
+    if (metric.lowest, metric.highest) == (0, 1):
+        marks = [interval_mark(value_of(group, names[0]), group["intervals"].get(names[0])) for group in worst]
+    table = sortable_table(
+        TextTable("", [*columns, *titles, *sizes], rows, len(columns)), marks, f"{titles[0]}, 0 to 1"
+    )
     cut = ""
     if count > len(worst):
         cut = paragraph(f"{len(worst):,} of {count:,} slices: the worst, or of times the latest.")
@@ -148,11 +174,13 @@ def _slice_table(summary: ResultSummary, groups: Sequence[ResultSlice], count: i
 def _time(summary: ResultSummary, figures: dict[str, Any]) -> str:
     series = figures.get("time", ())
     with_intervals = bool(summary["interval_level"])
-    charts = side_by_side([time_chart(one, metric_title(summary, one["metric"]), with_intervals) for one in series])
+    charts = side_by_side([time_chart([one], metric_title(summary, one["metric"]), with_intervals) for one in series])
     if not charts:
         return ""
     notes = ["The dashed line is the value over all rows", series[0]["note"]]
     if with_intervals:
         notes.append(series[0]["caveat"])
-    lines = side_by_side([slices_in_time_chart(figure) for figure in figures["slices_in_time"]])
+    lines = side_by_side(
+        [slices_in_time_chart(one, metric_title(summary, one["metric"])) for one in figures["slices_in_time"]]
+    )
     return charts + paragraph(" ".join(f"{note}." for note in notes if note)) + lines

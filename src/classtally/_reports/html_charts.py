@@ -124,60 +124,70 @@ def _time_axes(times: Sequence[datetime.datetime], values: Sequence[float]) -> _
     return _TimeAxes(min(times), max(times), _round_levels(values), _time_spelling(times))
 
 
-def time_chart(figure: Figure, title: str, with_intervals: bool) -> str:
-    periods = list(itertools.chain(*figure["runs"]))
+def time_chart(figures: Sequence[Figure], title: str, with_intervals: bool, names: Sequence[str] = ()) -> str:
+    """One figure, or with their `names` several on the same axes."""
+    periods = [period for figure in figures for run in figure["runs"] for period in run]
     if not periods:
         return ""
     fields = ("value", "low", "high") if with_intervals else ("value",)
-    values = [figure["overall"], *(period[field] for period in periods for field in fields)]
+    values = [*(figure["overall"] for figure in figures), *(period[field] for period in periods for field in fields)]
     times = [period["time"] for period in periods]
     axes = _time_axes(times, [value for value in values if value is not None])
 
     paths = []
     dots: list[str] = []
-    if figure["overall"] is not None:
-        paths.append(_path([(x, axes.up(figure["overall"])) for x in (0, 1)], "guide"))
-    for run in figure["runs"]:
-        if with_intervals:
-            paths.append(_band(axes, run))
-        paths.append(_path(_trace(axes, run, "value"), "line c0"))
-        if len(periods) <= _MAX_MARKED_POINTS or len(run) == 1:
-            dots += (_period_dot(axes, period) for period in run)
+    for number, figure in enumerate(figures):
+        colour = f"c{number}"
+        if figure["overall"] is not None and figure["runs"]:
+            ends = [axes.across(figure["runs"][0][0]["time"]), axes.across(figure["runs"][-1][-1]["time"])]
+            paths.append(_path([(x, axes.up(figure["overall"])) for x in (ends if names else (0, 1))], "guide"))
+        for run in figure["runs"]:
+            if with_intervals:
+                paths.append(_band(axes, run, colour))
+            paths.append(_path(_trace(axes, run, "value"), f"line {colour}"))
+            if len(periods) <= _MAX_MARKED_POINTS or len(run) == 1:
+                dots += (_period_dot(axes, period, colour) for period in run)
 
     marked = [axes.first, axes.last]
     middle = min(times, key=lambda time: abs(axes.across(time) - 0.5))
     if abs(axes.across(middle) - 0.5) < 0.1:
         marked.append(middle)
     x_ticks, y_ticks = axes.ticks(marked)
-    plot = _plot(title, figure["axis"] + " (UTC)", title, x_ticks, y_ticks, paths, dots)
-    return f'<figure class="time">{plot}</figure>'
+    plot = _plot(title, figures[0]["axis"] + " (UTC)", title, x_ticks, y_ticks, paths, dots)
+    return f'<figure class="time">{plot}{_legend(names)}</figure>'
+
+
+def _legend(names: Sequence[str]) -> str:
+    items = (
+        f'<li><i class="c{number % _COLOURS}"></i><span>{text(name)}</span></li>' for number, name in enumerate(names)
+    )
+    return f'<ul class="legend row">{"".join(items)}</ul>' if names else ""
 
 
 def _trace(axes: _TimeAxes, periods: Sequence[Figure], field: str) -> list[Point]:
     return [axes.point(period["time"], period[field]) for period in periods]
 
 
-def _band(axes: _TimeAxes, run: Sequence[Figure]) -> str:
-    bounded = [period for period in run if period["low"] is not None]
+def _band(axes: _TimeAxes, run: Sequence[Figure], colour: str) -> str:
+    bounded = [period for period in run if period["low"] is not None and period["high"] is not None]
     if not bounded:
         return ""
     edge = [*_trace(axes, bounded, "low"), *reversed(_trace(axes, bounded, "high"))]
-    return _path(edge, "band c0" if len(bounded) > 1 else "whisker c0")
+    return _path(edge, f"{'band' if len(bounded) > 1 else 'whisker'} {colour}")
 
 
-def _period_dot(axes: _TimeAxes, period: Figure) -> str:
+def _period_dot(axes: _TimeAxes, period: Figure, colour: str) -> str:
     meaning = f"{period['time'].strftime(axes.spelling)}: {ratio(period['value'])} on {plural(period['n'], 'row')}"
-    return _dot(axes.point(period["time"], period["value"]), "c0", meaning)
+    return _dot(axes.point(period["time"], period["value"]), colour, meaning)
 
 
-def slices_in_time_chart(figure: Figure) -> str:
+def slices_in_time_chart(figure: Figure, metric: str) -> str:
     points = [point for line in figure["lines"] for point in line["points"]]
     if not points:
         return ""
     axes = _time_axes([time for time, _ in points], [value for _, value in points])
     paths = []
     dots = []
-    legend = []
     for number, line in enumerate(figure["lines"]):
         colour = f"c{number % _COLOURS}"
         name = line["name"]
@@ -186,13 +196,10 @@ def slices_in_time_chart(figure: Figure) -> str:
             for time, value in line["points"]:
                 meaning = f"{name}, {time.strftime(axes.spelling)}: {ratio(value)}"
                 dots.append(_dot(axes.point(time, value), colour, meaning))
-        legend.append(f'<li><i class="{colour}"></i><span>{text(name)}</span></li>')
     x_ticks, y_ticks = axes.ticks([axes.first, axes.last])
-    title = f"Macro F1 by {figure['column']}"
-    plot = _plot(title, figure["axis"] + " (UTC)", "Macro F1", x_ticks, y_ticks, paths, dots)
-    return (
-        f'<figure class="time">{plot}<ul class="legend row">{"".join(legend)}</ul>{paragraph(figure["note"])}</figure>'
-    )
+    plot = _plot(f"{metric} by {figure['column']}", figure["axis"] + " (UTC)", metric, x_ticks, y_ticks, paths, dots)
+    legend = _legend([line["name"] for line in figure["lines"]])
+    return f'<figure class="time">{plot}{legend}{paragraph(figure["note"])}</figure>'
 
 
 def contribution_charts(charts: Mapping[str, Sequence[Bar]]) -> list[str]:
@@ -213,7 +220,7 @@ def _contribution_chart(title: str, bars: Sequence[Bar], low: float, reach: floa
         f"<small>{ratio(rate + mix, sign='+')}</small>"
         for name, rate, mix in bars
     )
-    legend = '<li><i class="c1"></i>rate: its own accuracy</li><li><i class="c0"></i>mix: its share of the rows</li>'
+    legend = '<li><i class="c1"></i>rate: its own rows</li><li><i class="c0"></i>mix: its share of all rows</li>'
     return (
         f'<figure><h3>{text(title)}</h3><div class="bars" style="--zero:{abs(low) / reach:.1%}">{rows}</div>'
         f'<ul class="legend row">{legend}</ul></figure>'
@@ -226,11 +233,12 @@ def _time_spelling(times: Sequence[datetime.datetime]) -> str:
     return "%Y-%m-%d %H:%M" if any(time.hour or time.minute for time in times) else "%Y-%m-%d"
 
 
-def _round_levels(shares: Sequence[float]) -> list[float]:
-    """Up to seven round values that span `shares`, which lie between 0 and 1."""
-    low = min(shares)
-    high = max(shares)
-    step = next(step for step in (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5) if high - low <= 5 * step)
+def _round_levels(values: Sequence[float]) -> list[float]:
+    """Up to seven round values that span `values`."""
+    low = min(values)
+    high = max(values)
+    steps = (digit * 10.0**power for power in itertools.count(-3) for digit in (1, 2, 5))
+    step = next(step for step in steps if high - low <= 5 * step)
     first = math.floor(round(low / step, 6))
     last = math.ceil(round(high / step, 6))
     if first == last:

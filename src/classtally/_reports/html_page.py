@@ -6,18 +6,19 @@ from collections.abc import Sequence
 from importlib import resources
 
 from classtally._reports.html_tables import figure_with_interval, paragraph, text
-from classtally._reports.sections import gates_table
+from classtally._reports.sections import gate_note, gates_table
 from classtally._reports.summary_types import ResultSummary, Summary
 from classtally._reports.wording import capitalized, title_of
 
 
 def page(title: str, summary: Summary, opening: str, parts: Sequence[str]) -> str:
-    """A failed gate stands before all else."""
+    """A failed gate stands before all else. The first part holds the figures that lead, and notes follow those."""
+    figures, *rest = parts
     if all(gate["holds"] for gate in summary["gates"]):
-        top = [opening, warning_list(summary["warnings"]), _gates(summary)]
+        top = [opening, figures, _gates(summary)]
     else:
-        top = [_gates(summary), opening, warning_list(summary["warnings"])]
-    return frame(title, [*top, *parts])
+        top = [_gates(summary), opening, figures]
+    return frame(title, [*top, warning_list(summary["warnings"]), *rest])
 
 
 def frame(title: str, parts: Sequence[str]) -> str:
@@ -61,20 +62,22 @@ def _gates(summary: Summary) -> str:
         return ""
     table = gates_table(summary["gates"])
     items = "".join(
-        f'<li class="{outcome.lower()}"><b>{outcome}</b> {text(gate)} <small>value {text(value)}</small></li>'
-        for outcome, gate, value in table.rows
+        f'<li class="{outcome.lower()}"><b>{outcome}</b> {text(gate)} <small>value {text(value)}</small>'
+        f"{paragraph(gate_note(entry))}</li>"
+        for (outcome, gate, value), entry in zip(table.rows, summary["gates"], strict=False)
     )
     return f'<section id="gates"><h2>{text(table.title)}</h2><ul class="gates">{items}</ul></section>'
 
 
 def warning_list(warnings: Sequence[str]) -> str:
-    items = "".join(f"<li>{text(warning)}</li>" for warning in warnings)
+    items = "".join(f"<li><b>Note</b> {text(warning)}</li>" for warning in warnings)
     return f'<ul class="warnings" aria-label="Warnings">{items}</ul>' if items else ""
 
 
-def cards(entries: Sequence[tuple[str, str, str]]) -> str:
+def cards(entries: Sequence[tuple[str, str, str]], *, are_minor: bool = False) -> str:
     """Each card is a name, a figure and a remark."""
-    return f'<dl class="cards">{"".join(_card(*entry) for entry in entries)}</dl>'
+    kind = "cards minor" if are_minor else "cards"
+    return f'<dl class="{kind}">{"".join(_card(*entry) for entry in entries)}</dl>' if entries else ""
 
 
 def _card(name: str, figure: str, remark: str) -> str:

@@ -16,11 +16,15 @@ __all__ = ["MAX_ROWS", "outline"]
 def outline(summary: Summary) -> list[Section]:
     """Of a result, a comparison or a diff. A report of one result never waits for the code of the others."""
     if summary["task"] == "comparison":
-        from classtally._reports.changes import comparison_outline, model_names
+        from classtally._reports.changes import comparison_outline
 
-        sections = comparison_outline(summary, model_names(summary))
+        sections = comparison_outline(summary)
+    elif summary["task"] == "ranking":
+        from classtally._reports.ranking import ranking_outline
+
+        sections = ranking_outline(summary)
     elif summary["task"] == "diff":
-        from classtally._reports.changes import diff_outline
+        from classtally._reports.diff_outline import diff_outline
 
         sections = diff_outline(summary)
     else:

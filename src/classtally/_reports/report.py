@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from classtally._metrics.tables import ResultTables
+from classtally._reports.focus import Asked, Focus, find_label
 from classtally._reports.formats import Document, ReportFormat, unused_title_note
 from classtally._reports.gates.parsing import Gate
-from classtally._reports.subject import Subject, TwoResults, find_label, subject_of
-from classtally._reports.summary import LEVEL, summarize
+from classtally._reports.subject import OneResult, Subject, subject_of
+from classtally._reports.summary import LEVEL, NOTHING_ASKED, summarize
 from classtally._support.labels import Label
+from classtally._support.terms import for_caller
 
 if TYPE_CHECKING:
     from classtally._reports.summary_types import GateOutcome, Slices, Summary
@@ -19,13 +21,12 @@ if TYPE_CHECKING:
 class ReportOptions(NamedTuple):
     exclude: Sequence[Label] = ()
     intervals: bool = False
-    min_rows: int = 0  # smaller slices are neither shown nor gated
+    asked: Asked = NOTHING_ASKED
     require: Sequence[Gate] = ()
     require_each: Sequence[Gate] = ()
     title: str | None = None
     default_title: str = "classtally"
     warnings: Sequence[str] = ()  # from the counting
-    read_label: Callable[[str], Label] = str  # what text means in `exclude` and in gates, if a log's rules apply
 
 
 class Reports(NamedTuple):
@@ -37,10 +38,9 @@ class Reports(NamedTuple):
 def make_reports(result: object, formats: Sequence[ReportFormat], options: ReportOptions) -> Reports:
     """Check the gates once, and render the result in one format or more."""
     subject = subject_of(result)
-    exclude = [
-        find_label(subject, label, options.read_label) if isinstance(label, str) else label for label in options.exclude
-    ]
-    gates, gate_warnings = _check_gates(subject, exclude, options)
+    focus = _focus(subject, options)
+    outcomes, gate_warnings = _check_gates(subject, focus, options)
+    gates = sorted(outcomes, key=lambda outcome: outcome["holds"])
     warnings = [*options.warnings, *gate_warnings]
     if options.title and not any(each.has_title for each in formats):
         warnings.append(unused_title_note())
@@ -50,38 +50,51 @@ def make_reports(result: object, formats: Sequence[ReportFormat], options: Repor
     for each in formats:
         needs = (each.most_slices, each.wants_intervals)
         if needs not in summaries:
-            summary = _summary(subject, each, exclude, options)
+            summary = _summary(subject, each, focus.options.exclude or [], options)
             summary["gates"] = gates
             summary["warnings"] = list(dict.fromkeys([*warnings, *summary["warnings"]]))
             summaries[needs] = summary
-        documents.append(Document(summaries[needs], subject, options.title, options.default_title))
+        documents.append(Document(summaries[needs], subject, focus, options.title, options.default_title))
     texts = [each.render(document) for each, document in zip(formats, documents, strict=True)]
     return Reports(texts, gates, documents[0].summary["warnings"])
 
 
-def _check_gates(subject: Subject, exclude: list[Label], options: ReportOptions) -> tuple[list[GateOutcome], list[str]]:
+def check_gates(result: object, options: ReportOptions) -> tuple[list[GateOutcome], list[str]]:
+    """The outcomes in the order of the gates, and what the reader should be told."""
+    subject = subject_of(result)
+    return _check_gates(subject, _focus(subject, options), options)
+
+
+def _focus(subject: Subject, options: ReportOptions) -> Focus:
+    exclude = [
+        find_label(subject.sides, label, options.asked.read_label) if isinstance(label, str) else label
+        for label in options.exclude
+    ]
+    return Focus(subject.sides, exclude, options.asked)
+
+
+def _check_gates(subject: Subject, focus: Focus, options: ReportOptions) -> tuple[list[GateOutcome], list[str]]:
     if not (options.require or options.require_each):
         return [], []
-    from classtally._reports.gates.checking import GateChecker
+    from classtally._reports.gates.checking import outcomes_of
 
-    checker = GateChecker(subject, exclude, options.min_rows, options.read_label)
-    outcomes = checker.check(options.require, options.require_each)
-    return outcomes, checker.warnings
+    return outcomes_of(subject, focus, options.require, options.require_each)
 
 
 def _summary(subject: Subject, report_format: ReportFormat, exclude: list[Label], options: ReportOptions) -> Summary:
-    most = None if options.min_rows else report_format.most_slices  # the small ones must go before any are chosen
+    asked = options.asked
+    most = None if asked.min_rows else report_format.most_slices  # the small ones must go before any are chosen
     summary: Summary
-    if isinstance(subject, TwoResults):
-        summary = subject.summarize(exclude, most)
-    else:
+    if isinstance(subject, OneResult):
         tables = subject.tables
         has_intervals = options.intervals or tables.has_clusters
         if report_format.wants_intervals and _counts_give_intervals(tables):
             has_intervals = True
-        summary = summarize(tables, exclude, LEVEL if has_intervals else None, most=most)
-    if options.min_rows:
-        summary["warnings"] += _drop_small_slices(summary, options.min_rows)
+        summary = summarize(tables, exclude, LEVEL if has_intervals else None, most=most, asked=asked)
+    else:
+        summary = subject.summarize(exclude, asked, most)
+    if asked.min_rows:
+        summary["warnings"] += _drop_small_slices(summary, asked.min_rows)
     return summary
 
 
@@ -93,7 +106,7 @@ def _drop_small_slices(summary: Slices[Any], min_rows: int) -> list[str]:
     """In place. It returns what the reader should be told."""
     total = summary["group_count"]
     if not total:
-        return ["--min-rows is not used: there are no slices."]
+        return [f"{for_caller(python='min_rows', command='--min-rows')} is not used: there are no slices."]
     for column in summary["groups_by"]:
         column["groups"] = [group for group in column["groups"] if _rows(group) >= min_rows]
         column["count"] = len(column["groups"])

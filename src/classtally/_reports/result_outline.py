@@ -8,13 +8,21 @@ from typing import TYPE_CHECKING
 from classtally._reports import selection
 from classtally._reports.sections import MAX_ROWS, Section, TextTable, in_reading_order, slice_tables
 from classtally._reports.wording import (
+    MAX_COLUMNS,
     amount,
+    capitalized,
     class_namer,
+    direction,
+    extremes_text,
     headline,
     interval_note,
+    is_of_the_positive,
     key_part,
     namer,
+    positive_lines,
     ratio,
+    short_title,
+    slice_names,
     source_lines,
     title_of,
 )
@@ -24,13 +32,15 @@ if TYPE_CHECKING:
 
 CLASS_COUNTS = ("support", "tp", "fp", "fn")
 _WORST_CLASSES = 20
+_FIGURES_A_LINE = 3
 
 
 def result_outline(summary: ResultSummary) -> list[Section]:
-    sections: list[Section] = [headline(summary), *source_lines(summary), _classes(summary), *_overall(summary)]
+    sections: list[Section] = [headline(summary), *positive_lines(summary), *_leading_lines(summary)]
+    sections += [*source_lines(summary), _classes(summary), *_overall(summary)]
     if summary["top_confusions"]:
         sections.append(TextTable("Top confusions", ["true", "predicted", "rows"], confusion_rows(summary), 2))
-    sections += [_slices(groups, count) for groups, count in slice_tables(summary)]
+    sections += [_slices(summary, groups, count) for groups, count in slice_tables(summary)]
     if summary["interval_level"]:
         sections.append(interval_note(summary["source"], summary["interval_level"]))
     return sections
@@ -60,8 +70,28 @@ def is_seen(entry: ClassEntry) -> bool:
     return bool(entry["support"] or entry["fp"])
 
 
+def value_of(scores: Scores, metric: str) -> float | None:
+    """None for a class without rows, whose 0 says nothing of the model."""
+    return None if metric in scores["lacks_class"] else scores["metrics"].get(metric)
+
+
 def _figure(scores: Scores, metric: str) -> str:
-    return ratio(scores["metrics"].get(metric), scores["intervals"].get(metric))
+    return (
+        "n/a" if metric in scores["lacks_class"] else ratio(value_of(scores, metric), scores["intervals"].get(metric))
+    )
+
+
+def _leading_lines(summary: ResultSummary) -> list[str]:
+    figures = []
+    statistics = []
+    for name in summary["leading"]:
+        figure = f"{short_title(summary, name)} {_figure(summary, name)}"
+        if name in summary["extremes"]:
+            statistics.append(f"{figure}; the slices run {extremes_text(summary['extremes'][name])}")
+        else:
+            figures.append(figure)
+    lines = [", ".join(figures[first : first + _FIGURES_A_LINE]) for first in range(0, len(figures), _FIGURES_A_LINE)]
+    return lines + list(map(capitalized, statistics))
 
 
 def _classes(summary: ResultSummary) -> TextTable:
@@ -101,27 +131,47 @@ def _overall(summary: ResultSummary) -> list[str]:
         lines = [f"{line(leading)} (majority-class baseline {baseline})", line(others)]
     else:
         lines = [line([name for name in overall if name != "error_rate"])]
-    lines += map(
-        line, [selection.shown_top_k(summary), selection.shown_areas(summary), selection.shown_losses(summary)]
-    )
+    areas = [name for name in selection.areas_for_people(summary) if name not in summary["leading"]]
+    lines += map(line, [selection.shown_top_k(summary), areas, selection.shown_losses(summary)])
     return [text for text in lines if text]
 
 
-def _slices(groups: list[ResultSlice], count: int) -> TextTable:
-    groups, order = in_reading_order(groups, lambda group: group["metrics"]["macro_f1"])
+def ordered_slices(summary: ResultSummary, groups: Sequence[ResultSlice]) -> tuple[list[ResultSlice], str]:
+    """By the first leading metric; and words for that order."""
+    first = slice_names(summary)[0]
+
+    def goodness(group: ResultSlice) -> float | None:
+        value = value_of(group, first)
+        return None if value is None else direction(first) * value
+
+    return in_reading_order(groups, goodness)
+
+
+def slice_sizes(summary: ResultSummary, groups: Sequence[ResultSlice]) -> dict[str, list[str]]:
+    """What each slice's figures stand on, by heading."""
+    sizes = {"rows": [amount(group["n"]) for group in groups]}
+    names = slice_names(summary)
+    if summary["positive"] and any(is_of_the_positive(summary, name) for name in names):
+        label = summary["positive"]["label"]
+        supports = (sum(entry["support"] for entry in group["classes"] if entry["label"] == label) for group in groups)
+        sizes["positives"] = list(map(amount, supports))
+    if any(name.startswith("macro_") for name in names):
+        sizes["classes"] = [amount(group["classes_averaged"]) for group in groups]
+    return sizes
+
+
+def _slices(summary: ResultSummary, groups: list[ResultSlice], count: int) -> TextTable:
+    groups, order = ordered_slices(summary, groups)
     listed = groups[:MAX_ROWS]
     columns = list(groups[0]["key"])
     title = f"Slices, {order}"
     if count > len(listed):
         is_time = order != "worst first" and len(columns) == 1
         title = f"The {len(listed)} {'latest' if is_time else 'worst'} of {count:,} slices"
+    names = slice_names(summary)[:MAX_COLUMNS]
+    sizes = slice_sizes(summary, listed)
     rows = [
-        [
-            *map(key_part, group["key"].values()),
-            amount(group["n"]),
-            amount(group["classes_averaged"]),
-            *(_figure(group, name) for name in ("macro_f1", "micro_f1", "accuracy")),
-        ]
-        for group in listed
+        [*map(key_part, group["key"].values()), *own_sizes, *(_figure(group, name) for name in names)]
+        for group, *own_sizes in zip(listed, *sizes.values(), strict=True)
     ]
-    return TextTable(title, [*columns, "rows", "classes", "macro f1", "micro f1", "accuracy"], rows, len(columns))
+    return TextTable(title, [*columns, *sizes, *(short_title(summary, name) for name in names)], rows, len(columns))

@@ -14,11 +14,12 @@ from classtally._metrics.class_intervals import of_each_class
 from classtally._metrics.evaluate import evaluate, per_class
 from classtally._metrics.registry import METRICS, parse
 from classtally._metrics.tables import ResultTables
+from classtally._reports.focus import Measure
 from classtally._reports.selection import class_metrics, summary_metrics
 from classtally._state.tables import FN, FP, TP
 
 if TYPE_CHECKING:
-    from classtally._reports.summary_types import Bounds, ClassEntry
+    from classtally._reports.summary_types import Bounds, ClassEntry, Extremes, SliceValue
 
 COUNT_COLUMNS = ("tp", "fp", "fn", "tn", "support")
 
@@ -29,17 +30,19 @@ def number(value: float) -> float | None:
 
 
 def numbers(values: Any) -> list[Any]:
-    """A list, with None for NaN."""
+    """A list, with None for NaN and infinity."""
     array = np.atleast_1d(values)
-    is_undefined = np.isnan(array)
+    is_undefined = ~np.isfinite(array)
     if is_undefined.any():
         array = array.astype(object)
         array[is_undefined] = None
     return array.tolist()
 
 
-def metric_values(tables: ResultTables, options: Options) -> list[dict[str, float | None]]:
-    """The summary's metrics by name: one dict, or one for each slice of a stack."""
+def metric_values(
+    tables: ResultTables, options: Options, more: Sequence[Measure] = ()
+) -> list[dict[str, float | None]]:
+    """The summary's metrics by name, and then `more`: one dict, or one for each slice of a stack."""
     names = summary_metrics(tables)
     columns = []
     for name in names:
@@ -47,7 +50,21 @@ def metric_values(tables: ResultTables, options: Options) -> list[dict[str, floa
             columns.append([None] * np.size(tables.n))
         else:
             columns.append(numbers(evaluate(tables, name, options)))
+    for measure in more:
+        if measure.key not in names:
+            names.append(measure.key)
+            columns.append(numbers(measure.value(tables)))
     return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
+
+
+def lacking(tables: ResultTables, measures: Sequence[Measure]) -> list[list[str]]:
+    """The measures whose one class has no rows: one list, or one for each slice of a stack."""
+    keys: list[list[str]] = [[] for _ in range(np.size(tables.n))]
+    for measure in measures:
+        if measure.is_of_one_class and not measure.request.statistic:
+            for index in np.flatnonzero(measure.lacks_class(tables)).tolist():
+                keys[index].append(measure.key)
+    return keys
 
 
 def class_columns(tables: ResultTables) -> list[str]:
@@ -75,9 +92,27 @@ def class_rows(tables: ResultTables, level: float | None = None) -> list[ClassEn
     return rows
 
 
-def intervals_of(tables: ResultTables, options: Options, level: float, names: Sequence[str]) -> dict[str, Bounds]:
+def intervals_of(tables: ResultTables, level: float, measures: Sequence[Measure]) -> dict[str, Bounds]:
     bounds: dict[str, Bounds] = {}
-    for name in names:
-        found = intervals.interval(tables, name, level, options)
-        bounds[name] = {"low": number(found.low), "high": number(found.high)}
+    for measure in measures:
+        found = intervals.interval(tables, measure.name, level, measure.options)
+        bounds[measure.key] = {"low": number(found.low), "high": number(found.high)}
     return bounds
+
+
+def with_intervals(tables: ResultTables, usual: Sequence[Measure], more: Sequence[Measure]) -> list[Measure]:
+    """The usual ones, and those of the others that have an interval."""
+    found = {measure.key: measure for measure in usual}
+    for measure in more:
+        if not measure.request.statistic and intervals.has_interval(tables, measure.name, measure.options):
+            found.setdefault(measure.key, measure)
+    return list(found.values())
+
+
+def extremes_of(tables: ResultTables, measure: Measure) -> Extremes | None:
+    """The slices at the two ends of a statistic over them."""
+    ends: list[SliceValue] = [
+        {"key": dict(zip(tables.snapshot.group_names, key, strict=True)), "value": number(value)}
+        for key, value in measure.spread(tables).ends
+    ]
+    return {"lowest": ends[0], "highest": ends[1]} if ends else None

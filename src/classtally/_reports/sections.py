@@ -6,14 +6,22 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from classtally._metrics.slicing import as_time, time_column
-from classtally._reports.wording import gate_name
+from classtally._reports.wording import extremes_text, gate_name
 from classtally._support.labels import sort_key
 
 if TYPE_CHECKING:
-    from classtally._reports.summary_types import ComparisonSlice, GateOutcome, Key, ResultSlice, Slices, SliceT
+    from classtally._reports.summary_types import (
+        ComparisonSlice,
+        GateOutcome,
+        Key,
+        RankingSlice,
+        ResultSlice,
+        Slices,
+        SliceT,
+    )
 
 MAX_ROWS = 60
-KeyedT = TypeVar("KeyedT", "ResultSlice", "ComparisonSlice")
+KeyedT = TypeVar("KeyedT", "ResultSlice", "ComparisonSlice", "RankingSlice")
 
 
 class TextTable(NamedTuple):
@@ -53,7 +61,13 @@ def with_gates(gates: Sequence[GateOutcome], sections: list[Section]) -> list[Se
         return sections
     if all(gate["holds"] for gate in gates):
         return [*sections, gates_table(gates)]
-    return [gates_table(gates), *sections]
+    notes = [f"{gate_name(gate)}: {note}" for gate in gates[:MAX_ROWS] if (note := gate_note(gate))]
+    return [gates_table(gates), *notes, *sections]
+
+
+def gate_note(gate: GateOutcome) -> str:
+    """The slices that made a gate on a statistic of slices fail."""
+    return f"the slices run {extremes_text(gate['extremes'])}" if "extremes" in gate and not gate["holds"] else ""
 
 
 def slice_tables(summary: Slices[SliceT]) -> list[tuple[list[SliceT], int]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from classtally._metrics.registry import METRICS, names_of, parse
 from classtally._metrics.tables import ResultTables
 
 if TYPE_CHECKING:
-    from classtally._reports.summary_types import Scores
+    from classtally._reports.summary_types import ResultSummary, Scores
 
 _MEANS = ("macro", "micro", "weighted")
 _AVERAGES = (*_MEANS, "samples")
@@ -89,11 +90,17 @@ def shown_overall(scores: Scores) -> list[str]:
 
 
 def shown_top_k(scores: Scores) -> list[str]:
-    return [name for name in scores["metrics"] if "ranks" in parse(name).metric.tables]
+    return [name for name in scores["metrics"] if re.fullmatch(r"top\d+_accuracy", name)]
 
 
 def shown_areas(scores: Scores) -> list[str]:
     return _held(scores, _averaged(["macro"], names_of(Area, reported=Reported.IN_TABLES)))
+
+
+def areas_for_people(summary: ResultSummary) -> list[str]:
+    """Of two classes, the positive one's. A mean with the other's average precision flatters a rare class."""
+    average = "binary" if summary["positive"] else "macro"
+    return _held(summary, _averaged([average], names_of(Area, reported=Reported.IN_TABLES)))
 
 
 def shown_losses(scores: Scores) -> list[str]:

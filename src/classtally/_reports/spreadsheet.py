@@ -1,14 +1,15 @@
 """Reports as one CSV table, with every class and slice at full precision.
 
 A row's `scope` is "gate", "all", "by COLUMN" or "slice". Its `kind` is "gate", "class" or an average; in a comparison
-or a diff, "gate", "metric", "test" or "class".
+or a diff, "gate", "metric", "test" or "class". New columns come last, so that no earlier one changes its place.
 """
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from classtally._metrics.names import read_name
 from classtally._metrics.registry import parse
 from classtally._reports import selection
 from classtally._reports.scores import COUNT_COLUMNS
@@ -19,18 +20,23 @@ from classtally._reports.summary_types import (
     DiffSummary,
     GateOutcome,
     Key,
+    RankingSlice,
+    RankingSummary,
+    ResultSummary,
     Scores,
     Slices,
     SliceT,
     Summary,
     Tests,
 )
+from classtally._reports.wording import slice_names
 from classtally._support.text import visible
 
 Row = Mapping[str, Any]  # by column; those that it lacks are empty
 
 _DROPPED = ("ignored", "skipped", "zero_weight", "filtered", "unlabelled", "unanswered")
 _DIFFERENCE = ("name", "a", "b", "estimate", "low", "high", "p_value")
+_EXPLAINED = ("a", "b", "rate", "mix", "classes", "p_value")
 
 
 class _Block(NamedTuple):
@@ -45,8 +51,8 @@ def render_csv(summary: Summary) -> str:
     columns, blocks = _columns_and_blocks(summary)
     if summary["gates"]:
         columns += ["gate", "value", "holds"]
-    if summary["task"] != "comparison" and summary["task"] != "diff":
-        columns += [column for column in _further_columns(summary) if column not in columns]
+    columns = list(dict.fromkeys([*columns, *_later_columns(summary)]))
+    verdict = {"verdict": summary.get("verdict")}  # in the first row only
     keys = next((list(block.key) for block in blocks if block.scope == "slice" and block.key), [])
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
@@ -54,7 +60,9 @@ def render_csv(summary: Summary) -> str:
     for block in [*map(_gate_block, summary["gates"]), *blocks]:
         key = [(block.key or {}).get(column) for column in keys]
         for row in block.rows:
-            writer.writerow(map(inert, [block.scope, *key, row["kind"], *map(row.get, columns)]))
+            cells = {**row, **verdict}
+            writer.writerow(map(inert, [block.scope, *key, row["kind"], *map(cells.get, columns)]))
+            verdict = {}
     return text.getvalue().removesuffix("\n")
 
 
@@ -63,6 +71,10 @@ def _columns_and_blocks(summary: Summary) -> tuple[list[str], list[_Block]]:
         columns = [*_DIFFERENCE, "rows", *_DROPPED]
         whole = _comparison_rows(summary)
         slices = [_Block(scope, group["key"], _test_rows(group, {})) for scope, group in _scoped(summary)]
+    elif summary["task"] == "ranking":
+        columns = ["model", "rank", *_DIFFERENCE, "rows", *_DROPPED]
+        whole = _ranking_rows(summary)
+        slices = [_Block(scope, group["key"], _ranked_slice_rows(summary, group)) for scope, group in _scoped(summary)]
     elif summary["task"] == "diff":
         columns = [*_DIFFERENCE, "rate", "mix", "rows_a", "rows_b"]
         whole = _diff_rows(summary)
@@ -80,8 +92,9 @@ def _columns_and_blocks(summary: Summary) -> tuple[list[str], list[_Block]]:
             "classes_averaged",
             *_DROPPED,
         ]
-        whole = _score_rows(summary, summary["dropped"])
-        slices = [_Block(scope, group["key"], _score_rows(group, {})) for scope, group in _scoped(summary)]
+        named = _named_in_full(summary)
+        whole = _score_rows(summary, named, summary["dropped"])
+        slices = [_Block(scope, group["key"], _score_rows(group, named, {})) for scope, group in _scoped(summary)]
     return columns, [_Block("all", None, whole), *slices]
 
 
@@ -94,47 +107,89 @@ def _scoped(summary: Slices[SliceT]) -> Iterator[tuple[str, SliceT]]:
 
 
 def _gate_block(gate: GateOutcome) -> _Block:
-    row = {"kind": "gate", "gate": gate["gate"] + gate.get("scope", ""), "value": gate["value"], "holds": gate["holds"]}
+    row = {
+        "kind": "gate",
+        "gate": gate["gate"] + gate.get("scope", ""),
+        "value": gate["value"],
+        "holds": gate["holds"],
+        "model": gate.get("model"),
+        "reason": gate["reason"],
+    }
     return _Block("gate", gate.get("slice"), [row])
 
 
-def _further_columns(scores: Scores) -> list[str]:
-    """The other metrics, and the bounds of intervals. They come last, so that no earlier column changes its place."""
+def _later_columns(summary: Summary) -> list[str]:
+    reason = ["reason"] if summary["gates"] else []
+    if summary["task"] == "diff":
+        return ["verdict", *(f"{name}_{field}" for name in summary["explained"] for field in _EXPLAINED), *reason]
+    if summary["task"] == "comparison" or summary["task"] == "ranking":
+        return ["verdict", *reason]
     names = [
-        *selection.shown_overall(scores),
-        *selection.shown_top_k(scores),
-        *selection.shown_areas(scores),
-        *selection.shown_losses(scores),
+        *selection.shown_overall(summary),
+        *selection.shown_top_k(summary),
+        *selection.shown_areas(summary),
+        *selection.shown_losses(summary),
     ]
-    bounds = [f"{parse(name).base}_{end}" for name in scores["intervals"] for end in ("low", "high")]
-    return list(dict.fromkeys([*(parse(name).base for name in names), *bounds]))
+    named = _named_in_full(summary)
+    bounded = [parse(name).base for name in summary["intervals"] if _has_a_row(name)]
+    bounded += [name for name in named if name in summary["intervals"]]
+    bounds = [f"{name}_{end}" for name in bounded for end in ("low", "high")]
+    return [*(parse(name).base for name in names), *bounds, *named, *reason]
 
 
-def _figures(scores: Scores, average: str) -> Row:
-    """By column, for the row of one average. A metric that takes no average is in every such row."""
-    figures = {}
-    for name, value in scores["metrics"].items():
-        parsed = parse(name)
-        if parsed.average not in (None, average):
-            continue
-        figures[parsed.base] = value
-        if bounds := scores["intervals"].get(name):
-            figures[f"{parsed.base}_low"] = bounds["low"]
-            figures[f"{parsed.base}_high"] = bounds["high"]
+def _named_in_full(summary: ResultSummary) -> list[str]:
+    """The metrics that have a column under their whole name: the leading ones, and the positive class's."""
+    leading = [*summary["leading"], *slice_names(summary)] if summary["leading"] else []
+    return list(dict.fromkeys([*leading, *(name for name in summary["metrics"] if name.startswith("binary_"))]))
+
+
+def _has_a_row(name: str) -> bool:
+    """Whether it is a metric of all classes, which stands in the row of its average."""
+    request = read_name(name)
+    return request.label is None and not request.statistic and parse(request.name).average != "binary"
+
+
+def _figures(scores: Scores, name: str, column: str) -> Row:
+    figures = {column: scores["metrics"].get(name)}
+    if bounds := scores["intervals"].get(name):
+        figures[f"{column}_low"] = bounds["low"]
+        figures[f"{column}_high"] = bounds["high"]
     return figures
 
 
-def _score_rows(scores: Scores, dropped: Mapping[str, int]) -> Iterator[Row]:
+def _score_rows(scores: Scores, named: Sequence[str], dropped: Mapping[str, int]) -> Iterator[Row]:
+    """A metric that takes no average, or is named in full, is in the row of every average."""
     for entry in scores["classes"]:
         yield {"kind": "class", **entry}
+    parsed = {name: parse(name) for name in scores["metrics"] if _has_a_row(name)}
     for average in selection.shown_averages(scores):
-        yield {
-            "kind": average,
-            **_figures(scores, average),
-            "rows": scores["n"],
-            "classes_averaged": scores["classes_averaged"],
-            **dropped,
-        }
+        row: dict[str, Any] = {"kind": average, "rows": scores["n"], "classes_averaged": scores["classes_averaged"]}
+        for name, parts in parsed.items():
+            if parts.average in (None, average):
+                row |= _figures(scores, name, parts.base)
+        for name in named:
+            row |= _figures(scores, name, name)
+        yield {**row, **dropped}
+
+
+def _ranking_rows(summary: RankingSummary) -> Iterator[Row]:
+    """In each, `b` is the model's own value, and `a` that of the first model."""
+    shared = {"kind": "metric", "rows": summary["n"], **summary["a"]["dropped"]}
+    for model in summary["models"]:
+        own = {"model": model["name"], "rank": model["rank"]}
+        for name in summary["models"][1]["differences"]:
+            value = model["metrics"].get(name)
+            yield {**shared, **own, "name": name, **model["differences"].get(name, {"a": value, "b": value})}
+        yield from ({**_class_change_row(change), **own} for change in model["classes"])
+
+
+def _ranked_slice_rows(summary: RankingSummary, group: RankingSlice) -> Iterator[Row]:
+    for name, values in group["metrics"].items():
+        first = values[0]
+        for model, value in zip(summary["models"], values, strict=True):
+            change = None if first is None or value is None else value - first
+            figures = {"a": first, "b": value, "estimate": change, "rows": group["n"]}
+            yield {"kind": "metric", "model": model["name"], "name": name, **figures}
 
 
 def _test_rows(tests: Tests, dropped: Mapping[str, int]) -> Iterator[Row]:
@@ -155,6 +210,8 @@ def _diff_rows(summary: DiffSummary) -> Iterator[Row]:
         row = {"kind": "metric", "name": name, **difference, **sizes}
         if name == "accuracy":
             row |= {"rate": summary["rate"], "mix": summary["mix"]}
+        if name in summary["explained"]:
+            row |= _by_metric({name: summary["explained"][name]})
         yield row
     yield from map(_class_change_row, summary["classes"])
 
@@ -184,7 +241,12 @@ def _effect_row(group: DiffSlice) -> Row:
         "mix": group["mix"],
         "rows_a": group["n_a"],
         "rows_b": group["n_b"],
+        **_by_metric(group["explained"]),
     }
+
+
+def _by_metric(explained: Mapping[str, Mapping[str, Any]]) -> Row:
+    return {f"{name}_{field}": value for name, entry in explained.items() for field, value in entry.items()}
 
 
 def inert(value: Any) -> Any:

@@ -9,13 +9,14 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from classtally._metrics.choice import Options, label_for
+from classtally._metrics.choice import Options
 from classtally._metrics.tables import ResultTables
 from classtally._support.labels import Label
 
 if TYPE_CHECKING:
     from classtally._metrics.intervals import Difference
-    from classtally._reports.summary_types import PairSummary
+    from classtally._reports.focus import Asked
+    from classtally._reports.summary_types import PairSummary, RankingSummary
 
 
 class OneResult(NamedTuple):
@@ -33,26 +34,27 @@ class OneResult(NamedTuple):
 class TwoResults(NamedTuple):
     sides: tuple[ResultTables, ResultTables]
     columns: Sequence[str]  # that both are sliced by
-    # From the excluded labels, and the most slices that a table needs.
-    summarize: Callable[[Sequence[Label], int | None], PairSummary]
+    # From the excluded labels, what is asked for, and the most slices that a table needs.
+    summarize: Callable[[Sequence[Label], Asked, int | None], PairSummary]
     # From the two sides, or the same slice of each; then a metric's name, a level and options.
     difference: Callable[[ResultTables, ResultTables, str, float, Options], Difference]
 
 
-Subject = OneResult | TwoResults
+class ManyResults(NamedTuple):
+    """Three models or more."""
+
+    names: Sequence[str]
+    pairs: Sequence[TwoResults]  # the first model with each later one. Their p-values are corrected for their number.
+    summarize: Callable[[Sequence[Label], Asked, int | None], RankingSummary]
+
+    @property
+    def sides(self) -> tuple[ResultTables, ...]:
+        return (self.pairs[0].sides[0], *(pair.sides[1] for pair in self.pairs))
+
+
+Subject = OneResult | TwoResults | ManyResults
 
 
 @functools.singledispatch
 def subject_of(result: object) -> Subject:
     raise TypeError(f"There is no report of a {type(result).__name__}.")
-
-
-def has_label(subject: Subject, label: Label) -> bool:
-    return any(label in side.places for side in subject.sides)
-
-
-def find_label(subject: Subject, text: str, read_label: Callable[[str], Label]) -> Label:
-    """The class that text means: as `read_label` has it, or else by its exact text or its display name."""
-    read = read_label(text)
-    candidates = [read, *(label_for(side, spelling) for spelling in (text, str(read)) for side in subject.sides)]
-    return next((label for label in candidates if has_label(subject, label)), read)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from classtally._metrics.choice import Options, count_averaged, named_labels
+from classtally._metrics.choice import count_averaged, named_labels
 from classtally._metrics.formulas import support
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables
-from classtally._reports.scores import class_rows, intervals_of, metric_values
+from classtally._reports.focus import Asked, Focus, Measure, has_label
+from classtally._reports.scores import class_rows, extremes_of, intervals_of, lacking, metric_values, with_intervals
 from classtally._reports.selection import interval_metrics
 from classtally._reports.slices import slice_entries, slicings
 from classtally._reports.warnings import data_warnings, few_rows_warnings
@@ -18,12 +20,22 @@ from classtally._state.axis import as_list
 from classtally._state.settings import NO_ANSWER
 from classtally._state.sparse import Array
 from classtally._state.tables import IGNORED, IGNORED_TOKENS, SKIPPED, WEIGHTLESS
-from classtally._support.errors import InputError
+from classtally._support.errors import InputError, quote
 
 if TYPE_CHECKING:
-    from classtally._reports.summary_types import Bounds, ByColumn, ResultSlice, ResultSummary, Slices, Source, TaskName
+    from classtally._reports.summary_types import (
+        Bounds,
+        ByColumn,
+        Positive,
+        ResultSlice,
+        ResultSummary,
+        Slices,
+        Source,
+        TaskName,
+    )
 
 LEVEL = 0.95  # of the intervals in reports
+NOTHING_ASKED = Asked()
 _MAX_CONFUSIONS = 10
 _LEFT_OUT = ("filtered", "unlabelled", "unanswered")
 
@@ -36,20 +48,26 @@ def summarize(
     slices: bool = True,
     most: int | None = None,
     brief: bool = False,
+    asked: Asked = NOTHING_ASKED,
 ) -> ResultSummary:
     """With `level`, intervals are included. With `most`, no table of slices has more than that.
 
     A `brief` one has no metrics, classes, confusions or warnings, which for a million classes take seconds.
     """
     excluded = [] if exclude is None else named_labels(tables, exclude, "exclude")
-    options = Options(exclude=excluded or None)
+    focus = Focus([tables], excluded, asked)
+    options = focus.options
     intervals: dict[str, Bounds] = {}
     if level is not None and not tables.is_separate:
-        intervals = intervals_of(tables, options, level, interval_metrics(tables))
-    sliced, shown = _slices(slicings(tables) if slices else [], options, level, most)
-    warnings = [] if brief else list(data_warnings(tables, excluded))
+        usual = focus.measures(interval_metrics(tables))
+        intervals = intervals_of(tables, level, with_intervals(tables, usual, focus.chosen))
+    sliced, shown = _slices(slicings(tables) if slices else [], focus, level, most)
+    warnings = [] if brief else list(map(str, data_warnings(tables, excluded)))
+    if slices:  # without them it is one side of several, and another may have the class
+        warnings += absent_class_warnings([tables], focus.chosen)
     if level:
-        warnings += few_rows_warnings(tables, "macro_f1", options, shown)
+        warnings += map(str, few_rows_warnings(tables, "macro_f1", options, shown))
+    extremes = {each.key: extremes_of(tables, each) for each in focus.chosen if each.request.statistic}
     names = tables.settings.names or {}
     confusions = top_confusions(tables, _MAX_CONFUSIONS) if tables.settings.confusion and not brief else []
     return {
@@ -61,7 +79,7 @@ def summarize(
         "majority_baseline": _majority_baseline(tables),
         "interval_level": level,
         "classes_averaged": int(count_averaged(tables, options)),
-        "metrics": {} if brief else metric_values(tables, options)[0],
+        "metrics": {} if brief else metric_values(tables, options, [*focus.binary(), *focus.chosen])[0],
         "intervals": intervals,
         "classes": [] if brief else class_rows(tables, level),
         "names": [{"label": label, "name": name} for label, name in names.items()],
@@ -69,12 +87,33 @@ def summarize(
         **sliced,
         "source": source_of(tables),
         "gates": [],
-        "warnings": list(map(str, warnings)),
+        "warnings": warnings,
+        "leading": [measure.key for measure in focus.chosen],
+        "lacks_class": lacking(tables, focus.chosen)[0],
+        "positive": _positive(tables, focus),
+        "extremes": {name: ends for name, ends in extremes.items() if ends},
     }
 
 
+def _positive(tables: ResultTables, focus: Focus) -> Positive | None:
+    if focus.positive is None:
+        return None
+    settings = tables.settings
+    has_scores = settings.needs_scores or settings.threshold != 0.5 or "score" in tables.snapshot.origin.columns
+    scored_class = 1 if settings.labels is None else as_list(settings.labels)[-1]
+    has_threshold = has_scores and tables.class_count == 2 and scored_class == focus.positive
+    return {"label": focus.positive, "threshold": cast("float", settings.threshold) if has_threshold else None}
+
+
+def absent_class_warnings(sides: Sequence[ResultTables], measures: Sequence[Measure]) -> Iterator[str]:
+    for measure in measures:
+        label = measure.options.label
+        if label is not None and any(side.n for side in sides) and not has_label(sides, label):
+            yield f"{measure.key} is about the label {quote(label)}, which occurs in no row. Check its spelling."
+
+
 def _slices(
-    slicings: list[Slicing], options: Options, level: float | None, most: int | None
+    slicings: list[Slicing], focus: Focus, level: float | None, most: int | None
 ) -> tuple[Slices[ResultSlice], Array | None]:
     """The last slicing is the finest. The indices of its slices that are shown come along."""
     if not slicings:
@@ -82,9 +121,9 @@ def _slices(
     *coarse, finest = slicings
     by_column: list[ByColumn[ResultSlice]] = []
     for slicing in coarse:
-        groups, _ = slice_entries(slicing, options, level, most)
+        groups, _ = slice_entries(slicing, focus, level, most)
         by_column.append({"column": slicing.names[0], "count": len(slicing), "groups": groups})
-    groups, shown = slice_entries(finest, options, level, most)
+    groups, shown = slice_entries(finest, focus, level, most)
     return {"groups_by": by_column, "group_count": len(finest), "groups": groups}, shown
 
 

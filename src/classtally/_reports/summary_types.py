@@ -20,6 +20,16 @@ class Bounds(TypedDict):
     high: float | None
 
 
+class SliceValue(TypedDict):
+    key: Key
+    value: float | None
+
+
+class Extremes(TypedDict):
+    lowest: SliceValue
+    highest: SliceValue
+
+
 class GateOutcome(TypedDict):
     gate: str
     value: float | None
@@ -27,6 +37,8 @@ class GateOutcome(TypedDict):
     reason: str
     slice: NotRequired[Key]  # the one in which it fails
     scope: NotRequired[str]  # " in every slice"
+    model: NotRequired[str]  # of three or more
+    extremes: NotRequired[Extremes]  # for a statistic over slices
 
 
 class Source(TypedDict):
@@ -54,6 +66,7 @@ class Slices(TypedDict, Generic[SliceT]):
 
 
 class _Remarks(TypedDict):
+    leading: list[str]  # the metrics that lead the report; empty if they are the usual ones
     source: Source
     gates: list[GateOutcome]  # the failed ones first
     warnings: list[str]
@@ -67,6 +80,7 @@ class Scores(TypedDict):
     metrics: dict[str, float | None]
     intervals: dict[str, Bounds]
     classes: list[ClassEntry]
+    lacks_class: list[str]  # the leading metrics that are 0/0, since their class has no rows
 
 
 class ResultSlice(Scores):
@@ -84,6 +98,11 @@ class ConfusionEntry(TypedDict):
     count: float
 
 
+class Positive(TypedDict):
+    label: Label
+    threshold: float | None  # if scores made the predictions
+
+
 class ResultSummary(Scores, Slices[ResultSlice], _Remarks):
     task: TaskName
     total_weight: float | None
@@ -93,6 +112,8 @@ class ResultSummary(Scores, Slices[ResultSlice], _Remarks):
     interval_level: float | None
     names: list[DisplayName]
     top_confusions: list[ConfusionEntry]
+    positive: Positive | None  # of two classes
+    extremes: dict[str, Extremes]  # for each leading statistic over slices
 
 
 class DifferenceEntry(Bounds):
@@ -126,9 +147,11 @@ class Tests(TypedDict):
 
 class ComparisonSlice(Tests):
     key: Key
+    lacks_class: list[str]
 
 
 class _Pair(_Remarks):
+    verdict: str
     interval_level: float
     classes: list[ClassChange]  # the worst change first
     a: ResultSummary
@@ -137,6 +160,49 @@ class _Pair(_Remarks):
 
 class ComparisonSummary(Tests, Slices[ComparisonSlice], _Pair):
     task: Literal["comparison"]
+
+
+class ModelEntry(TypedDict):
+    name: str
+    rank: int  # by the first leading metric, from 1. Ties share one.
+    metrics: dict[str, float | None]
+    differences: dict[str, DifferenceEntry]  # from the first model, which has none; p-values are corrected
+    classes: list[ClassChange]  # likewise
+
+
+class RankingSlice(TypedDict):
+    key: Key
+    n: int
+    metrics: dict[str, list[float | None]]  # a value for each model
+
+
+class RankingSummary(Slices[RankingSlice], _Remarks):
+    task: Literal["ranking"]
+    n: int
+    verdict: str
+    interval_level: float
+    models: list[ModelEntry]  # in the order given
+    a: ResultSummary  # of the first
+
+
+class SliceEffect(TypedDict):
+    """A slice's own values of a metric, and its part in that metric's change, if the parts add up."""
+
+    a: float | None
+    b: float | None
+    change: float | None
+    rate: float | None
+    mix: float | None
+    effect: float | None
+    p_value: float | None
+    significant: bool | None
+
+
+class Explanation(TypedDict):
+    adds_up: bool  # if so, the other three add up to the change
+    rate: float | None
+    mix: float | None
+    classes: float | None  # from classes that only one side has
 
 
 class DiffSlice(TypedDict):
@@ -151,6 +217,7 @@ class DiffSlice(TypedDict):
     p_value: float | None
     significant: bool | None
     presence: Literal["appeared", "vanished"] | None
+    explained: dict[str, SliceEffect]
 
 
 class ConfusionChange(TypedDict):
@@ -166,8 +233,9 @@ class DiffSummary(Slices[DiffSlice], _Pair):
     differences: dict[str, DifferenceEntry]
     rate: float | None
     mix: float | None
+    explained: dict[str, Explanation]
     confusions: list[ConfusionChange]
 
 
 PairSummary = ComparisonSummary | DiffSummary
-Summary = ResultSummary | ComparisonSummary | DiffSummary
+Summary = ResultSummary | ComparisonSummary | RankingSummary | DiffSummary

@@ -1,88 +1,84 @@
-"""A diff in plain sentences. Each figure in them stands in a table too."""
+"""A comparison or a diff in plain sentences. Each figure in them stands in a table too."""
 
 from collections.abc import Sequence
 
-from classtally._reports.sections import slice_tables
-from classtally._reports.summary_types import DifferenceEntry, DiffSlice, DiffSummary
-from classtally._reports.wording import capitalized, key_part, namer, p_text, ratio, title_of
+from classtally._metrics.names import read_name
+from classtally._metrics.registry import parse
+from classtally._reports.summary_types import DifferenceEntry, ModelEntry, ResultSummary, Source
+from classtally._reports.wording import capitalized, direction, p_text, ratio, title_of
 
-_ALIKE = 0.8  # the share of the largest effect that still counts as about the same
-
-
-def verdict(summary: DiffSummary) -> list[str]:
-    if not (summary["a"]["n"] and summary["b"]["n"]):
-        return ["One side has no rows, so there is nothing to compare."]
-    metric = "micro_f1" if summary["a"]["task"] == "spans" else "macro_f1"
-    difference = summary["differences"][metric]
-    sentences = [_change_sentence(title_of(summary["a"], metric), difference)]
-    if summary["groups"]:
-        sentences.append(_slice_sentence(summary))
-    if sentence := _class_sentence(summary, difference["estimate"] or 0):
-        sentences.append(sentence)
-    return sentences
+SIGNIFICANT = 0.05
+NOTHING_TO_COMPARE = "No rows were counted, so there is nothing to compare."
+_NEITHER_GOOD_NOR_BAD = ("selection_rate", "support")
 
 
-def _change_sentence(title: str, difference: DifferenceEntry) -> str:
-    change = difference["estimate"]
-    if not change:
-        return f"{capitalized(title)} stayed at {ratio(difference['b'])}."
-    verb = "rose" if change > 0 else "fell"
-    sentence = f"{capitalized(title)} {verb} from {ratio(difference['a'])} to {ratio(difference['b'])}"
+def model_names(source: Source, count: int = 2) -> list[str]:
+    """The columns or files that the predictions were read from, or else letters."""
+    for role in ("pred", "score", "logits"):
+        names = source["columns"].get(role)
+        if isinstance(names, list) and len(set(names)) == count:
+            return names
+    return [chr(ord("A") + model) if count <= 26 else f"model {model + 1}" for model in range(count)]
+
+
+def comparison_verdict(first: ResultSummary, metric: str, difference: DifferenceEntry, names: Sequence[str]) -> str:
+    if not first["n"]:
+        return NOTHING_TO_COMPARE
+    by_metric = f"By {title_of(first, metric)}"
+    if difference["estimate"] is None:
+        return f"{by_metric}, which is undefined here, {names[0]} and {names[1]} can't be compared."
+    if not difference["estimate"]:
+        return f"{by_metric}, {names[0]} and {names[1]} are level at {ratio(difference['b'])}."
+    models = [(names[0], difference["a"]), (names[1], difference["b"])]
+    if direction(metric) * difference["estimate"] > 0:
+        models.reverse()
+    (leader, best), (other, worst) = models
     p_value = difference["p_value"]
+    verb = "is better than" if p_value is not None and p_value < SIGNIFICANT else "is ahead of"
+    if _has_no_direction(metric):
+        verb = "is above"
+    return f"{by_metric}, {leader} {verb} {other}: {ratio(best)} against {ratio(worst)}{_noise(p_value)}."
+
+
+def _has_no_direction(metric: str) -> bool:
+    request = read_name(metric)
+    return parse(request.name).base in _NEITHER_GOOD_NOR_BAD and not request.statistic
+
+
+def ranking_verdict(first: ResultSummary, metric: str, models: Sequence[ModelEntry]) -> str:
+    """The best model is set against the first, which is the only one that it was tested against."""
+    if not first["n"]:
+        return NOTHING_TO_COMPARE
+    by_metric = f"By {title_of(first, metric)}"
+    best, runner_up, *_ = sorted(models, key=lambda model: model["rank"])
+    value = best["metrics"][metric]
+    if value is None:
+        return f"{by_metric}, which is undefined here, the {len(models)} models can't be ranked."
+    if runner_up["rank"] == best["rank"]:
+        *others, last = (model["name"] for model in models if model["rank"] == best["rank"])
+        return f"{by_metric}, {', '.join(others)} and {last} share the lead of {len(models)} models at {ratio(value)}."
+    rival = runner_up if best is models[0] else models[0]
+    tested = runner_up if best is models[0] else best
+    return (
+        f"{by_metric}, {best['name']} leads the {len(models)} models: {ratio(value)} against "
+        f"{ratio(rival['metrics'][metric])} for {rival['name']}{_noise(tested['differences'][metric]['p_value'])}."
+    )
+
+
+def diff_verdict(before: ResultSummary, after: ResultSummary, metric: str, difference: DifferenceEntry) -> str:
+    if not (before["n"] and after["n"]):
+        return "One side has no rows, so there is nothing to compare."
+    title = capitalized(title_of(before, metric))
+    change = difference["estimate"]
+    if change is None:
+        return f"{title} was {ratio(difference['a'])} and is {ratio(difference['b'])}, so its change is undefined."
+    if not change:
+        return f"{title} stayed at {ratio(difference['b'])}."
+    verb = "rose" if change > 0 else "fell"
+    return f"{title} {verb} from {ratio(difference['a'])} to {ratio(difference['b'])}{_noise(difference['p_value'])}."
+
+
+def _noise(p_value: float | None) -> str:
     if p_value is None:
-        return f"{sentence}."
-    return f"{sentence}, which {'is more than' if p_value < 0.05 else 'may be'} noise (p {p_text(p_value)})."
-
-
-def _class_sentence(summary: DiffSummary, change: float) -> str:
-    """About the class that moved furthest the same way as the whole, if any did."""
-    excluded = {*summary["a"]["excluded"], *summary["b"]["excluded"]}
-    classes = [row for row in summary["classes"] if (row["change"] or 0) * change > 0 and row["label"] not in excluded]
-    if not classes:
         return ""
-    row = classes[-1 if change > 0 else 0]
-    return (
-        f"The class that {'gained' if change > 0 else 'lost'} most is {namer(summary['a'])(row['label'])}, "
-        f"from F1 {ratio(row['f1_a'])} to {ratio(row['f1_b'])}."
-    )
-
-
-def _slice_sentence(summary: DiffSummary) -> str:
-    if all(group["presence"] for group in summary["groups"]):
-        return "No slice is on both sides, so the slices don't explain the change."
-    groups = _most_telling_table(summary)
-    first = groups[0]
-    change = ratio(summary["differences"]["accuracy"]["estimate"], sign="+")
-    rate = ratio(sum(group["rate"] for group in groups), sign="+")
-    mix = ratio(sum(group["mix"] for group in groups), sign="+")
-    return (
-        f"{title_of(summary['a'], 'accuracy').capitalize()} changed by {change}, of which {rate} is within the "
-        f"slices by {' and '.join(key_columns(groups))} and {mix} is their mix; the largest effect, "
-        f"{ratio(first['effect'], sign='+')}, is that of {slice_name(first)}, {_what_happened(first)}."
-    )
-
-
-def _most_telling_table(summary: DiffSummary) -> list[DiffSlice]:
-    # A column with one value has the whole effect and explains nothing.
-    tables = [groups for groups, count in slice_tables(summary) if count > 1] or [summary["groups"]]
-    largest = max(abs(groups[0]["effect"]) for groups in tables)
-    alike = [groups for groups in tables if abs(groups[0]["effect"]) >= _ALIKE * largest]
-    # Of slices with about the same effect, the smallest points closest to the cause.
-    return min(alike, key=lambda groups: groups[0]["n_a"] + groups[0]["n_b"])
-
-
-def _what_happened(group: DiffSlice) -> str:
-    if group["presence"]:
-        return f"which {group['presence']}"
-    mark = {True: " (significant)", False: " (not significant)", None: ""}[group["significant"]]
-    return f"whose accuracy went from {ratio(group['accuracy_a'])} to {ratio(group['accuracy_b'])}{mark}"
-
-
-def slice_name(group: DiffSlice) -> str:
-    if not group["key"]:
-        return "rows without a slice"
-    return ", ".join(f"{column}={key_part(part)}" for column, part in group["key"].items())
-
-
-def key_columns(groups: Sequence[DiffSlice]) -> list[str]:
-    return next((list(group["key"]) for group in groups if group["key"]), [])
+    return f", which {'is more than' if p_value < SIGNIFICANT else 'may be'} noise (p {p_text(p_value)})"

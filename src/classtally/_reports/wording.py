@@ -5,12 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from classtally._metrics.names import read_name
 from classtally._metrics.registry import parse
+from classtally._reports.focus import usual_names
 
 if TYPE_CHECKING:
-    from classtally._reports.summary_types import Bounds, GateOutcome, Key, ResultSummary, Source
+    from classtally._reports.summary_types import Bounds, Extremes, GateOutcome, Key, ResultSummary, Source, Summary
 
+MAX_COLUMNS = 8  # of metrics, in a table of slices
 _MAX_KEYS = 4
+_STATISTICS = {
+    "group_mean": "mean {} over slices",
+    "group_median": "median {} over slices",
+    "group_std": "standard deviation of {} over slices",
+    "group_min": "lowest {} in a slice",
+    "group_max": "highest {} in a slice",
+    "group_gap": "gap in {} between slices",
+    "group_ratio": "ratio of {} between slices",
+}
 _REASONS = {"skipped": "skipped as bad", "zero_weight": "of weight zero"}
 _ROLES = {
     "true": "truth in",
@@ -87,7 +99,74 @@ def class_namer(summary: ResultSummary) -> Callable[[Any], str]:
 
 
 def title_of(summary: ResultSummary, metric: str) -> str:
-    return parse(metric).for_task(summary["task"]).title
+    """As it stands inside a sentence."""
+    request = read_name(metric)
+    name = parse(request.name).for_task(summary["task"])
+    title = name.title
+    if request.label is not None:
+        title = f"{title} of {request.label}"
+    elif name.average == "binary" and summary["positive"]:
+        title = f"{name.metric.title} of {_positive_name(summary)}"
+    return _STATISTICS[request.statistic].format(title) if request.statistic else title
+
+
+def short_title(summary: ResultSummary, metric: str) -> str:
+    """Where the positive class has been named already."""
+    return parse(metric).metric.title if is_of_the_positive(summary, metric) else title_of(summary, metric)
+
+
+def is_of_the_positive(summary: ResultSummary, metric: str) -> bool:
+    return bool(summary["positive"]) and metric.startswith("binary_") and not read_name(metric).statistic
+
+
+def _positive_name(summary: ResultSummary) -> str:
+    assert summary["positive"] is not None
+    name = namer(summary)(summary["positive"]["label"])
+    return f"class {name}" if name.isdecimal() else name
+
+
+def positive_lines(summary: ResultSummary) -> list[str]:
+    positive = summary["positive"]
+    if positive is None:
+        return []
+    line = f"Positive class: {namer(summary)(positive['label'])}"
+    if positive["threshold"] is not None:
+        line += f", predicted where its probability is above the threshold {positive['threshold']:.10g}"
+    return [line]
+
+
+def direction(metric: str) -> int:
+    """1 if more is better, and -1 if less is."""
+    request = read_name(metric)
+    if request.statistic in ("group_gap", "group_std"):
+        return -1
+    return 1 if request.statistic == "group_ratio" or parse(request.name).metric.higher_is_better else -1
+
+
+def leading_names(summary: Summary) -> list[str]:
+    task = summary["task"]
+    if summary["task"] == "comparison" or summary["task"] == "ranking" or summary["task"] == "diff":
+        task = summary["a"]["task"]
+    return summary["leading"] or usual_names(task)
+
+
+def slice_names(summary: Summary) -> list[str]:
+    """The leading metrics as a slice has them: without a statistic over slices."""
+    names = (str(read_name(name)._replace(statistic=None)) for name in leading_names(summary))
+    return list(dict.fromkeys(names))
+
+
+def key_equations(key: Key) -> str:
+    return ", ".join(f"{column}={key_part(part)}" for column, part in key.items())
+
+
+def extremes_text(extremes: Extremes) -> str:
+    lowest = extremes["lowest"]
+    highest = extremes["highest"]
+    return (
+        f"from {ratio(lowest['value'])} in {key_equations(lowest['key'])} "
+        f"to {ratio(highest['value'])} in {key_equations(highest['key'])}"
+    )
 
 
 def headline(summary: ResultSummary) -> str:
@@ -138,7 +217,7 @@ def source_lines(summary: ResultSummary, with_models: bool = True) -> list[str]:
 def _reading(source: Source, with_models: bool) -> Iterator[str]:
     for role, words in _ROLES.items():
         column = source["columns"].get(role)
-        if column and (with_models or role != "pred"):
+        if column and (with_models or role not in ("pred", "score")):
             yield f"{words} {_all_of(column)}"
     if where := source["options"].get("where"):
         yield f"where {_all_of(where)}"
@@ -164,6 +243,7 @@ def gate_name(gate: GateOutcome) -> str:
 
 def gate_scope(gate: GateOutcome) -> str:
     """Where a gate was checked, as words to follow it; "" for all rows."""
+    model = f" for {gate['model']}" if "model" in gate else ""
     if key := gate.get("slice"):
-        return f" in the slice {key_text(key)}"
-    return gate.get("scope", "")
+        return f"{model} in the slice {key_text(key)}"
+    return model + gate.get("scope", "")

@@ -5,7 +5,9 @@ import re
 from typing import NamedTuple
 
 from classtally._metrics.names import Request, read_name
+from classtally._reports.focus import require_one_number
 from classtally._support.errors import InputError, quote
+from classtally._support.terms import for_caller
 
 ROW_SHARES = ("skipped", "unanswered", "unlabelled")  # of the rows that were read
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt, "==": operator.eq}
@@ -27,16 +29,22 @@ class Gate(NamedTuple):
     def needs_interval(self) -> bool:
         return self.request.statistic in ("low", "high", "p_value")
 
+    @property
+    def is_on_rows(self) -> bool:
+        """Whether it is on their number, or on a share that was left out, and not on a metric."""
+        return self.request.name in ("n", *ROW_SHARES)
+
     def holds(self, value: float) -> bool:
         """Never for NaN."""
         return bool(_OPERATORS[self.operator](value, self.bound))
 
 
 def parse_gate(text: str) -> Gate:
-    match = re.fullmatch(_GATE, text)
+    match = re.fullmatch(_GATE, text) if isinstance(text, str) else None
     if match is None or (match["side"] and match["name"].endswith(".p_value")):
+        advice = for_caller(python="Pass text such as", command="Write it in quotes, so that the shell leaves > alone:")
         raise InputError(
-            f"The gate {quote(text)} can't be read. Write it in quotes, so that the shell leaves > alone: "
+            f"The gate {quote(text)} can't be read. {advice} "
             "'macro_f1>=0.8', 'macro_f1.low>=0.8', 'recall[cat]>0.9' or 'n>=1000'."
         )
     name = re.sub(r"^n\[", "support[", match["name"])
@@ -45,13 +53,23 @@ def parse_gate(text: str) -> Gate:
         raise InputError(
             f"The gate {quote(text)} is on a share of the rows. Pass a bound below 1, as in '{name}<=0.01'."
         )
-    request = Request(name) if name in ("n", *ROW_SHARES) else read_name(name, ("p_value",))
+    if name in ("n", *ROW_SHARES):
+        request = Request(name)
+    else:
+        request = read_name(name, ("p_value",))
+        require_one_number(request)
     return Gate(text.strip(), match["side"], request, match["operator"], bound)
 
 
 def require_one_result(gate: Gate) -> None:
     """Refuse a gate that needs two."""
     if gate.side or gate.request.statistic == "p_value":
-        raise InputError(
-            f"The gate {quote(gate.text)} is for classtally compare and diff. Use a metric, or its .low or .high."
-        )
+        pairs = for_caller(python="a comparison or a diff", command="classtally compare and diff")
+        raise InputError(f"The gate {quote(gate.text)} is for {pairs}. Use a metric, or its .low or .high.")
+
+
+def require_for_slices(gate: Gate) -> None:
+    """Refuse a gate that no one slice can be tested by."""
+    if gate.request.name in ROW_SHARES or (gate.request.statistic or "").startswith("group"):
+        flag = for_caller(python="require", command="--require")
+        raise InputError(f"The gate {quote(gate.text)} is about all rows. Pass it as {flag}.")
