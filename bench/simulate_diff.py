@@ -32,7 +32,7 @@ def sample(rng, accuracy, rows, clusters):
 
 
 def simulate(rows, clusters, runs, seed=0):
-    """The shares of runs with an alarm for accuracy, for macro F1 and for any slice, and with the fall ranked first."""
+    """The shares of runs with an alarm for accuracy and macro F1, overall and in any slice; and with the fall first."""
     rng, outcomes = np.random.default_rng(seed), []
     warnings.simplefilter("ignore")
     for _ in range(runs):
@@ -41,7 +41,6 @@ def simulate(rows, clusters, runs, seed=0):
         same = ct.diff(before, sample(rng, accuracy, rows, clusters))
         worse = ct.diff(before, sample(rng, accuracy - FALL * (np.arange(SLICES) == fallen), rows, clusters))
         alarms = [same.difference(name).p_value < 0.05 for name in ("accuracy", "macro_f1")]
-
         groups = same.to_dict()["groups"]
         alarms.append(any(group["significant"] for group in groups))
         alarms.append(any(group["explained"]["macro_f1"]["significant"] for group in groups))
@@ -51,7 +50,8 @@ def simulate(rows, clusters, runs, seed=0):
 
 if __name__ == "__main__":
     runs = int(sys.argv[1]) if sys.argv[1:] else 10_000
-    header = ["rows a slice", "clusters a slice", "runs", "alarms: accuracy", "macro F1", "any slice", "fall is first"]
+    header = ["rows a slice", "clusters a slice", "runs", "alarms: accuracy", "macro F1", "any slice"]
+    header += ["any slice's macro F1", "fall is first"]
     cases = [(rows, clusters, int(runs * share)) for rows, clusters, share in CASES]
     with ProcessPoolExecutor() as pool:
         found = pool.map(simulate, *zip(*cases, strict=True))

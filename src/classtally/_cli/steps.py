@@ -46,6 +46,9 @@ def run_command(argv: Sequence[str]) -> int:
     overrides = [*override_warnings(arguments), *unused_keys]
     for warning in overrides:  # at once: they may explain an error, and a watch may run for days
         say(f"warning: {warning}")
+    if arguments.command == "find":  # it has no gates and no state
+        importlib.import_module(f"{__package__}.find").run(arguments, overrides)
+        return 0
     job = _job_of(arguments)
     _check(job)
     counted = _run(job)

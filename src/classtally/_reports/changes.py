@@ -58,6 +58,8 @@ def comparison_outline(summary: ComparisonSummary) -> list[Section]:
     models = models_of(summary)
     sections: list[Section] = [summary["verdict"], headline(first), *positive_lines(first)]
     sections += source_lines(first, with_models=False)
+    if (models.a, models.b) != ("A", "B"):  # gates know them as a and b
+        sections.append(f"A is {models.a}, B is {models.b}")
     differences = shown_differences(summary["differences"], first)
     sections.append(metrics_table("", differences, models))
     test = summary["mcnemar"]
