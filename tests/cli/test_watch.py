@@ -1,6 +1,7 @@
 """The watcher as a command. Each test waits for what the watcher prints, however long that takes."""
 
 import json
+import math
 import os
 import random
 import shutil
@@ -196,3 +197,63 @@ def test_every_row_counts_exactly_once_whenever_the_watcher_dies(tmp_path, kind)
         last = json.loads(child.communicate()[0].splitlines()[-1])
     (tmp_path / "all").write_text(header + "".join(written))
     assert (counts(last), last["dropped"]["skipped"]) == (counts(report("score", tmp_path / "all")), 0)
+
+
+SCORED = "true,pred,p,region,at\nham,ham,0.1,eu,2026-01-01\nspam,ham,0.4,eu,2026-01-02\nspam,spam,0.9,us,2026-01-02\n"
+
+
+def one_round(monkeypatch, tmp_path, *flags, rows=SCORED):
+    """Its line of JSON, and what it would serve."""
+    client = pytest.importorskip("prometheus_client")
+    start = mock.Mock(return_value=(mock.Mock(), None))
+    monkeypatch.setattr(client, "start_http_server", start)
+    show = LiveReport.show
+    monkeypatch.setattr(LiveReport, "show", lambda self: show(self) and False)  # as when nobody reads any more
+    (tmp_path / "log.csv").write_text(rows)
+    output, _ = call("watch", tmp_path / "log.csv", "--listen", "9464", *flags)
+    registry = start.call_args.args[2]
+    served = {}
+    for sample in (sample for family in registry.collect() for sample in family.samples):
+        served.setdefault(sample.name.removeprefix("classtally_"), {})[*sample.labels.values()] = sample.value
+    return json.loads(output.splitlines()[-1]), served
+
+
+def test_each_slice_is_served_and_times_are_summed(monkeypatch, tmp_path):
+    _, served = one_round(monkeypatch, tmp_path, "--by", "region", "--time", "at", "--every", "1d")
+    assert served["slice_rows_total"] == {("eu",): 2, ("us",): 1}
+    assert served["slice_false_negatives_total"] == {("eu", "ham"): 0, ("eu", "spam"): 1, ("us", "spam"): 0}
+    assert served["rows_total"] == {(): 3}
+
+
+def test_max_series_limits_the_slices(monkeypatch, tmp_path):
+    _, served = one_round(monkeypatch, tmp_path, "--by", "region", "--max-series", "8")
+    assert (served["slice_rows_total"], served["slices_over_limit"]) == ({("eu",): 2}, {(): 1})
+    assert "with --listen and --by" in refusal("watch", tmp_path, "--by", "region", "--max-series", "8")
+    assert "--max-series is 0" in refusal("watch", tmp_path, "--by", "region", "--listen", "9464", "--max-series", "0")
+
+
+@pytest.mark.parametrize("window", [(), ("--last", "1000d")], ids=["all rows", "a window"])
+def test_the_chosen_metrics_lead_the_report_and_join_the_gauges(monkeypatch, tmp_path, window):
+    flags = ["--metric", "recall[*]", "--metric", "accuracy.group_min", "--by", "region", "--exclude", "ham"]
+    line, served = one_round(monkeypatch, tmp_path, *flags, *window)
+    assert line["leading"] == ["recall[spam]", "accuracy.group_min"]
+    usual = {(name,): line["metrics"][name] for name in ("accuracy", "macro_f1", "micro_f1")}
+    assert served["metric"] == {("recall", "spam"): 0.5, ("accuracy.group_min",): 0.5} | usual
+
+
+@pytest.mark.parametrize("window", [(), ("--last", "1000d")], ids=["all rows", "a window"])
+@pytest.mark.parametrize("source", [("--score", "p")], ids=["scores"])
+def test_of_two_classes_the_positive_one_leads(monkeypatch, tmp_path, source, window):
+    line, served = one_round(monkeypatch, tmp_path, *source, "--pos-label", "spam", *window)
+    assert line["leading"][:3] == ["binary_f1", "binary_precision", "binary_recall"]
+    assert (served["metric"]["binary_precision",], served["metric"]["binary_recall",]) == (1, 0.5)
+    assert all(served["metric"][name,] == line["metrics"][name] for name in line["leading"])
+
+
+def test_a_metric_that_the_rows_rule_out_does_not_end_it(monkeypatch, tmp_path):
+    flags = ["--metric", "binary_f1", "--metric", "mcc", "--output", tmp_path / "r.json"]
+    line, served = one_round(monkeypatch, tmp_path, *flags, rows=HEADER + "1,0,0\n2,1,1\n3,1,2\n")
+    for summary in (line, json.loads((tmp_path / "r.json").read_text())):
+        assert summary["leading"] == ["mcc"]
+        assert "--metric binary_f1 is left out" in summary["warnings"][0]
+    assert math.isnan(served["metric"]["binary_f1",])

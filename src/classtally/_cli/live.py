@@ -1,11 +1,10 @@
-"""What a watcher shows while it runs: a table or lines of JSON, its warnings, and Prometheus's gauges."""
+"""What a watcher shows while it runs: a table or lines of JSON, and its warnings."""
 
 import json
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
-from typing import Any, NamedTuple, Self, cast
+from collections.abc import Iterable, Sequence
+from typing import Any, Self, cast
 
 from classtally._api.accumulator import Accumulator
 from classtally._api.base import holding
@@ -15,17 +14,19 @@ from classtally._cli.terminal import say, write_all
 from classtally._logs.incremental.new_rows import Part
 from classtally._logs.incremental.updating import Updated
 from classtally._logs.values.times import duration_seconds
+from classtally._metrics.choice import named_labels
+from classtally._metrics.tables import ResultTables
+from classtally._reports.focus import Asked, Focus
 from classtally._reports.outline import MAX_ROWS, outline
-from classtally._reports.summary import summarize
+from classtally._reports.summary import NOTHING_ASKED, summarize
 from classtally._reports.summary_types import ResultSummary
 from classtally._reports.text import lay_out
 from classtally._state.state import State
-from classtally._support.errors import ClasstallyWarning, FileError, InputError, quote
+from classtally._support.errors import ClasstallyWarning, InputError
 from classtally._support.extras import require
 from classtally._support.files import naming_file
 
 _BUCKETS = 30
-_GAUGES = ("accuracy", "macro_f1", "micro_f1")
 _MOST_NOTICES = 100
 _PASSING_KINDS = ("waiting", "unread file", "refused")  # true only while each round says them again
 
@@ -58,12 +59,15 @@ class Notices:
 class LiveReport:
     """With `last`, it covers the rows of that long, by when their files were written."""
 
-    def __init__(self, updated: Updated, notices: Notices, last: str | None, exclude: Sequence[str]) -> None:
+    def __init__(
+        self, updated: Updated, notices: Notices, last: str | None, exclude: Sequence[str], asked: Asked = NOTHING_ASKED
+    ) -> None:
         self._updated = updated
         self._notices = notices
         self._last = last
         self.seconds = None if last is None else duration_seconds(last, "--last")
         self._exclude = [updated.options.label(text, "--exclude") for text in exclude]
+        self._asked = asked
         self._window: Window | None = None
         self._summary: dict[str, Any] = {}
         self._summarized: object = None  # what the summary was made of
@@ -97,6 +101,21 @@ class LiveReport:
             return result_of(State(self._updated.state.settings))
         return self._window.result(now=time.time())
 
+    def focus(self, tables: ResultTables, asked: Asked | None = None) -> Focus:
+        return Focus([tables], named_labels(tables, self._exclude, "exclude"), asked or self._asked)
+
+    def readable_metrics(self, tables: ResultTables) -> list[str]:
+        """Those of --metric that the rows allow. A stray third class must not end a watch of binary_f1."""
+        readable = []
+        for name in self._asked.metrics:
+            try:
+                self.focus(tables, self._asked._replace(metrics=[name])).values(tables)
+            except InputError as error:
+                self._notices.warn(ClasstallyWarning("unread metric", f"--metric {name} is left out. {error}"))
+            else:
+                readable.append(name)
+        return readable
+
     def show(self) -> bool:
         """False once nobody reads it any more."""
         summary = self._current_summary()
@@ -111,8 +130,9 @@ class LiveReport:
         state = self._updated.state
         step = None if self.seconds is None else int(time.time() * _BUCKETS // self.seconds)
         if self._summarized != (state, step):
-            result = self.total() if self.seconds is None else self.recent()
-            self._summary = dict(summarize(tables_of(result), self._exclude, most=MAX_ROWS))
+            tables = tables_of(self.total() if self.seconds is None else self.recent())
+            asked = self._asked._replace(metrics=self.readable_metrics(tables))
+            self._summary = dict(summarize(tables, self._exclude, most=MAX_ROWS, asked=asked))
             self._summarized = state, step
         warnings = [*self._notices.standing(), *self._summary["warnings"]]
         return self._summary | {"warnings": warnings, "last": self._last, "total_n": state.rows}
@@ -126,27 +146,3 @@ def _write_line(summary: dict[str, Any]) -> bool:
     except BrokenPipeError:
         return False
     return True
-
-
-class _Source(NamedTuple):
-    """What a collector reads."""
-
-    result: Callable[[], Result]
-
-
-def serve(address: str, report: LiveReport, stack: ExitStack) -> None:
-    """Until `stack` is closed."""
-    from classtally.integrations.prometheus import Collector
-
-    prometheus = require("prometheus_client", "prometheus")
-    host, _, port = address.rpartition(":")
-    if not (port.isdecimal() and 0 < int(port) < 2**16):
-        raise InputError(f"--listen is {quote(address)}. Pass a port, or HOST:PORT.")
-    recent: Any = None if report.seconds is None else _Source(report.recent)
-    registry = prometheus.CollectorRegistry()
-    registry.register(Collector(_Source(report.total), metrics=_GAUGES, recent=recent))
-    try:
-        server, _ = prometheus.start_http_server(int(port), host.strip("[]") or "127.0.0.1", registry)
-    except OSError as error:
-        raise FileError(f"Can't listen at {address}: {error.strerror}. Pass another address.") from None
-    stack.callback(server.server_close)

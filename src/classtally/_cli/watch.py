@@ -7,12 +7,14 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from classtally._api.accumulator import Accumulator
 from classtally._api.base import holding
-from classtally._api.result import result_of
+from classtally._api.result import result_of, tables_of
 from classtally._cli.counted import Counted
-from classtally._cli.live import LiveReport, Notices, serve
+from classtally._cli.live import LiveReport, Notices
 from classtally._cli.output import refuse_overwriting
 from classtally._logs.incremental.following import Follower, follow
 from classtally._logs.incremental.locking import locked
@@ -20,6 +22,8 @@ from classtally._logs.incremental.updating import Updated
 from classtally._logs.options import LogOptions
 from classtally._logs.sources.find import LogFile
 from classtally._logs.values.times import duration_seconds
+from classtally._reports.focus import Asked
+from classtally._state.settings import whole_number
 from classtally._support.errors import InputError
 from classtally._support.urls import without_secrets
 
@@ -35,6 +39,7 @@ def run(arguments: Namespace, options: LogOptions) -> Counted:
     options = replace(options, skip_bad=True)
     pause = _seconds(arguments.refresh)
     options.check()
+    slices = _served_slices(arguments, options)
     notices = Notices()
 
     def on_found(files: list[LogFile]) -> None:
@@ -49,9 +54,12 @@ def run(arguments: Namespace, options: LogOptions) -> Counted:
         stack.enter_context(locked(arguments.update))
         updated = stack.enter_context(closing(Updated(options, is_watching=True)))
         follower = follow(updated, notices.warn, on_found)
-        report = stack.enter_context(LiveReport(updated, notices, arguments.last, arguments.exclude))
+        asked = Asked(arguments.metric, arguments.min_rows, partial(options.label, flag="A label in the options"))
+        report = stack.enter_context(LiveReport(updated, notices, arguments.last, arguments.exclude, asked))
         if arguments.listen:
-            serve(arguments.listen, report, stack)
+            from classtally._cli.serving import serve  # which needs its extra
+
+            serve(arguments.listen, report, stack, **slices)
         try:
             _watch(follower, report, notices, pause, signals)
         except _OverwritingError:
@@ -60,9 +68,21 @@ def run(arguments: Namespace, options: LogOptions) -> Counted:
             failure = error
     if arguments.save:
         holding(Accumulator, updated.state).save(arguments.save)
+    result = result_of(updated.state)
+    arguments.metric = report.readable_metrics(tables_of(result))  # for the final reports
     title = ", ".join(os.path.basename(without_secrets(path)) for path in arguments.paths)
     warnings = [*notices.standing(), *map(str, updated.still_waiting())]
-    return Counted(result_of(updated.state), title, warnings, failure, printed=notices.standing())
+    return Counted(result, title, warnings, failure, printed=notices.standing())
+
+
+def _served_slices(arguments: Namespace, options: LogOptions) -> dict[str, Any]:
+    """A collector's keywords. Prometheus has its own axis of time, so the slices of --time are summed."""
+    by = [name for name in options.group_names if name != options.time]
+    if arguments.max_series is None:
+        return {"by": by}
+    if not (arguments.listen and by):
+        raise InputError("--max-series limits the series of slices. Pass it with --listen and --by, or leave it out.")
+    return {"by": by, "max_series": whole_number(arguments.max_series, "--max-series")}
 
 
 def _watch(follower: Follower, report: LiveReport, notices: Notices, pause: float, signals: list[int]) -> None:

@@ -1,23 +1,28 @@
-"""Which classes and slices get series in Prometheus, and under which labels.
+"""Which classes, slices and metrics get series in Prometheus, and under which labels.
 
-None ever loses its series, or sums of counters would fall.
+No class or slice ever loses its series, or sums of counters would fall.
 """
 
+import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from classtally._metrics.choice import Options, label_for
+from classtally._metrics.names import EVERY_CLASS, Request, classes_of, value_of
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables
 from classtally._state.tables import FN, TP
+from classtally._support.errors import ClasstallyError
 from classtally._support.labels import GroupKey, Label
 
 _SERIES_A_CLASS = 3  # true positives, false positives and false negatives
 _SET_BY_PROMETHEUS = ("job", "instance", "le", "quantile")
 
 SeriesLabels = dict[str, str]  # labels in the sense of Prometheus
+Sample = tuple[SeriesLabels, float]
 
 
 class Texts(dict[Any, str]):
@@ -147,3 +152,36 @@ def _label_names(columns: Sequence[str], taken: Collection[str]) -> list[str]:
             name = f"slice_{name}"
         names.append(name)
     return names
+
+
+def gauge_labels(request: Request) -> SeriesLabels:
+    labels = {"metric": str(request._replace(label=None))}
+    return labels if request.label is None else labels | {"class": request.label}
+
+
+def metric_samples(
+    tables: ResultTables, request: Request, options: Options, texts: Mapping[Label, str]
+) -> Iterator[Sample]:
+    """One for each series that a name stands for. `texts` are those of the classes that have series."""
+    if request.label != EVERY_CLASS:
+        label = None if request.label is None else label_for(tables, request.label)
+        yield gauge_labels(request), _value(tables, request, options._replace(label=label))
+        return
+    for label in _classes_left(tables, options):
+        if label in texts:
+            own = request._replace(label=texts[label])
+            yield gauge_labels(own), _value(tables, own, options._replace(label=label))
+
+
+def _classes_left(tables: ResultTables, options: Options) -> list[Label]:
+    try:
+        return [label for label, _ in classes_of(tables, options)]
+    except ClasstallyError:  # the rows have shown that exclude is of the wrong type
+        return []
+
+
+def _value(tables: ResultTables, request: Request, options: Options) -> float:
+    try:
+        return value_of(tables, request, options)
+    except ClasstallyError:  # such as a class that has not come yet, which must not cost the scrape its counters
+        return math.nan

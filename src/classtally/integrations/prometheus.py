@@ -1,6 +1,5 @@
 """Serving counts to Prometheus: counters that add up over replicas, and gauges of chosen metrics."""
 
-import math
 import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,8 +7,8 @@ from typing import Any, Protocol
 
 import classtally as ct
 from classtally._api.result import tables_of
-from classtally._metrics.choice import Options, label_for
-from classtally._metrics.names import EVERY_CLASS, Request, classes_of, read_name, value_of, values_of
+from classtally._metrics.choice import Options
+from classtally._metrics.names import read_name, values_of
 from classtally._metrics.tables import ResultTables
 from classtally._reports.summary import dropped_rows
 from classtally._state.settings import whole_number
@@ -17,7 +16,7 @@ from classtally._state.tables import FN, FP, TP
 from classtally._support.errors import InputError, quote, quote_some
 from classtally._support.extras import require
 from classtally._support.labels import Label
-from classtally.integrations._series import Counts, Series, SeriesLabels, is_label_name
+from classtally.integrations._series import Counts, Sample, Series, SeriesLabels, is_label_name, metric_samples
 from classtally.integrations._training import without_bound
 
 __all__ = ["Collector", "Collectors"]
@@ -30,8 +29,6 @@ _CLASS_COUNTERS = (
     ("false_positives", "Rows of other classes that were predicted as the class.", FP),
     ("false_negatives", "Rows of the class that were not predicted as it.", FN),
 )
-
-_Sample = tuple[SeriesLabels, float]
 
 
 class _Source(Protocol):
@@ -127,7 +124,9 @@ class Collector:
             texts = dict(self._series.classes)
             counters = list(self._counters(total)) if self._has_counters else []
         yield from counters
-        yield self._gauge("metric", "A metric of this process's rows alone.", self._metrics(recent, texts))
+        # f1[*] and f1[cat] share a series.
+        metrics = {tuple(labels.values()): (labels, value) for labels, value in self._metrics(recent, texts)}
+        yield self._gauge("metric", "A metric of this process's rows alone.", metrics.values())
         hidden = sum(label not in texts for label in total.labels)
         yield self._gauge("classes_over_limit", "Classes that have no series.", [({}, hidden)])
 
@@ -177,25 +176,17 @@ class Collector:
             yield self._counter(start + name, meaning, samples)
         yield self._counter(f"{start}rows", "Rows counted.", [(part.labels, part.rows) for part in parts])
 
-    def _gauged(self, tables: ResultTables) -> tuple[Iterable[str], Options]:
-        """The names of the gauges, and the options to read them with."""
-        return self._names, Options(**self._options)
+    def _metrics(self, tables: ResultTables, texts: dict[Label, str]) -> Iterator[Sample]:
+        for name in self._names:
+            yield from metric_samples(tables, read_name(name), Options(**self._options), texts)
 
-    def _metrics(self, tables: ResultTables, texts: dict[Label, str]) -> list[_Sample]:
-        names, options = self._gauged(tables)
-        samples = {}
-        for name in names:
-            for labels, value in _metric_samples(tables, read_name(name), options, texts):
-                samples[tuple(labels.values())] = labels, value  # f1[*] and f1[cat] share one
-        return list(samples.values())
-
-    def _counter(self, name: str, meaning: str, samples: Iterable[_Sample]) -> Any:
+    def _counter(self, name: str, meaning: str, samples: Iterable[Sample]) -> Any:
         family = _core.CounterMetricFamily(f"{self.prefix}_{name}", meaning)
         for labels, value in samples:
             family.add_sample(f"{family.name}_total", self.constant_labels | labels, value)
         return family
 
-    def _gauge(self, name: str, meaning: str, samples: Iterable[_Sample]) -> Any:
+    def _gauge(self, name: str, meaning: str, samples: Iterable[Sample]) -> Any:
         family = _core.GaugeMetricFamily(f"{self.prefix}_{name}", meaning)
         for labels, value in samples:
             family.add_sample(family.name, self.constant_labels | labels, value)
@@ -270,34 +261,3 @@ def _check_labels(labels: Any) -> SeriesLabels:
         if not isinstance(value, str) or not value or not value.isprintable():
             raise InputError(f"constant_labels[{name!r}] is {quote(value)}. Pass printable text that isn't empty.")
     return dict(labels)
-
-
-def _metric_samples(
-    tables: ResultTables, request: Request, options: Options, texts: dict[Label, str]
-) -> Iterator[_Sample]:
-    """Those of each series that a name stands for."""
-    metric = request._replace(label=None)
-    labels = {"metric": str(metric)}
-    if request.label is None:
-        yield labels, _value(tables, metric, options)
-    elif request.label != EVERY_CLASS:
-        label = label_for(tables, request.label)
-        yield labels | {"class": request.label}, _value(tables, metric, options._replace(label=label))
-    else:
-        for label in _classes_left(tables, options):
-            if label in texts:
-                yield labels | {"class": texts[label]}, _value(tables, metric, options._replace(label=label))
-
-
-def _classes_left(tables: ResultTables, options: Options) -> list[Label]:
-    try:
-        return [label for label, _ in classes_of(tables, options)]
-    except ct.ClasstallyError:  # the rows have shown that exclude is of the wrong type
-        return []
-
-
-def _value(tables: ResultTables, request: Request, options: Options) -> float:
-    try:
-        return value_of(tables, request, options)
-    except ct.ClasstallyError:  # such as a class that has not come yet, which must not cost the scrape its counters
-        return math.nan
