@@ -14,6 +14,7 @@ import pytest
 import classtally as ct
 from classtally._metrics.kinds import Area, PerClass, Reported
 from classtally._metrics.registry import METRICS
+from classtally._reports.focus import Asked
 from classtally._reports.formats import FORMATS, format_for_suffix
 from classtally._reports.gates.parsing import parse_gate
 from classtally._reports.report import ReportOptions, make_reports
@@ -54,6 +55,12 @@ KINDS = {
     "separate": lambda: ct.Result.from_counts([10, 20], [5, 4], [1, 2]),
     "empty": lambda: ct.Accumulator().result(),
     "comparison": lambda: ct.Comparison().update(TRUE, PRED, OTHER, groups=GROUPS).result(),
+    "two classes": lambda: ct.Accumulator(2, bins=True).update_proba(TRUE % 2, PRED / 2, groups=GROUPS).result(),
+    "ranking": lambda: ct.Comparison(models=3).update(TRUE, PRED, OTHER, TRUE, groups=GROUPS).result(),
+    "empty ranking": lambda: ct.Comparison(models=3).result(),
+    "multilabel ranking": lambda: (
+        ct.Comparison(multilabel=True, models=3).update(*np.eye(3, dtype=int)[[TRUE, PRED, OTHER, TRUE]]).result()
+    ),
     "empty comparison": lambda: ct.Comparison().result(),
     "diff": lambda: ct.diff(scored(0, groups=GROUPS), scored(1, groups=GROUPS)),
     "diff of spans": lambda: ct.diff(entities(PRED), entities(OTHER)),
@@ -86,6 +93,28 @@ def test_renders_every_kind_of_result_with_its_gates(name, kind):
     report = render(result_of(kind), name, require=[parse_gate("n==123456")])
     assert "n==123456" in report
     assert not re.search(r"\b(nan|inf|None)\b", report)
+
+
+def asked_cases():
+    for base, metric in METRICS.items():
+        yield f"{base}[1]" if isinstance(metric, PerClass | Area) else base
+    yield from ["macro_f2", "top2_accuracy", "recall_at_fpr_0.1[1]", "macro_f1.group_gap", "accuracy.group_median"]
+
+
+@pytest.mark.parametrize("metric", list(asked_cases()))
+def test_any_metric_leads_every_format(metric):
+    pair = result_of("diff")
+    asked = ReportOptions(asked=Asked([metric]))
+    for result, value in ((pair.b, pair.b.metric(metric)), (pair, pair.b.metric(metric) - pair.a.metric(metric))):
+        for name, report in zip(FORMATS, make_reports(result, list(FORMATS.values()), asked).texts, strict=True):
+            assert shows(report, value), name
+            assert not re.search(r"\b(nan|inf|None)\b", report), name
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if "spans" not in kind])
+def test_a_class_leads_every_kind_of_result(kind):
+    for report in make_reports(result_of(kind), list(FORMATS.values()), ReportOptions(asked=Asked(["f2[1]"]))).texts:
+        assert "f2[1]" in report or "F2 of 1" in report or "empty" in kind
 
 
 def reported(flag):
@@ -171,26 +200,31 @@ READERS = {
 def with_markup(kind, place):
     """A result with the markup as a label, as a slice's key, or as a column's name."""
     true, pred, other = (
-        np.array([MARKUP if place == "label" else "a", "b", "c"])[codes] for codes in (TRUE, PRED, OTHER)
+        np.array([MARKUP if place in ("label", "metric") else "a", "b", "c"])[codes] for codes in (TRUE, PRED, OTHER)
     )
     groups = {MARKUP if place == "column" else "app": np.array([MARKUP if place == "key" else "x", "y"])[GROUPS["app"]]}
     if kind == "comparison":
         return ct.Comparison().update(true, pred, other, groups=groups).result()
+    if kind == "ranking":
+        return ct.Comparison(models=3).update(true, pred, other, true, groups=groups).result()
     before, after = (ct.Accumulator(confusion=True).update(true, side, groups=groups) for side in (pred, other))
     return ct.diff(before, after) if kind == "diff" else before.result()
 
 
 def markup_cases():
     for name, row in FORMATS.items():
-        for kind in ("result", "comparison", "diff"):
-            for place in ["label", "key", "column", "title"] if row.has_title else ["label", "key", "column"]:
+        for kind in ("result", "comparison", "ranking", "diff"):
+            places = ["key", "column", "metric"]
+            places += [] if kind == "ranking" else ["label"]  # a ranking for people lists no classes
+            for place in [*places, "title"] if row.has_title else places:
                 yield name, kind, place
 
 
 @pytest.mark.parametrize(("name", "kind", "place"), list(markup_cases()))
 def test_keeps_the_users_text_as_text(name, kind, place):
     assert name in READERS, f"Add to READERS how a {name} report is read."
-    report = render(with_markup(kind, place), name, title=MARKUP if place == "title" else None)
+    asked = Asked([f"f1[{MARKUP}]"] if place == "metric" else [])
+    report = render(with_markup(kind, place), name, title=MARKUP if place == "title" else None, asked=asked)
     assert "\x1b" not in report
     assert SHOWN in READERS[name](report)
 

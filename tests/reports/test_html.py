@@ -150,6 +150,15 @@ def test_diff_page_gives_the_change_and_each_slices_part():
     assert bars == [(key, f"{rate:+z.4f}", f"{mix:+z.4f}") for key, mix, rate in found.explain("macro_f1")]
 
 
+def test_diff_over_time_draws_both_sides_on_one_timeline():
+    sides = (
+        ct.Accumulator().update([1] * 4, pred, groups={"day": [f"2026-01-0{day + row // 2}" for row in range(4)]})
+        for day, pred in ((1, [1, 1, 1, 1]), (3, [1, 0, 0, 0]))
+    )
+    chart = sections(ct.diff(*sides).report("html", metrics="recall[1]"))["time"]
+    assert re.findall(r'"line (c\d)" points="(.*?)"', chart) == [("c0", "0,0 333.3,0"), ("c1", "666.7,500 1000,1000")]
+
+
 def test_slices_beyond_the_charts_room_share_a_bar():
     assert "(8 more)" in sections(diff_page([f"class {number}" for number in range(20)]))["contributions"]
 

@@ -1,0 +1,3 @@
+from tests.cli.conftest import files
+
+__all__ = ["files"]
