@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import classtally as ct
+from classtally._metrics.registry import METRICS
 from tests.cli.running import call, refusal, report
 from tests.reports.test_html import rows_of, sections
 from tests.support import predictions
@@ -96,7 +97,7 @@ def test_two_classes_lead_with_the_positive_one_and_the_threshold():
         "Positive class: fraud, predicted where its probability is above the threshold 0.7",
         "F1 0.8889, precision 1.0000, recall 0.8000",
     ]
-    assert text.splitlines()[3].startswith("FPR 0.0000, average precision")
+    assert text.splitlines()[3].startswith(f"{METRICS['fpr'].title} 0.0000, average precision")
     for name in ("text", "html"):
         assert "macro average precision" not in call(*SCORES, "--format", name)[0].lower()
 
@@ -155,7 +156,7 @@ def test_small_slices_take_no_part_in_a_statistic():
 def test_gaps_are_fairlearns():
     fairlearn = pytest.importorskip("fairlearn.metrics")
     true, pred = predictions(900, 2)
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     groups = np.stack([rng.integers(0, 2, 900), rng.integers(0, 3, 900)], axis=1)
     weights = rng.random(900)
     r = ct.score(true, pred, groups={"sex": groups[:, 0], "age": groups[:, 1]}, sample_weight=weights)

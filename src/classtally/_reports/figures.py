@@ -33,7 +33,7 @@ Figure = dict[str, Any]
 MAX_MATRIX_CLASSES = 20
 MAX_PLOT_ROWS = 25
 MAX_CURVES = 10
-_MAX_TIMELINES = 4
+_MAX_TIMELINES = 3
 _CURVE_PIXELS = 400
 # Of the figure, and of its two axes.
 _CURVE_TITLES = {

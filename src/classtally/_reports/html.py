@@ -21,6 +21,7 @@ from classtally._reports.result_outline import (
     f1_bounds,
     is_seen,
     ordered_slices,
+    positive_first,
     slice_sizes,
     value_of,
     worst_first,
@@ -97,7 +98,7 @@ def _card(summary: ResultSummary, name: str) -> tuple[str, str, str]:
 
 
 def _classes(summary: ResultSummary) -> str:
-    classes = summary["classes"]
+    classes = positive_first(summary)
     note = ""
     if len(classes) > MAX_ROWS:
         classes = sorted(classes, key=lambda entry: (not is_seen(entry), *worst_first(entry)))

@@ -66,6 +66,13 @@ def worst_first(entry: ClassEntry) -> tuple[float, float]:
     return entry["f1"], -entry["fn"] - entry["fp"]
 
 
+def positive_first(summary: ResultSummary) -> list[ClassEntry]:
+    positive = summary["positive"]
+    if positive is None:
+        return summary["classes"]
+    return sorted(summary["classes"], key=lambda entry: entry["label"] != positive["label"])
+
+
 def is_seen(entry: ClassEntry) -> bool:
     return bool(entry["support"] or entry["fp"])
 
@@ -97,7 +104,7 @@ def _leading_lines(summary: ResultSummary) -> list[str]:
 def _classes(summary: ResultSummary) -> TextTable:
     excluded = set(summary["excluded"])
     included = [entry for entry in summary["classes"] if entry["label"] not in excluded]
-    classes = summary["classes"]
+    classes = positive_first(summary)
     title = ""
     if len(classes) > MAX_ROWS:
         classes = sorted(filter(is_seen, included), key=worst_first)[:_WORST_CLASSES]
