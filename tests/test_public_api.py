@@ -12,7 +12,15 @@ import classtally as ct
 from classtally._cli.arguments import make_parser
 
 PINNED = Path(__file__).with_name("public_api.txt")
-NOT_MADE_BY_USERS = ("ClasstallyError", "ClasstallyWarning", "ComparisonResult", "Diff", "Result")
+NOT_MADE_BY_USERS = (
+    "ClasstallyError",
+    "ClasstallyWarning",
+    "ComparisonResult",
+    "Diff",
+    "Findings",
+    "Leaderboard",
+    "Result",
+)
 
 
 def signature(function):

@@ -6,12 +6,14 @@ from classtally._support import old_names as _old_names
 
 if TYPE_CHECKING:
     from classtally._analysis.diff import Diff, Effect, diff
+    from classtally._analysis.leaderboard import Leaderboard, leaderboard
     from classtally._api.accumulator import Accumulator, score
     from classtally._api.comparison import Comparison
     from classtally._api.comparison_result import ComparisonResult, McNemar
     from classtally._api.decayed import Decayed
     from classtally._api.loading import from_bytes, load
     from classtally._api.pair import Change
+    from classtally._api.reporting import GateCheck
     from classtally._api.result import Confusion, Result, TwoByTwo
     from classtally._api.window import Window
     from classtally._logs.score import score_files
@@ -34,13 +36,16 @@ __all__ = [
     "Diff",
     "Difference",
     "Effect",
+    "GateCheck",
     "Interval",
+    "Leaderboard",
     "McNemar",
     "Result",
     "TwoByTwo",
     "Window",
     "diff",
     "from_bytes",
+    "leaderboard",
     "load",
     "score",
     "score_files",

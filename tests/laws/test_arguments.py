@@ -169,7 +169,7 @@ def test_every_argument_of_a_plot(monkeypatch, kind, given):
     monkeypatch.setattr("classtally._reports.plots.draw", lambda kind, figure, ax: figure)
     days = np.char.add("2026-01-0", (1 + NUMBERS % 3).astype(str))
     r = counted("four probabilities", groups={"app": NUMBERS % 2, "day": days}).result()
-    trials = {"labels": [1], "metric": "macro_recall", "normalize": "true"}
+    trials = {"labels": [1], "metric": "macro_recall", "normalize": "true", "name": "bert"}
     call = partial(r.plot, kind, **given)
     assert silently_unused(call, {option: trials[option] for option in optional(r.plot, "ax")}) == []
 

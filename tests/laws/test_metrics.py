@@ -12,6 +12,7 @@ import pytest
 import classtally as ct
 from classtally._metrics.choice import Options
 from classtally._metrics.kinds import Area, Overall, PerClass, Reported
+from classtally._metrics.names import Request, direction
 from classtally._metrics.registry import METRICS, parse
 from tests.metrics.references import AREAS, OF_LABELS, OF_PROBABILITIES, RATIOS
 from tests.support import ROOT
@@ -22,8 +23,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::classtally._support.errors.Clas
 BASES = [*METRICS, "f3", "top2_accuracy", "recall_at_fpr_0.2"]
 # A value to try for each keyword that metrics share.
 TRIALS = {"labels": [2, 0], "exclude": [0], "pos_label": 0, "zero_division": 1.0, "label": 2}
+OF_SLICES = {"min_support", "over"}  # which `test_arguments.py` tries, on results that have slices
 ARGUMENTS = [{}, {"zero_division": math.nan}, *({name: value} for name, value in TRIALS.items())]
 REFUSED = "refused"
+EDGES = np.arange(1, 100) / 100
 
 
 class Rows(NamedTuple):
@@ -37,9 +40,9 @@ class Rows(NamedTuple):
     def where(self, mask):
         return Rows(self.true[mask], self.probabilities[mask])
 
-    def result(self, **options):
+    def result(self, bins=EDGES, **options):
         """With every table."""
-        accumulator = ct.Accumulator(confusion=True, bins=np.arange(1, 100) / 100, top_k=2)
+        accumulator = ct.Accumulator(confusion=True, bins=bins, top_k=2)
         return accumulator.update_proba(self.true, self.probabilities, **options).result()
 
 
@@ -156,7 +159,7 @@ def test_stays_in_its_range(base):
                 assert metric.lowest <= value <= metric.highest, f"{name} leaves the range that its row gives."
 
 
-@pytest.mark.parametrize("base", [base for base in BASES if base != "support"])
+@pytest.mark.parametrize("base", [base for base in BASES if parse(base).metric.is_quality])
 def test_prefers_the_better_model(base):
     name = spellings(base)[0]
     rose = GOOD.result().metric(name) > BAD.result().metric(name)
@@ -177,7 +180,8 @@ def test_interval_holds_its_estimate_and_narrows_with_more_rows(base, is_cluster
         with pytest.raises(ct.ClasstallyError, match="clusters="):
             sample(1.5, 600, False).interval(spellings(base)[0])
         return
-    for name in [name for name in spellings(base) if not name.startswith("binary")]:
+    constant = ("macro_selection_rate", "micro_selection_rate")  # every row selects one class
+    for name in [name for name in spellings(base) if not name.startswith("binary") and name not in constant]:
         for skill in (1.5, -0.7):
             few = sample(skill, 600, is_clustered).interval(name)
             many = sample(skill, 9000, is_clustered).interval(name)
@@ -212,7 +216,7 @@ def test_interval_of_a_difference_is_narrow_when_two_models_seldom_disagree(name
 
 
 def test_every_shared_argument_has_a_value_to_try():
-    assert set(TRIALS) == set(Options._fields), "Add the new argument to TRIALS."
+    assert set(TRIALS) | OF_SLICES == set(Options._fields), "Add the new argument to TRIALS."
 
 
 @functools.cache
@@ -329,7 +333,7 @@ def documented_row(base):
         reported += f"; with `{metric.reported_with}=True`"
     span = f"{metric.lowest:g} to {metric.highest:g}".replace("inf", "∞").replace("-", "−")
     average = "yes" if isinstance(metric, PerClass | Area) else "no"
-    return f"| `{base}` | {span} | {'higher' if metric.higher_is_better else 'lower'} | {average} | {reported} |"
+    return f"| `{base}` | {span} | {direction(Request(base)) or 'neither'} | {average} | {reported} |"
 
 
 def test_the_manual_has_every_row():
@@ -340,3 +344,22 @@ def test_the_manual_has_every_row():
     assert found == expected, "The last table of docs/metrics.md should be:\n" + "\n".join(expected)
     undefined = [base for base in METRICS if f"`{base}`" not in definitions]
     assert not undefined, f'Define {", ".join(undefined)} under "All names" in docs/metrics.md.'
+
+
+@pytest.mark.parametrize("base", [base for base in BASES if "bins" in parse(base).metric.tables])
+@pytest.mark.parametrize("rows", [GOOD, BINARY], ids=["four classes", "two"])
+def test_exact_scores_give_what_bins_do_that_keep_all_scores_apart(base, rows):
+    numbers = np.arange(len(rows.true))
+    options = {"groups": numbers % 12, "clusters": numbers // 5, "sample_weight": 1 + numbers % 3 / 7}
+    exact, binned = (rows.result(bins, **options) for bins in ("exact", EDGES))
+    calls = [
+        lambda r, name: r.metric(name),
+        lambda r, name: r.metric(name, exclude=[0]),
+        lambda r, name: r.metric(f"{name}.group_median"),
+        lambda r, name: r.groups[3].metric(name),
+        lambda r, name: tuple(r.interval(name)),
+        lambda r, name: tuple(r.groups[3].interval(name)),
+        lambda r, name: tuple(r.interval(name, over="groups")),
+    ]
+    for name in spellings(base):
+        assert [outcome(call, exact, name) for call in calls] == [same(outcome(call, binned, name)) for call in calls]

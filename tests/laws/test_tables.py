@@ -18,6 +18,7 @@ from classtally._update import chunks, routes
 
 ROWS = 40_000  # enough for threads and their buffers, and for a device to count
 VALUES = {"top_k": (2,), "bins": 8}  # for the settings that aren't turned on by True
+ARGUMENTS = {"span_errors": "confusion"}  # for the settings that another argument turns on
 TAGS = ["O", "B-PER", "I-PER", "B-LOC"]
 TASK_SETTINGS = {"single-label": {}, "multilabel": {"multilabel": True}, "spans": {"spans": True}, "comparison": {}}
 
@@ -32,7 +33,8 @@ class Case:
 
     def __post_init__(self):
         rng = np.random.default_rng(0)
-        self.settings = TASK_SETTINGS[self.task] | {name: VALUES.get(name, True) for name in self.row.kept_by[:1]}
+        asking = {ARGUMENTS.get(name, name): VALUES.get(name, True) for name in self.row.kept_by[:1]}
+        self.settings = TASK_SETTINGS[self.task] | (asking | {"bins": "exact"} if self.holds_scores else asking)
         self.settings["labels"] = TAGS if self.task == "spans" else self.classes
         shape = {"multilabel": (ROWS, self.classes), "spans": (ROWS, 3)}.get(self.task, (ROWS,))
         values = {"multilabel": 2, "spans": len(TAGS)}.get(self.task, self.classes)
@@ -41,6 +43,12 @@ class Case:
         if self.row.reads != "labels":
             self.method = "update_logits"
             self.columns[1:] = rng.normal(size=(len(self.columns) - 1, ROWS, self.classes))
+        if self.holds_scores:  # with ties, and quick to compare
+            self.columns[1:] = np.tile(np.array(self.columns[1:])[:, :100], (ROWS // 100, 1))
+
+    @property
+    def holds_scores(self):
+        return self.row.is_listed and self.row.reads == "scores"
 
     def new(self, **more):
         return (ct.Comparison if self.task == "comparison" else ct.Accumulator)(**self.settings, **more)
@@ -57,7 +65,11 @@ class Case:
         snapshot = counter if isinstance(counter, Snapshot) else Snapshot(state_of(counter))
         if not self.row.sparse:
             return snapshot.dense(self.row.name).sum(axis=0)
-        coords, amounts = snapshot.cells(self.row.name)
+        if self.holds_scores:
+            run = snapshot.scores(self.row.name)
+            coords, amounts = np.vstack([run.series.repeat(run.sizes, axis=1), run.values]), run.amounts
+        else:
+            coords, amounts = snapshot.cells(self.row.name)
         cells, places = np.unique(coords[1:], axis=1, return_inverse=True)
         return np.vstack([cells, np.bincount(places.reshape(-1), amounts)])
 
@@ -146,11 +158,14 @@ def test_a_count_of_two_is_two_rows(case):
     np.testing.assert_allclose(case.table(counted), case.table(twice), rtol=1e-12)
 
 
-@pytest.mark.parametrize("name", sorted({name for row in TABLES for name in row.kept_by}))
+@pytest.mark.parametrize("name", sorted({name for row in TABLES for name in row.kept_by} - set(ARGUMENTS)))
 @pytest.mark.parametrize("task", ["single-label", "multilabel", "spans"])
 def test_a_setting_that_asks_for_a_table_gets_one_or_is_refused(name, task):
     assert name in inspect.signature(ct.Accumulator).parameters, f"Accumulator needs the argument {name}."
     settings = TASK_SETTINGS[task] | {name: VALUES.get(name, True)}
+    if (task, name) == ("spans", "confusion"):  # which a merge drops, with a warning
+        assert ct.Accumulator(**settings).result().span_errors()["right"] == 0
+        return
     if not any(task in row.tasks and name in row.kept_by for row in TABLES):
         with pytest.raises(ct.ClasstallyError, match=name):
             ct.Accumulator(**settings)

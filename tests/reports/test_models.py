@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::classtally._support.errors.Clas
 ROWS = np.arange(600)
 TRUE = ROWS % 3
 # The first is wrong on 60 rows. The others mend 12 of those, mend 30, and spoil 8 more.
-PREDS = [np.where(ROWS < wrong, (TRUE + 1) % 3, TRUE) for wrong in (60, 48, 30, 68)]
+PREDS = [np.where(wrong > ROWS, (TRUE + 1) % 3, TRUE) for wrong in (60, 48, 30, 68)]
 
 
 @pytest.fixture(scope="module")

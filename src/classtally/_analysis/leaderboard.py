@@ -6,11 +6,10 @@ from typing import Any, Literal
 
 from classtally._analysis.runs import Models, Run, all_of, mismatch_warnings, read_runs, unit_of
 from classtally._metrics import formulas
-from classtally._metrics.names import EVERY_CLASS, Request, read_name
+from classtally._metrics.names import EVERY_CLASS, Request, direction, read_name
 from classtally._metrics.registry import parse
 from classtally._reports.standings import (
     FORMATS,
-    Better,
     Cell,
     Column,
     Standings,
@@ -25,8 +24,6 @@ from classtally._support.extras import require
 from classtally._support.public import public
 
 _MAX_DIGITS = 15
-# These say how alike the slices are. Any other statistic is better in its metric's direction.
-_EVENNESS: dict[str | None, Better] = {"group_std": "lower", "group_gap": "lower", "group_ratio": "higher"}
 
 
 @public
@@ -194,18 +191,7 @@ def _column(
         digits = 2 if is_percentage else 4
     if metric.formula is formulas.class_size and not any(each % 1 > 0 for own in values for each in mean_and_std(own)):
         digits = 0
-    return Column(str(request), heading, _better(request), 100 if is_percentage else 1, int(digits), values)
-
-
-def _better(request: Request) -> Better:
-    metric = parse(request.name).metric
-    if metric.formula is formulas.class_size:  # it describes the rows, and no model
-        return None
-    if request.statistic in _EVENNESS:
-        return _EVENNESS[request.statistic]
-    if metric.formula is formulas.selection_rate:
-        return None
-    return "higher" if metric.higher_is_better else "lower"
+    return Column(str(request), heading, direction(request), 100 if is_percentage else 1, int(digits), values)
 
 
 def _undefined_warnings(columns: Sequence[Column], runs: Sequence[Run]) -> Iterator[ClasstallyWarning]:

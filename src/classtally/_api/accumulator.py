@@ -38,6 +38,7 @@ class Accumulator(Updatable, OneState):
         With `multilabel`, a true cell with this value is dropped alone.
     confusion
         Also count each pair of true and predicted label, for the confusion matrix and for intervals.
+        With `spans`, count the kinds of entity error.
     threshold
         A binary or multilabel score is positive if its probability is above this. With `multilabel`,
         there may be one for each label.
@@ -45,7 +46,7 @@ class Accumulator(Updatable, OneState):
         The values of k for which to keep top-k accuracy.
     bins
         Keep score histograms, for curves and calibration: True for edges that also resolve scores near
-        0 and 1, a number of equal bins, or the edges.
+        0 and 1, a number of equal bins, or the edges. "exact" keeps a count for each distinct score.
     loss
         Keep the sums for log loss, perplexity and the Brier score, which take no memory. `bins` keeps them too.
     defer
@@ -80,7 +81,7 @@ class Accumulator(Updatable, OneState):
         confusion: bool = False,
         threshold: float | Sequence[float] | Mapping[Any, float] = 0.5,
         top_k: int | Sequence[int] = (),
-        bins: bool | int | Sequence[float] | None = None,
+        bins: bool | int | Sequence[float] | Literal["exact"] | None = None,
         loss: bool = False,
         defer: bool = False,
         shard: str | int | None = None,

@@ -16,7 +16,7 @@ from classtally._inputs.arrays import Array, widened
 from classtally._inputs.batch import Batch
 from classtally._state.pruning import group_weights, occupied_part
 from classtally._state.settings import Settings
-from classtally._state.sparse import Sparse, Table
+from classtally._state.sparse import Listing, Table
 from classtally._state.state import State
 from classtally._state.tables import TOKENS
 from classtally._state.tally import CLUSTER, Tally
@@ -119,9 +119,8 @@ class Decayed(Updatable):
         factor = 2.0 ** (-rows / self._half_life)
         tables: dict[str, Table] = {}
         for name, table in tally.tables.items():
-            if isinstance(table, Sparse):
-                coords, amounts = table.cells()
-                tables[name] = Sparse.of(coords[:, amounts > floor], amounts[amounts > floor] * factor)
+            if isinstance(table, Listing):
+                tables[name] = table.scaled(factor, floor)
             else:
                 tables[name] = table if self._settings.tables[name].holds == "rows" else table * factor
         state = State(self._settings)

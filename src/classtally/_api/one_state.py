@@ -96,6 +96,7 @@ class OneState(Mergeable):
         """
         self._require_kind(others)
         merge_states(self._flushed(), [other._flushed() for other in others], duplicates)
+        self._settings = self._state.settings  # a table that another lacked has been dropped
         return self
 
     def __add__(self, other: Self) -> Self:

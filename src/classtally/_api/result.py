@@ -1,6 +1,5 @@
 """`Result`: the public face of the metrics. The work is done in `_metrics` and `_reports`."""
 
-import functools
 import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict, Unpack, cast, overload
@@ -11,7 +10,8 @@ from classtally._api import pickling
 from classtally._api.groups import Groups
 from classtally._api.plotting import Plottable
 from classtally._api.shown import Shown
-from classtally._metrics import cases, curves, intervals
+from classtally._metrics import cases, curves, intervals, pairs, span_errors
+from classtally._metrics.binning import bounding_areas
 from classtally._metrics.choice import Options, averaged, choose_one
 from classtally._metrics.curves import Curve
 from classtally._metrics.evaluate import best_threshold, check_average, evaluate, every_class, per_class
@@ -31,7 +31,6 @@ from classtally._metrics.names import (
 )
 from classtally._metrics.registry import METRICS, f_score
 from classtally._metrics.tables import ResultTables, SeparateTables
-from classtally._reports import summary
 from classtally._reports.misspellings import mask_warnings
 from classtally._reports.subject import OneResult, subject_of
 from classtally._reports.warnings import (
@@ -46,7 +45,7 @@ from classtally._state.settings import check_flag, whole_number
 from classtally._state.snapshot import snapshot_of
 from classtally._state.sparse import Array
 from classtally._state.state import State
-from classtally._state.tables import FN, FP, TP
+from classtally._state.tables import FN, FP, SPAN_ERRORS, TP
 from classtally._support.errors import ClasstallyWarning, InputError, quote, warn
 from classtally._support.labels import Label
 from classtally._support.public import public
@@ -433,15 +432,16 @@ class Result(Plottable, Shown):
 
         It needs `confusion=True`. Predictions of the ignored label have no column. With `normalize`,
         cells are shares of their row ("true"), of their column ("pred"), or of "all".
+
+        With `spans`, it has the types of the true entities that a predicted one overlaps.
         """
         if normalize not in (None, "true", "pred", "predicted", "all"):
             raise InputError(f'normalize is {quote(normalize)}. Pass "true", "pred", "all" or None.')
         tables = self._tables
         size = len(self._tables.classes)
-        summary.require_pairs(tables)
+        (true, pred), amounts = pairs.pairs_of(tables)
         if 8 * size * size > tables.settings.max_bytes:
             raise InputError(f"A matrix of {size:,} classes would pass max_bytes. Use top_confusions instead.")
-        (true, pred), amounts = tables.cells("pairs")
         matrix = np.zeros((size, size), amounts.dtype)
         shown = pred < size
         matrix[true[shown], pred[shown]] = amounts[shown]
@@ -449,14 +449,34 @@ class Result(Plottable, Shown):
             return matrix
         # The first two totals include the predictions of the ignored label, which the matrix lacks.
         if normalize == "all":
-            return divide(matrix, np.asarray(tables.weight), 0.0)
+            return divide(matrix, np.asarray(amounts.sum()), 0.0)
         if normalize == "true":
-            return divide(matrix, self.support[:, None], 0.0)
+            return divide(matrix, np.bincount(true, amounts, size)[:, None], 0.0)
         return divide(matrix, matrix.sum(axis=0), 0.0)
 
     def top_confusions(self, limit: int = 10) -> list[Confusion]:
-        """The most frequent mistakes, with fields `true`, `predicted` and `count`."""
-        return [Confusion(*cell) for cell in summary.top_confusions(self._tables, whole_number(limit, "limit"))]
+        """The most frequent mistakes, with fields `true`, `predicted` and `count`. With `spans`, those of type."""
+        return [Confusion(*cell) for cell in pairs.top_confusions(self._tables, whole_number(limit, "limit"))]
+
+    def span_errors(self, label: Any = None) -> dict[str, float]:
+        """How many entities had each kind of error: of all types, or of the type `label`.
+
+        It needs `spans` and `confusion=True`. docs/spans.md explains the kinds.
+
+        Examples
+        --------
+        >>> import classtally as ct
+        >>> r = ct.score([["B-PER", "I-PER", "B-LOC"]], [["B-PER", "O", "B-ORG"]], spans=True, confusion=True)
+        >>> r.span_errors()
+        {'right': 0, 'type': 1, 'boundary': 1, 'both': 0, 'missed': 0, 'spurious': 0}
+        """
+        counts = span_errors.by_type(self._tables)
+        if label is not None:
+            places = choose_one(self._tables, label, "label").places
+            assert places is not None
+            _warn(label_warnings(self._tables, label))
+            counts = counts[places[places >= 0]]
+        return dict(zip(SPAN_ERRORS, counts.sum(axis=0).tolist(), strict=True))
 
     @overload
     def roc_auc(self, average: None, **options: Unpack[_AreaOptions]) -> Array: ...
@@ -479,10 +499,18 @@ class Result(Plottable, Shown):
         self, average: Average, *, labels: Any = None, exclude: Any = None, pos_label: Any = 1
     ) -> Interval:
         """`roc_auc` as `estimate`, with the `low` and `high` that any order within the bins could give."""
-        options = Options(labels, exclude, pos_label)
+        return self._bounds(curves.roc_auc, average, Options(labels, exclude, pos_label))
+
+    def average_precision_bounds(
+        self, average: Average, *, labels: Any = None, exclude: Any = None, pos_label: Any = 1
+    ) -> Interval:
+        """`average_precision` as `estimate`, with bounds that hold for any order within the bins."""
+        return self._bounds(curves.average_precision, average, Options(labels, exclude, pos_label))
+
+    def _bounds(self, area: Any, average: Average, options: Options) -> Interval:
         self._warn_about({"pos_label"} if average == "binary" else {"labels", "exclude"}, options)
-        areas = (functools.partial(curves.roc_auc, tie_credit=credit) for credit in (0.5, 0.0, 1.0))
-        return Interval(*(curves.averaged(self._tables, area, check_average(average), options) for area in areas))
+        areas = bounding_areas(self._tables, area)
+        return Interval(*(curves.averaged(self._tables, each, check_average(average), options) for each in areas))
 
     @overload
     def average_precision(self, average: None, **options: Unpack[_AreaOptions]) -> Array: ...

@@ -26,6 +26,7 @@ __all__ = [
     "hash_clusters",
     "is_utf8",
     "keep_rows",
+    "list_entities",
     "number_strings",
     "open_quote",
     "pass_threshold",
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from classtally._kernels.clusters import hash_clusters
     from classtally._kernels.counting import count_labels, count_scores
     from classtally._kernels.delimited import open_quote, scan_delimited
+    from classtally._kernels.entities import list_entities
     from classtally._kernels.hashing import number_strings
     from classtally._kernels.json_lines import scan_json
     from classtally._kernels.multilabel import count_cells

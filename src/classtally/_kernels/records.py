@@ -31,6 +31,7 @@ LENIENT, MUST_BEGIN, MUST_END = range(3)  # what a scheme asks of a span
 # ignored, and of its true spans ill-formed. An event is 4 times the number of a type, plus a field of "classes".
 SENTENCE_FIELDS = 5
 EVENTS_END, TOKEN_COUNT, RIGHT_COUNT, IGNORED_COUNT, ILL_FORMED_COUNT = range(SENTENCE_FIELDS)
+ENTITY_FIELDS = 4  # an entity's sentence, first token, end and type
 BUCKET_BITS = 6  # clusters are hashed into 64 buckets. Saved states depend on it.
 HASH_FIELDS = 4  # an entry of a hash table: two words of coordinates, the amount, and its carry
 BLOCK = 512  # kernels read, check and add this many rows at a time

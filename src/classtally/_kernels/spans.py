@@ -80,14 +80,14 @@ def _is_among(tag: int, prefixes: int) -> int:
 
 
 @inlined
-def _goes_on(last: int, tag: int) -> bool:
+def goes_on(last: int, tag: int) -> bool:
     return bool(
         (last & 7 != OUTSIDE) & (last >> 3 == tag >> 3) & _is_among(tag, _CONTINUING) & ~_is_among(last, _CLOSING)
     )
 
 
 @inlined
-def _is_well_formed(first: int, last: int, scheme: int) -> bool:
+def is_well_formed(first: int, last: int, scheme: int) -> bool:
     is_closed = (scheme == MUST_BEGIN) | _is_among(last, _CLOSING)
     return bool((scheme == LENIENT) | _is_among(first, _ALONE) | ((first & 7 == BEGIN) & is_closed))
 
@@ -95,12 +95,12 @@ def _is_well_formed(first: int, last: int, scheme: int) -> bool:
 @inlined
 def _step(tag: int, guess: int, walk: _Walk, scheme: int, events: Int32s) -> _Walk:
     """Past one token, with no branch: where a span ends can't be foreseen. It writes beyond the last event."""
-    true_ends = not _goes_on(walk.true_last, tag)
-    pred_ends = not _goes_on(walk.pred_last, guess)
+    true_ends = not goes_on(walk.true_last, tag)
+    pred_ends = not goes_on(walk.pred_last, guess)
     has_ended = true_ends & (walk.true_last & 7 != OUTSIDE)
-    is_whole = _is_well_formed(walk.true_first, walk.true_last, scheme)
+    is_whole = is_well_formed(walk.true_first, walk.true_last, scheme)
     has_true = has_ended & is_whole
-    has_pred = pred_ends & (walk.pred_last & 7 != OUTSIDE) & _is_well_formed(walk.pred_first, walk.pred_last, scheme)
+    has_pred = pred_ends & (walk.pred_last & 7 != OUTSIDE) & is_well_formed(walk.pred_first, walk.pred_last, scheme)
     true_type = walk.true_last >> 3
     pred_type = walk.pred_last >> 3
     is_hit = has_true & has_pred & (walk.are_level != 0) & (true_type == pred_type)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,10 +43,21 @@ def _leeway(area: Callable[[Array], Any], histograms: Array, sums: Array, edges:
     value = area(histograms)
     best = area(_split(histograms, is_tied, upper_side=1))
     if area is curves.average_precision:
-        worst = _lowest_average_precision(histograms, is_tied)
+        worst = _lowest_average_precision(histograms, is_tied, is_weighted=False)
     else:
         worst = area(_split(histograms, is_tied, upper_side=0))
     return Leeway(np.maximum(0, value - worst), np.maximum(0, best - value))
+
+
+def bounding_areas(tables: ResultTables, area: Callable[[Array], Any]) -> list[Callable[[Array], Any]]:
+    """The area of a histogram, and the lowest and the highest that any order within its bins could give."""
+    if curves.is_exact(tables):
+        return [area] * 3
+    if area is curves.roc_auc:
+        return [partial(curves.roc_auc, tie_credit=credit) for credit in (0.5, 0.0, 1.0)]
+    is_tied = tables.settings.edges == 0  # that bin holds only the probability 0
+    lowest = partial(_lowest_average_precision, is_tied=is_tied, is_weighted=tables.weighted)
+    return [area, lowest, lambda histograms: area(_split(histograms, is_tied, upper_side=1))]
 
 
 def _split(histograms: Array, is_tied: Array, upper_side: int) -> Array:
@@ -53,17 +65,19 @@ def _split(histograms: Array, is_tied: Array, upper_side: int) -> Array:
     halves = np.zeros((*histograms.shape[:-1], 2, 2))
     halves[..., 1, upper_side] = histograms[..., upper_side] * ~is_tied
     halves[..., 0, :] = histograms - halves[..., 1, :]
-    return halves.reshape(len(histograms), -1, 2)
+    return halves.reshape(*histograms.shape[:-2], 2 * histograms.shape[-2], 2)
 
 
-def _lowest_average_precision(histograms: Array, is_tied: Array) -> Any:
+def _lowest_average_precision(histograms: Array, is_tied: Array, is_weighted: bool) -> Any:
     """Each bin's negatives come first, and then its positives one by one, each at its own precision."""
-    negative = histograms[..., 0]
-    positive = histograms[..., 1]
-    tp = np.cumsum(positive[:, ::-1], axis=-1)[:, ::-1]
-    fp = np.cumsum(negative[:, ::-1], axis=-1)[:, ::-1]
+    negative = histograms[..., 0].astype(np.float64)
+    positive = histograms[..., 1].astype(np.float64)
+    tp = np.cumsum(positive[..., ::-1], axis=-1)[..., ::-1]
+    fp = np.cumsum(negative[..., ::-1], axis=-1)[..., ::-1]
     together = positive * divide(tp, tp + fp, 0.0)
-    # The sum of 1 - fp / (ahead + i) for i from 1 to `positive`, as an integral.
-    ahead = tp - positive + fp
-    one_by_one = positive - fp * np.log1p(positive / (ahead + 0.5))
-    return divide(np.where(is_tied | (positive <= 1), together, one_by_one).sum(axis=-1), tp[:, 0], math.nan)
+    # The sum of 1 - fp / (ahead + i) for i from 1 to `positive` is just above this integral. Under weights, the
+    # positives may be many and small.
+    ahead = tp - positive + fp + (0.0 if is_weighted else 0.5)
+    one_by_one = positive - fp * np.log1p(divide(positive, ahead, 0.0))
+    is_one_step = is_tied | ((positive <= 1) & (not is_weighted))
+    return divide(np.where(is_one_step, together, one_by_one).sum(axis=-1), tp[..., 0], math.nan)

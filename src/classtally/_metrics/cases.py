@@ -47,6 +47,7 @@ def statistic_of(tables: ResultTables, name: str, statistic: str, options: Optio
 
 def slice_values(tables: ResultTables, name: str, options: Options) -> Array:
     """The metric in each of the finest slices, and NaN in those that take no part."""
+    _min_support(options)
     slicing = Slicing(tables)
     if not slicing and (not math.isnan(evaluate(tables, name, options)) or tables.n):
         raise InputError(

@@ -1,4 +1,7 @@
-"""Curves, areas and losses from score histograms. Scores that share a bin count as tied."""
+"""Curves, areas and losses from score histograms. Scores that share a bin count as tied.
+
+Under `bins="exact"`, `ranking` makes histograms in which only equal scores do.
+"""
 
 import math
 from collections.abc import Callable
@@ -6,11 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from classtally._metrics import formulas
+from classtally._metrics import formulas, ranking
 from classtally._metrics.choice import Options, choose_averaged, choose_one
 from classtally._metrics.formulas import Counts, Formula, divide
 from classtally._metrics.tables import ResultTables
 from classtally._state.axis import as_list
+from classtally._state.edges import EXACT
 from classtally._state.settings import whole_number
 from classtally._state.sparse import Array
 from classtally._state.tables import LOG_LOSS, SQUARED_ERROR, UNSCORED
@@ -32,13 +36,30 @@ class Curve(NamedTuple):
     tn: Array
 
 
-def histograms_of(tables: ResultTables) -> Array:
-    """Class × bin × (negative, positive)."""
+def require_bins(tables: ResultTables) -> None:
     if tables.settings.bins is None:
         raise InputError(
             f"This needs score histograms. Make the accumulator with bins=True{or_flag('or pass --score')}."
         )
+
+
+def is_exact(tables: ResultTables) -> bool:
+    return tables.settings.bins == EXACT
+
+
+def histograms_of(tables: ResultTables) -> Array:
+    """Class × bin × (negative, positive), for fixed bins."""
+    require_bins(tables)
     return tables.dense("bins")[..., : tables.class_count, :, :]
+
+
+def histogram_and_edges(tables: ResultTables, label: Any) -> tuple[Array, Array]:
+    """One class's bin × (negative, positive), and the probability at which each bin ends."""
+    require_bins(tables)
+    place = place_of(tables, label)
+    if is_exact(tables):
+        return ranking.histogram_and_edges(tables, place)
+    return histograms_of(tables)[place], tables.settings.edges
 
 
 def place_of(tables: ResultTables, label: Any) -> int:
@@ -69,7 +90,7 @@ def _above(counts: Array) -> Array:
 
 
 def _sides(histograms: Array) -> tuple[Array, Array]:
-    floats = histograms.astype(np.float64)
+    floats = histograms.astype(np.float64, copy=False)
     return floats[..., 0], floats[..., 1]
 
 
@@ -85,9 +106,14 @@ def roc_auc(histograms: Array, tie_credit: float = 0.5) -> Any:
 def average_precision(histograms: Array) -> Any:
     """The precision at each step of recall, weighted by the step."""
     negative, positive = _sides(histograms)
-    tp = _above(positive) + positive
-    fp = _above(negative) + negative
-    return divide((positive * divide(tp, tp + fp, 0.0)).sum(axis=-1), positive.sum(axis=-1), math.nan)
+    positive = positive[..., ::-1]
+    tp = np.cumsum(positive, axis=-1)
+    said = np.cumsum(negative[..., ::-1], axis=-1)
+    said += tp
+    positives = tp[..., -1].copy()
+    precision = np.divide(tp, said, out=tp, where=said > 0)  # in place, since exact scores make millions of bins
+    precision *= positive
+    return divide(precision.sum(axis=-1), positives, math.nan)
 
 
 def best_at(histograms: Array, wanted: Formula, limited: Formula, limit: float, is_floor: bool) -> Any:
@@ -103,21 +129,31 @@ def best_at(histograms: Array, wanted: Formula, limited: Formula, limit: float, 
 
 def averaged(tables: ResultTables, area: Callable[[Array], Any], average: str | None, options: Options) -> Any:
     """An area for each class against the rest, averaged. Classes where it is undefined leave the mean."""
-    histograms = histograms_of(tables)
+    require_bins(tables)
     if average == "samples":
         raise InputError('average="samples" needs each row\'s scores, which are not kept. Use "macro" or "micro".')
     places = choose_averaged(tables, average, options).places
+    values, positives = (_exact_areas if is_exact(tables) else _binned_areas)(tables, area, places, average == "micro")
+    if average is None:
+        return values
+    weights = np.where(np.isnan(values), 0, positives if average == "weighted" else 1)
+    return tables.or_nan(divide((np.nan_to_num(values) * weights).sum(axis=-1), weights.sum(axis=-1), math.nan))
+
+
+def _binned_areas(tables: ResultTables, area: Any, places: Array | None, is_pooled: bool) -> tuple[Array, Array]:
+    """The area and the positives of each class, or of all as one."""
+    histograms = histograms_of(tables)
     if places is not None:
         absent = np.zeros((*histograms.shape[:-3], 1, *histograms.shape[-2:]))
         histograms = np.concatenate([histograms, absent], axis=-3).take(places, axis=-3)
-    if average == "micro":
-        return tables.or_nan(area(histograms.sum(axis=-3, dtype=np.float64)))
-    values = area(histograms)
-    if average is None:
-        return values
-    sizes = histograms[..., 1].sum(axis=-1) if average == "weighted" else 1
-    weights = np.where(np.isnan(values), 0, sizes)
-    return tables.or_nan(divide((np.nan_to_num(values) * weights).sum(axis=-1), weights.sum(axis=-1), math.nan))
+    if is_pooled:
+        histograms = histograms.sum(axis=-3, dtype=np.float64, keepdims=True)
+    return area(histograms), histograms[..., 1].sum(axis=-1)
+
+
+def _exact_areas(tables: ResultTables, area: Any, places: Array | None, is_pooled: bool) -> tuple[Array, Array]:
+    chosen = list(range(tables.class_count)) if places is None else places.tolist()
+    return ranking.areas(tables, area, [chosen] if is_pooled else [[place] for place in chosen])
 
 
 def counts_at_edges(histogram: Array) -> Counts:
@@ -129,11 +165,11 @@ def counts_at_edges(histogram: Array) -> Counts:
 def curve(tables: ResultTables, kind: str, label: Any, bins: int) -> Curve:
     if kind not in ("roc", "pr", "reliability"):
         raise InputError(f'kind is {quote(kind)}. Pass "roc", "pr" or "reliability".')
-    histograms = histograms_of(tables)
     if kind == "reliability":
         return _reliability(tables, label, bins)
-    counts = counts_at_edges(histograms[place_of(tables, label)])
-    thresholds = np.append(-np.inf, tables.settings.edges)
+    histogram, edges = histogram_and_edges(tables, label)
+    counts = counts_at_edges(histogram)
+    thresholds = np.append(-np.inf, edges)
     recall = divide(*formulas.recall(counts), math.nan)
     if kind == "roc":
         return Curve(divide(counts.fp, counts.fp + counts.tn, math.nan), recall, thresholds, *counts)
@@ -144,28 +180,34 @@ class _Calibration(NamedTuple):
     """A histogram, and its bins joined into about equal ranges of probability."""
 
     histogram: Array
+    edges: Array
     last_bins: Array
     counts: Array  # range × (negative, positive)
     probability_sums: Array
 
 
 def _calibration(tables: ResultTables, label: Any, bins: int) -> _Calibration:
-    histograms = histograms_of(tables)
-    sums = tables.dense("bin_sums")
-    if label is None and tables.has_one_label and score_columns(tables) > 2:
-        histogram = tables.dense("confidence")
-        sums = tables.dense("confidence_sums")
-    elif label is None and not (tables.has_one_label and np.any(tables.n)):
-        histogram = histograms.sum(axis=-3)
-        sums = sums.sum(axis=-2)
-    else:
-        place = place_of(tables, label)
-        histogram = histograms[..., place, :, :]
-        sums = sums[..., place, :]
-    ends = np.unique(np.searchsorted(tables.settings.edges, np.arange(1, whole_number(bins, "bins") + 1) / bins))
+    require_bins(tables)
+    limits = np.arange(whole_number(bins, "bins") + 1) / bins
+    edges = limits if is_exact(tables) else tables.settings.edges
+    histogram, sums = _histogram_and_sums(tables, label, edges)
+    ends = np.unique(np.searchsorted(edges, limits[1:]))
     starts = np.append(0, ends[:-1] + 1)
     counts = np.add.reduceat(histogram, starts, axis=-2)
-    return _Calibration(histogram, ends, counts, np.add.reduceat(sums, starts, axis=-1))
+    return _Calibration(histogram, edges, ends, counts, np.add.reduceat(sums, starts, axis=-1))
+
+
+def _histogram_and_sums(tables: ResultTables, label: Any, edges: Array) -> tuple[Array, Array]:
+    """Of a class's probabilities. Without a label: of each row's highest, of the second of two, or of all cells."""
+    if label is None and tables.has_one_label and score_columns(tables) > 2:
+        if is_exact(tables):
+            return ranking.binned(tables, "top_scores", None, edges)
+        return tables.dense("confidence"), tables.dense("confidence_sums")
+    is_pooled = label is None and not (tables.has_one_label and np.any(tables.n))
+    places = list(range(tables.class_count)) if is_pooled else [place_of(tables, label)]
+    if is_exact(tables):
+        return ranking.binned(tables, "scores", places, edges)
+    return histograms_of(tables)[..., places, :, :].sum(axis=-3), tables.dense("bin_sums")[..., places, :].sum(axis=-2)
 
 
 def _reliability(tables: ResultTables, label: Any, bins: int) -> Curve:
@@ -176,7 +218,7 @@ def _reliability(tables: ResultTables, label: Any, bins: int) -> Curve:
     frequency = ranges.counts[used, 1] / weights[used]
     last_bins = ranges.last_bins[used]
     counts = (field[last_bins + 1] for field in counts_at_edges(ranges.histogram))
-    return Curve(probability, frequency, tables.settings.edges[last_bins], *counts)
+    return Curve(probability, frequency, ranges.edges[last_bins], *counts)
 
 
 def calibration_error(tables: ResultTables, label: Any, bins: int = 10) -> Any:

@@ -60,6 +60,8 @@ def is_available(tables: ResultTables, name: Name) -> bool:
         return False
     if isinstance(metric, Overall) and not tables.has_one_label and parse(name.base).metric is metric:
         return False  # it has no variant for this task
+    if "bins" in metric.tables:  # exact scores serve in their place
+        return tables.settings.bins is not None
     return all(table in tables.settings.tables for table in metric.tables)
 
 
@@ -118,11 +120,15 @@ def chosen_statistic(tables: ResultTables, name: Name, options: Options) -> Chos
 
 def best_threshold(tables: ResultTables, text: str, label: Any) -> float:
     """The edge at which a metric of one class against the rest is best. Of tied edges, the middle one."""
-    histograms = curves.histograms_of(tables)
+    curves.require_bins(tables)
     name = parse(text)
     if not tables.n:
         return math.nan
-    at_edges = curves.counts_at_edges(histograms[curves.place_of(tables, label)])
+    histogram, edges = curves.histogram_and_edges(tables, label)
+    if not len(edges) or edges[0] > 0:  # at the threshold 0 every row is positive, and exact scores may lack that edge
+        histogram = np.vstack([[0, 0], histogram])
+        edges = np.append(0.0, edges)
+    at_edges = curves.counts_at_edges(histogram)
     counts = Counts(*(field[1:].astype(np.float64) for field in at_edges))
     if isinstance(name.metric, PerClass) and name.average in (None, "binary"):
         values = ratio_value(name.metric.formula, counts, 0.0)
@@ -135,7 +141,7 @@ def best_threshold(tables: ResultTables, text: str, label: Any) -> float:
         )
     values = np.nan_to_num(values if name.metric.higher_is_better else -values, nan=-np.inf)
     best = np.flatnonzero(values == values.max())
-    return float(tables.settings.edges[best[len(best) // 2]])
+    return float(edges[best[len(best) // 2]])
 
 
 def _with_rest(counts: Counts) -> Counts:

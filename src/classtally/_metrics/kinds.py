@@ -31,6 +31,7 @@ class Metric:
     lowest: float = 0.0
     highest: float = 1.0
     higher_is_better: bool = True
+    is_quality: bool = True  # if not, it describes the rows or the threshold, and no value is better than another
     needs_tn: bool = False
     is_proportion: bool = False  # a share of rows, each of which is a success or not
     reported: Reported = Reported.EVERYWHERE

@@ -4,20 +4,24 @@ import functools
 import hashlib
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from classtally._metrics import cases, intervals
 from classtally._metrics.choice import Options, choose, label_for
 from classtally._metrics.evaluate import evaluate, every_class
-from classtally._metrics.formulas import class_size
+from classtally._metrics.formulas import class_size, selection_rate
 from classtally._metrics.kinds import Overall, PerClass
 from classtally._metrics.registry import parse
 from classtally._metrics.tables import ResultTables
 from classtally._support.errors import InputError, quote
 
+Direction = Literal["higher", "lower"] | None
+
 EVERY_CLASS = "*"
 _MAX_PLAIN_LABEL = 100  # MLflow takes names of 250 characters
 _STATISTICS = ("low", "high", *cases.STATISTICS)
+# These say how alike the slices are. Any other statistic is better in its metric's direction.
+_EVENNESS: dict[str | None, Direction] = {"group_std": "lower", "group_gap": "lower", "group_ratio": "higher"}
 _NAME = re.compile(r"(?P<name>\w+(?:\.\d+)?)(?:\[(?P<label>.*)\])?(?:\.(?P<statistic>[A-Za-z_]+))?", re.DOTALL)
 
 
@@ -48,6 +52,16 @@ def _read(text: str, more_statistics: tuple[str, ...]) -> Request:
     return request
 
 
+def direction(request: Request) -> Direction:
+    """Which way it is better. None if neither is."""
+    metric = parse(request.name).metric
+    if request.statistic in _EVENNESS and metric.formula is not class_size:  # an even treatment of the slices
+        return _EVENNESS[request.statistic]
+    if not metric.is_quality:
+        return None
+    return "higher" if metric.higher_is_better else "lower"
+
+
 def options_used(request: Request, task: str, has_label: bool) -> set[str]:
     """The fields of `Options` that can change its value."""
     name = parse(request.name).for_task(task)
@@ -56,7 +70,7 @@ def options_used(request: Request, task: str, has_label: bool) -> set[str]:
     used = {"label", "over"}
     if request.statistic in cases.STATISTICS:
         used.add("min_support")
-    if isinstance(name.metric, PerClass) and name.metric.formula is not class_size:  # a count is never 0/0
+    if isinstance(name.metric, PerClass) and name.metric.formula not in (class_size, selection_rate):  # never 0/0
         used.add("zero_division")
     if name.average == "binary":
         used.add("pos_label")

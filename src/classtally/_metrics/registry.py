@@ -102,9 +102,14 @@ METRICS: dict[str, Metric] = {
     ),
     "fnr": PerClass("FNR", formulas.miss_rate, higher_is_better=False, is_proportion=True, reported=Reported.NOWHERE),
     "selection_rate": PerClass(
-        "selection rate", formulas.selection_rate, needs_tn=True, is_proportion=True, reported=Reported.NOWHERE
+        "selection rate",
+        formulas.selection_rate,
+        is_quality=False,
+        needs_tn=True,
+        is_proportion=True,
+        reported=Reported.NOWHERE,
     ),
-    "support": PerClass("support", formulas.class_size, highest=math.inf, reported=Reported.NOWHERE),
+    "support": PerClass("support", formulas.class_size, highest=math.inf, is_quality=False, reported=Reported.NOWHERE),
     "linear_kappa": Whole(
         "linear kappa", partial(ordinal.weighted_kappa, power=1), ("pairs",), lowest=-1, reported=Reported.NOWHERE
     ),

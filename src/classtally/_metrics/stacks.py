@@ -1,6 +1,6 @@
 """Many slices at once: tables in which every number has a first axis."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,16 @@ class Stack(ResultTables):
             return table[self._places]
         return sum_by(table, self._places, self._owners, self.size)
 
+    def groups_of_entries(self) -> list[Sequence[int]]:
+        groups: list[Any] = [[] for _ in range(self.size)]
+        owners = range(self.size) if self._owners is None else self._owners.tolist()
+        for place, owner in zip(self._places.tolist(), owners, strict=True):
+            groups[owner].append(place)
+        return groups
+
+    def of_entries(self, sums: Array) -> Array:
+        return sums
+
     def cells(self, name: str) -> Cells:
         """With the entry as their first coordinate. A cell may recur."""
         coords, amounts = self.snapshot.cells(name)
@@ -50,6 +60,11 @@ class Stack(ResultTables):
 
 class LeftOut(Stack):
     """Each entry is the sum of all the others."""
+
+    leaves_out = True
+
+    def of_entries(self, sums: Array) -> Array:
+        return _others(sums)
 
     def dense(self, name: str) -> Array:
         return _others(super().dense(name))

@@ -1,6 +1,6 @@
 """The tables behind one result: a snapshot, summed over all its groups or some of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, cast
 
@@ -28,7 +28,7 @@ class ResultTables:
     In cells, the ignored labels follow them.
     """
 
-    is_separate = is_stack = False
+    is_separate = is_stack = leaves_out = False
     last_folded: tuple[Array, Any] | None = None  # `folding` keeps it, since a report's metrics share one
 
     def __init__(self, snapshot: Snapshot, groups: list[int] | None = None) -> None:
@@ -61,6 +61,14 @@ class ResultTables:
         if self.groups is not None:
             table = table[self.groups]
         return table[0] if len(table) == 1 else table.sum(axis=0)
+
+    def groups_of_entries(self) -> list[Sequence[int]]:
+        """For a table that can't be summed ahead: the groups behind each entry. Only a stack has several entries."""
+        return [range(len(self.snapshot.groups)) if self.groups is None else self.groups]
+
+    def of_entries(self, sums: Array) -> Array:
+        """From sums over `groups_of_entries` to the form that `dense` gives."""
+        return sums[0]
 
     def cells(self, name: str) -> Cells:
         return cells_of(self.snapshot, name, self.groups)

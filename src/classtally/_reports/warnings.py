@@ -9,6 +9,7 @@ import numpy as np
 from classtally._metrics.binning import leeway
 from classtally._metrics.choice import Options, choose_averaged, named_labels
 from classtally._metrics.clusters import FEW_CLUSTERS, bucket_count, bucket_counts
+from classtally._metrics.curves import is_exact
 from classtally._metrics.formulas import is_seen, support
 from classtally._metrics.intervals import FEW_ROWS, classes_relied_on, thin_classes
 from classtally._metrics.kinds import Area, Metric
@@ -106,7 +107,7 @@ def coarse_bin_warnings(
     """One for all the areas whose value the bins decide."""
     chosen = choose_averaged(tables, average, options).places
     places = np.arange(tables.class_count) if chosen is None else chosen[chosen >= 0]
-    if not len(places):
+    if not len(places) or is_exact(tables):
         return
     weights = support(tables.counts(False))[places] if average == "weighted" else np.ones(len(places))
     errors = []
@@ -121,7 +122,8 @@ def coarse_bin_warnings(
         yield ClasstallyWarning(
             "coarse bins",
             f"Many scores for {_class_names(tables, places[is_crowded])} share a bin and count as tied, so "
-            f"{', and '.join(errors)}. Unless they are true ties, pass bins= with finer edges where the scores crowd.",
+            f"{', and '.join(errors)}. "
+            f'Unless they are true ties, pass bins="exact"{or_flag("--bins exact")}.',
         )
 
 

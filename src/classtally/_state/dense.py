@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from classtally._state.sparse import Array, Sparse, Table
+from classtally._state.sparse import Array, Listing, Sparse, Table, as_sparse
 from classtally._support.errors import InputError
 
 Undo = list[Callable[[], object]]
@@ -50,11 +50,11 @@ class Dense:
     def plus(self, table: Table, maps: Sequence[Array | None], undo: Undo | None) -> "Dense":
         """Add `table`, whose leading axes go to the slots in `maps`, and return the table to keep."""
         index: tuple[Any, ...]
-        if isinstance(table, Sparse) and self.carry is None:
-            self._add_integers(table, maps, undo)
+        if isinstance(table, Listing) and self.carry is None:
+            self._add_integers(as_sparse(table), maps, undo)
             return self
-        if isinstance(table, Sparse):
-            coords, amounts = table.mapped(maps).cells()
+        if isinstance(table, Listing):
+            coords, amounts = as_sparse(table).mapped(maps).cells()
             index = tuple(coords)
         elif table.shape == self.values.shape and all(slots is None for slots in maps):
             # A new array is one pass over memory, and leaves the old one as the way back.

@@ -5,16 +5,17 @@ therefore exactly those that are positive at `threshold=edges[i]`.
 """
 
 import numbers
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from classtally._support.errors import InputError, quote
 
-Bins = Literal["default"] | int | tuple[float, ...] | None
+Bins = Literal["default", "exact"] | int | tuple[float, ...] | None
 
 MAX_BINS = 100_000
+EXACT: Final = "exact"  # no bins, but a count for each distinct score
 
 
 def check_bins(bins: Any) -> Bins:
@@ -23,6 +24,8 @@ def check_bins(bins: Any) -> Bins:
         return None
     if bins is True or (isinstance(bins, str) and bins == "default"):
         return "default"
+    if isinstance(bins, str) and bins == EXACT:
+        return EXACT
     if isinstance(bins, numbers.Integral) and 1 <= int(bins) <= MAX_BINS:
         return int(bins)
     edges = np.asarray(bins)
@@ -31,13 +34,14 @@ def check_bins(bins: Any) -> Bins:
         if edges[0] >= 0 and edges[-1] <= 1 and (np.diff(edges) > 0).all():
             return tuple(np.union1d(np.abs(edges), [0.0, 1.0]).tolist())
     raise InputError(
-        f"bins is {quote(bins)}. Pass True, a number of equal bins up to {MAX_BINS:,}, or rising edges between 0 and 1."
+        f'bins is {quote(bins)}. Pass True, "exact", a number of equal bins up to {MAX_BINS:,}, '
+        "or rising edges between 0 and 1."
     )
 
 
 def edges_of(bins: Bins) -> NDArray[np.float64]:
     """All edges, from 0 to 1."""
-    if bins is None:
+    if bins is None or bins == EXACT:
         return np.empty(0)
     if isinstance(bins, tuple):
         return np.array(bins)

@@ -9,6 +9,7 @@ from classtally._state.axis import Keys, as_list
 from classtally._state.container import narrowest_type
 from classtally._state.dense import Dense
 from classtally._state.origin import Origin
+from classtally._state.scores import PROBABILITY, SCALE, Run, ScoreCounts
 from classtally._state.settings import Settings, too_large
 from classtally._state.shards import ShardIds
 from classtally._state.sparse import Array, Sparse, Table, as_sparse
@@ -38,13 +39,30 @@ def encode(state: State, prefix: str) -> tuple[dict[str, Any], dict[str, Array]]
         axes = (group_slots, len(groups)), (label_slots, len(labels))
         arrays: dict[str, Array] = {}
         for name, spec in state.specs.items():
-            if spec.sparse:
+            if spec.holds_scores:
+                arrays |= _score_arrays(prefix + name, select(state.content(name), spec, *axes), state.weighted)
+            elif spec.sparse:
                 coords, amounts = as_sparse(select(state.content(name), spec, *axes)).cells()
                 arrays[f"{prefix}{name}.cells"] = coords
                 arrays[prefix + name] = amounts.astype(np.float64 if state.weighted else np.int64, copy=False)
             else:
                 arrays[prefix + name] = _in_order(state.dense(name), spec, *axes)
     return entry, arrays
+
+
+def _score_arrays(name: str, table: Table, weighted: bool) -> dict[str, Array]:
+    """The same for scores that came as float32 and as float64."""
+    assert isinstance(table, ScoreCounts)
+    run = table.ordered()
+    assert run.amounts is not None
+    with np.errstate(over="ignore"):
+        narrow = run.values.astype(np.float32, copy=False)
+    return {
+        f"{name}.series": run.series,
+        f"{name}.sizes": run.sizes,
+        f"{name}.values": narrow if np.array_equal(narrow, run.values) else run.values,
+        name: run.amounts.astype(np.float64, copy=False) if weighted else run.amounts,
+    }
 
 
 def _in_order(table: Dense, spec: TableSpec, groups: Selection, labels: Selection) -> Array:
@@ -62,7 +80,8 @@ def _in_order(table: Dense, spec: TableSpec, groups: Selection, labels: Selectio
 def decode(settings: Settings, entry: Mapping[str, Any], arrays: Mapping[str, Array]) -> State:
     """The state that `encode` was given. Raises `ValueError`, `KeyError` or `TypeError` on nonsense."""
     state = State(settings)
-    widened = 8 * sum(array.size for array in arrays.values())
+    as_stored = tuple(name for name, spec in state.specs.items() if spec.holds_scores)
+    widened = sum(array.nbytes if name.startswith(as_stored) else 8 * array.size for name, array in arrays.items())
     if widened > settings.max_bytes:
         raise too_large(widened, settings.max_bytes)
     labels: Keys = as_labels(entry["labels"], "labels") if settings.axis is None else settings.axis.order().keys
@@ -101,7 +120,23 @@ def _read_table(
         if amounts.shape != shape:
             raise ValueError(f"{name} has the wrong shape")
         return amounts
+    if spec.holds_scores:
+        return _read_scores(arrays, name, shape, amounts)
     coords = arrays[f"{name}.cells"]
     if amounts.ndim != 1 or coords.shape != (len(shape), len(amounts)) or not (shape > coords.T).all():
         raise ValueError(f"{name} has cells outside its axes")
     return Sparse.of(coords, amounts)
+
+
+def _read_scores(arrays: Mapping[str, Array], name: str, shape: tuple[int, ...], amounts: Array) -> ScoreCounts:
+    series = arrays[f"{name}.series"].astype(np.int64)
+    sizes = arrays[f"{name}.sizes"].astype(np.int64)
+    values = arrays[f"{name}.values"]
+    if series.shape != (len(shape), len(sizes)) or not ((series >= 0).all() and (shape > series.T).all()):
+        raise ValueError(f"{name} has series outside its axes")
+    if (sizes < 0).any() or not (sum(sizes.tolist()),) == values.shape == amounts.shape:
+        raise ValueError(f"{name} has the wrong shape")
+    probabilities = values[np.repeat(series[SCALE] == PROBABILITY, sizes)]
+    if values.dtype.kind != "f" or np.isnan(values).any() or ((probabilities < 0) | (probabilities > 1)).any():
+        raise ValueError(f"{name} holds impossible scores")
+    return ScoreCounts.of(Run(series, sizes, values, amounts)).summed()

@@ -7,9 +7,14 @@ from functools import partial
 from classtally._state.dense import Undo
 from classtally._state.naming import frame_warnings
 from classtally._state.state import State, remember, transaction
+from classtally._state.tally import Tally
 from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some, warn
 from classtally._support.locks import run_holding
 from classtally._support.terms import or_flag
+
+SPAN_ERRORS_DROPPED = ClasstallyWarning(
+    "dropped table", "Only one of the states counted the kinds of entity error, so their sum has none."
+)
 
 
 def check_shard(shard: object) -> str | None:
@@ -48,6 +53,8 @@ def differences(first: State, second: State) -> Iterator[ClasstallyWarning]:
     """Signs that two states don't belong together, though their settings agree."""
     yield from first.origin.differences(second.origin)
     yield from frame_warnings(first.settings, first.origin, second.origin)
+    if first.settings.span_errors != second.settings.span_errors:
+        yield SPAN_ERRORS_DROPPED
     if bool(first.group_names) != bool(second.group_names) and first.rows and second.rows:
         yield ClasstallyWarning(
             "sliced and unsliced",
@@ -66,10 +73,26 @@ def merge_state(target: State, source: State, undo: Undo | None) -> None:
 def add_state(target: State, source: State, undo: Undo | None) -> None:
     """`merge_state` without its warnings."""
     tally = source.view()
+    if target.settings.span_errors != source.settings.span_errors:
+        tally = _without_span_errors(tally)
+        _drop_span_errors(target, undo)
     if bool(target.shards) != bool(source.shards):
         nameless = source if target.shards else target
         tally = replace(tally, has_unnamed_rows=tally.has_unnamed_rows or nameless.rows_met > 0)
     target.absorb(tally, undo)
+
+
+def _without_span_errors(tally: Tally) -> Tally:
+    return replace(tally, tables={name: table for name, table in tally.tables.items() if name != "span_errors"})
+
+
+def _drop_span_errors(state: State, undo: Undo | None) -> None:
+    """The command keeps them unasked, so they must not stand in the way of a merge with an older state."""
+    if state.settings.span_errors:
+        without = State(replace(state.settings, span_errors=False))
+        without.add(_without_span_errors(state.view()))
+        remember(state, [] if undo is None else undo)
+        state.become(without)
 
 
 def merge_states(target: State, sources: Sequence[State], duplicates: str) -> None:
@@ -84,7 +107,7 @@ def _merge_locked(target: State, sources: Sequence[State], duplicates: str) -> N
         # Undoing many sources would mean keeping a table for each, so they are added to a copy.
         staged = target if len(sources) == 1 and sources[0] is not target else target.copy()
         for source in sources:
-            staged.settings.require_same(source.settings)
+            staged.settings.require_same(source.settings, besides=("span_errors",))
             if not is_duplicate(staged, source, duplicates):
                 merge_state(staged, source, undo if staged is target else None)
         remember(target, undo)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from classtally._state.dense import Dense
+from classtally._state.scores import ScoreCounts
 from classtally._state.sparse import Array, as_sparse
 from classtally._state.state import State
 from classtally._state.tables import FN
@@ -41,12 +42,14 @@ def _zeroed(tally: Tally, faded: Array) -> Tally:
     tables = dict(tally.tables)
     classes = tables["classes"] = np.array(tables["classes"])
     classes[:, faded, : FN + 1] = 0
-    if "pairs" in tables:
+    for name in {"pairs", "span_errors"}.intersection(tables):
         places = np.where(faded, -1, np.arange(len(faded)))
-        tables["pairs"] = as_sparse(tables["pairs"]).mapped([None, places, places])
+        tables[name] = as_sparse(tables[name]).mapped([None, places, places])
     if "bins" in tables:
         bins = tables["bins"] = np.array(tables["bins"])
         bins[:, faded, :, 1] = 0
+    if isinstance(scores := tables.get("scores"), ScoreCounts):
+        tables["scores"] = scores.without_rows_of(faded)
     return replace(tally, tables=tables)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from classtally._state.merge import add_state, merge_states
-from classtally._state.sparse import Sparse
+from classtally._state.sparse import Listing
 from classtally._state.state import State
 
 _OVERHEAD_BYTES = 1024  # about what a state takes without its tables
@@ -59,5 +59,5 @@ class RunningSum:
 
 
 def _size(state: State) -> int:
-    tables = (table if isinstance(table, Sparse) else table.values for table in state.tables.values())
+    tables = (table if isinstance(table, Listing) else table.values for table in state.tables.values())
     return _OVERHEAD_BYTES + state.labels.nbytes + state.groups.nbytes + sum(table.nbytes for table in tables)

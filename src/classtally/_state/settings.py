@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from classtally._kernels.records import SMALL
 from classtally._state.axis import Axis, IntegerAxis, Keys, as_list, same_keys
-from classtally._state.edges import Bins, check_bins, edges_of
+from classtally._state.edges import EXACT, Bins, check_bins, edges_of
 from classtally._state.tables import TABLES, QuickRoute, TableRow, TableSpec
 from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some, warn
 from classtally._support.labels import (
@@ -54,16 +54,19 @@ class Settings:
     spans: bool | str = False
     tags: Mapping[Label, str] | None = None  # with `spans`, what was declared; `labels` are then their entity types
     models: int = 2  # in a comparison
+    span_errors: bool = False  # what `confusion` means with `spans`
     # These follow from the tables that are asked for. They are plain fields, since every update reads them.
     needs_scores: bool = field(init=False)
     needs_probabilities: bool = field(init=False)
     needs_every_score: bool = field(init=False)
+    lists_rows: bool = field(init=False)
 
     def __post_init__(self) -> None:
         reads = {row.reads for row in TABLES if row.is_asked_for(self)}
         object.__setattr__(self, "needs_scores", bool(reads - {"labels"}))
         object.__setattr__(self, "needs_probabilities", bool(reads & {"losses", "scores"}))
         object.__setattr__(self, "needs_every_score", "scores" in reads)
+        object.__setattr__(self, "lists_rows", any(row.is_listed and row.is_kept(self) for row in TABLES))
 
     @cached_property
     def counts_models_apart(self) -> bool:
@@ -139,7 +142,7 @@ class Settings:
     def format_version(self) -> int:
         """The oldest that can hold them, so that older releases read what they could have made."""
         is_new_comparison = self.counts_models_apart and not self.task.has_sentences
-        return 3 if is_new_comparison or self._later_settings() else 2
+        return 3 if is_new_comparison or self.bins == EXACT or self._later_settings() else 2
 
     def _later_settings(self) -> dict[str, Any]:
         values = {name: getattr(self, name) for name in _LATER_DEFAULTS}
@@ -163,20 +166,20 @@ class Settings:
             return dict(zip(as_list(self.labels), self.threshold, strict=True))
         return self._saved(name)
 
-    def difference(self, other: Self, action: str) -> str | None:
+    def difference(self, other: Self, action: str, besides: tuple[str, ...] = ()) -> str | None:
         """A sentence that says why states of these two settings don't go together, if they don't."""
         if other is self:
             return None
         pairs = {name: (self._compared(name), other._compared(name)) for name in _COMPARED_SETTINGS}
-        differing = {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+        differing = {name: pair for name, pair in pairs.items() if pair[0] != pair[1] and name not in besides}
         if not _same_labels(self.labels, other.labels):
             differing = {"labels": (self._saved_labels(), other._saved_labels())} | differing
         parts = [f"{name}={quote(mine)} against {name}={quote(theirs)}" for name, (mine, theirs) in differing.items()]
         return f"Can't {action} states with different settings: {'; '.join(parts)}." if parts else None
 
-    def require_same(self, other: Self, action: str = "merge") -> None:
+    def require_same(self, other: Self, action: str = "merge", besides: tuple[str, ...] = ()) -> None:
         """Refuse to merge states that were counted by different rules."""
-        if difference := self.difference(other, action):
+        if difference := self.difference(other, action, besides):
             raise InputError(
                 f"{difference} Make every shard with the same settings, for instance from one accumulator's empty()."
             )
@@ -205,6 +208,7 @@ def make_settings(
     loss: Any = False,
     spans: Any = False,
     models: Any = 2,
+    span_errors: Any = False,
     max_bytes: Any = DEFAULT_MAX_BYTES,
 ) -> Settings:
     """Check the arguments of a constructor, or those of a saved header."""
@@ -236,6 +240,7 @@ def make_settings(
         loss=check_flag(loss, "loss"),
         spans=spans if isinstance(spans, str) else check_flag(spans, "spans"),
         models=_check_models(models),
+        span_errors=check_flag(span_errors, "span_errors"),
     )
     settings = task.checked(settings)
     _require_tables(settings)
@@ -259,10 +264,13 @@ def whole_number(value: Any, name: str) -> int:
     return int(value)
 
 
-def too_large(needed: int, max_bytes: int) -> InputError:
+def too_large(needed: int, max_bytes: int, *, is_exact: bool = False) -> InputError:
+    remedy = "Check that the labels and groups are classes and not ids"
+    if is_exact:
+        remedy = f'bins="exact" keeps every distinct score. Use fixed bins, with bins=True{or_flag("--bins 1000")}'
     return InputError(
         f"The state would take {needed:,} bytes, more than max_bytes={max_bytes:,}. "
-        f"Check that the labels and groups are classes and not ids, or raise max_bytes{or_flag('--max-bytes')}."
+        f"{remedy}, or raise max_bytes{or_flag('--max-bytes')}."
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from classtally._state.axis import as_list
 from classtally._state.regrouping import with_keys
+from classtally._state.scores import Run, ScoreCounts
 from classtally._state.sparse import Array, Cells, Table, as_sparse
 from classtally._state.state import State
 from classtally._state.tally import CLUSTER, Tally, select
@@ -63,6 +64,12 @@ class Snapshot:
         table = self._sorted[name] = as_sparse(self._table(name)).summed()
         coords, amounts = table.cells()
         return Cells(coords, amounts.astype(np.float64 if self.weighted else np.int64, copy=False))
+
+    def scores(self, name: str) -> Run:
+        table = self._table(name)
+        assert isinstance(table, ScoreCounts)
+        ordered = self._sorted[name] = table.summed()
+        return ordered.ordered()
 
     def _table(self, name: str) -> Table:
         if name not in self._sorted:

@@ -1,6 +1,7 @@
 """Tables that list only their occupied cells."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -22,8 +23,34 @@ class Cells(NamedTuple):
     amounts: Array
 
 
-class Sparse:
-    """An immutable table: runs of cells, in which a cell may recur until they are summed."""
+class Listing(ABC):
+    """An immutable table that lists what it holds. What is added to it may wait unsummed."""
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int: ...
+
+    @abstractmethod
+    def plus(self, other: Any) -> "Listing": ...
+
+    @abstractmethod
+    def summed(self) -> "Listing": ...
+
+    @abstractmethod
+    def mapped(self, maps: Sequence[Array | None]) -> "Listing":
+        """The table with coordinate `c` of each leading axis moved to `map[c]`. Entries sent to -1 go."""
+
+    @abstractmethod
+    def scaled(self, factor: float, floor: float) -> "Listing":
+        """The table times `factor`, less the entries that were no more than `floor`."""
+
+    @abstractmethod
+    def amounts(self) -> list[Array]:
+        """Every amount that it holds, in any order."""
+
+
+class Sparse(Listing):
+    """Runs of cells, in which a cell may recur until they are summed."""
 
     def __init__(self, runs: Sequence[Cells], *, summed: bool = False) -> None:
         self.runs = tuple(runs)
@@ -40,9 +67,16 @@ class Sparse:
     def nbytes(self) -> int:
         return sum(run.coords.nbytes + run.amounts.nbytes for run in self.runs)
 
-    def plus(self, other: "Sparse") -> "Sparse":
+    def amounts(self) -> list[Array]:
+        return [run.amounts for run in self.runs]
+
+    def scaled(self, factor: float, floor: float) -> "Sparse":
+        coords, amounts = self.cells()
+        return Sparse.of(coords[:, amounts > floor], amounts[amounts > floor] * factor)
+
+    def plus(self, other: "Table") -> "Sparse":
         """Both tables' runs. Summing waits until it is paid for by the cells added since the last time."""
-        head, *pending = [run for run in self.runs + other.runs if len(run.amounts)] or self.runs[:1]
+        head, *pending = [run for run in self.runs + as_sparse(other).runs if len(run.amounts)] or self.runs[:1]
         if len(pending) > _MAX_RUNS:
             pending = [_concatenate(pending)]
         result = Sparse([head, *pending])
@@ -58,7 +92,6 @@ class Sparse:
         return self.summed().runs[0]
 
     def mapped(self, maps: Sequence[Array | None]) -> "Sparse":
-        """The table with coordinate `c` of each leading axis moved to `map[c]`. Cells sent to -1 go."""
         if all(slots is None for slots in maps):
             return self
         coords, amounts = _concatenate(self.runs)
@@ -73,7 +106,7 @@ class Sparse:
         return Sparse([Cells(coords, amounts)])
 
 
-Table = Array | Sparse
+Table = Array | Listing
 
 
 def new_hash_table(room: int) -> Array:
@@ -92,7 +125,8 @@ def hashed_cells(words: Array, axes: int, is_float: bool) -> Sparse:
 
 
 def as_sparse(table: Table) -> Sparse:
-    if isinstance(table, Sparse):
+    if isinstance(table, Listing):
+        assert isinstance(table, Sparse)
         return table
     occupied = np.flatnonzero(table != 0)
     coords = np.empty((table.ndim, len(occupied)), np.int64)

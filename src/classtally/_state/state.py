@@ -9,11 +9,13 @@ import numpy as np
 
 from classtally._state.axis import Axis, IntegerAxis, Keys, Slots, as_list, key_bytes, same_keys
 from classtally._state.dense import Dense, Undo
+from classtally._state.edges import EXACT
 from classtally._state.naming import named_like, with_booleans
 from classtally._state.origin import UNKNOWN
+from classtally._state.scores import ScoreCounts
 from classtally._state.settings import Settings, too_large
 from classtally._state.shards import NO_SHARDS, ShardIds
-from classtally._state.sparse import Array, Sparse, Table, as_sparse, hashed_cells, new_hash_table
+from classtally._state.sparse import Array, Listing, Sparse, Table, as_sparse, hashed_cells, new_hash_table
 from classtally._state.tables import ROWS, TableSpec
 from classtally._state.tally import UNGROUPED, Tally, pick
 from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 _DENSE_PAIRS = 2**17
 _SCRATCH_PAIRS = 2**22  # a scratch state is never copied for a result, so it can afford far more
 _MAX_HASH_ROOM = 2**17
+_SCRATCH_SCORE_BYTES = 2**26  # that may wait unsorted, so that most batches are sorted once
 
 
 @contextmanager
@@ -73,7 +76,8 @@ class State:
         self.hashed: Array | None = None  # what kernels have added to the sparse table
         self.binding: Binding | None = None  # the present tables, as kernels take them; every absorb drops it
         self.room = (1, max(1, len(self.labels)))  # kernels add the nothing of a dropped row to the first slot
-        self._require_budget(self._dense_bytes(self.room, False) + self.labels.nbytes)
+        self._fixed_bytes = self._dense_bytes(self.room, False) + self.labels.nbytes  # of all but listing tables
+        self._require_budget(self._fixed_bytes)
         self.tables = {name: self._new_table(name, spec) for name, spec in self.specs.items()}
 
     @property
@@ -102,19 +106,20 @@ class State:
         tables: dict[str, Table] = {}
         for name, table in self.tables.items():
             used = table.values if is_full and isinstance(table, Dense) and table.carry is None else self.content(name)
-            tables[name] = used.copy() if copy and not isinstance(used, Sparse) else used
+            tables[name] = used.copy() if copy and not isinstance(used, Listing) else used
         return tables
 
     def content(self, name: str) -> Table:
         table = self.tables[name]
-        if isinstance(table, Sparse):
-            return self._with_hashed(table)
+        if isinstance(table, Listing):
+            return self._with_hashed(name, table)
         return table.view(len(self.groups), len(self.labels), self.specs[name].label_axes)
 
-    def _with_hashed(self, table: Sparse) -> Sparse:
-        if self.hashed is None:
+    def _with_hashed(self, name: str, table: Listing) -> Listing:
+        spec = self.specs[name]
+        if self.hashed is None or spec.is_listed:
             return table
-        return table.plus(hashed_cells(self.hashed, len(table.runs[0].coords), self.weighted))
+        return table.plus(hashed_cells(self.hashed, len(spec.shape(0, 0)), self.weighted))
 
     def view(self) -> Tally:
         """The content, without copying it: valid until the lock is released."""
@@ -171,13 +176,28 @@ class State:
         self.has_unnamed_rows |= tally.has_unnamed_rows
         if len(tally.groups) > 1:
             self.group_names = tally.group_names
-        fixed_bytes = self._make_room(new_groups, new_labels)
+        self._fixed_bytes = self._make_room(new_groups, new_labels)
         _extend(self.labels, new_labels, undo)
         _extend(self.groups, new_groups, undo)
         self.shards = self.shards.plus(tally.shards)
         self.origin = self.origin.plus(tally.origin)
         tables = self._plus(tally, group_slots, label_slots, undo_of_counts)
-        self.tables = self._within_budget(tables, fixed_bytes, hash_room)
+        self.tables = self._within_budget(tables, self._fixed_bytes, hash_room)
+
+    def tables_with(self, tally: Tally) -> dict[str, Dense | Listing] | None:
+        """The tables as they would be with a tally of listed ones. None if more than those would have to change."""
+        label_slots, new_labels = _align(self.labels, tally.labels)
+        group_slots, new_groups = _align(self.groups, tally.groups)
+        if new_labels or new_groups or self._mismatch(tally) or tally.weighted > self.weighted:
+            return None
+        tables = dict(self.tables)
+        for name, added in tally.tables.items():
+            table = tables[name]
+            assert isinstance(table, Listing)
+            assert isinstance(added, Listing)
+            tables[name] = table.plus(added.mapped([group_slots, *[label_slots] * self.specs[name].label_axes]))
+        listed_bytes = sum(table.nbytes for table in tables.values() if isinstance(table, Listing))
+        return tables if self._fixed_bytes + listed_bytes <= self.settings.max_bytes else None
 
     def surely_takes(self, tally: Tally) -> bool:
         """Whether the tally's labels, groups and origin go with this state's, and leave half of its budget free."""
@@ -193,13 +213,13 @@ class State:
         return 2 * nbytes <= self.settings.max_bytes
 
     def _empty_hash_table(self) -> None:
-        sparse = {name: self._with_hashed(table) for name, table in self.tables.items() if isinstance(table, Sparse)}
-        self.tables = self.tables | sparse
+        sparse = {name: table for name, table in self.tables.items() if isinstance(table, Listing)}
+        self.tables = self.tables | {name: self._with_hashed(name, table) for name, table in sparse.items()}
         self.hashed = None
 
     def _plus(
         self, tally: Tally, group_slots: Slots | None, label_slots: Slots | None, undo: Undo | None
-    ) -> dict[str, Dense | Sparse]:
+    ) -> dict[str, Dense | Listing]:
         tables = {name: self._fitted(name, table) for name, table in self.tables.items()}
         for name, added in tally.tables.items():
             maps = [group_slots, *[label_slots] * self.specs[name].label_axes]
@@ -207,18 +227,21 @@ class State:
             if isinstance(table, Dense):
                 tables[name] = table.plus(added, maps, undo)
             else:
-                tables[name] = table.plus(as_sparse(added).mapped(maps))
+                tables[name] = table.plus((added if isinstance(added, Listing) else as_sparse(added)).mapped(maps))
         return tables
 
     def _within_budget(
-        self, tables: dict[str, Dense | Sparse], fixed_bytes: int, hash_room: int
-    ) -> dict[str, Dense | Sparse]:
+        self, tables: dict[str, Dense | Listing], fixed_bytes: int, hash_room: int
+    ) -> dict[str, Dense | Listing]:
         for name, table in tables.items():
-            if not isinstance(table, Sparse):
+            if not isinstance(table, Listing):
                 continue
             if fixed_bytes + table.nbytes > self.settings.max_bytes:
                 tables[name] = table = table.summed()
                 self._require_budget(fixed_bytes + table.nbytes)
+            if self.specs[name].is_listed:
+                fixed_bytes += table.nbytes
+                continue
             # Near the budget, only a scratch state gets a hash table, so that every cell is accounted for here.
             spare = self.settings.max_bytes - fixed_bytes - table.nbytes
             if hash_room and self.hashed is None and (self.is_scratch or 512 * hash_room < spare):
@@ -301,7 +324,7 @@ class State:
 
     def _require_budget(self, nbytes: int) -> None:
         if nbytes > self.settings.max_bytes:
-            raise too_large(nbytes, self.settings.max_bytes)
+            raise too_large(nbytes, self.settings.max_bytes, is_exact=self.settings.bins == EXACT)
 
     def _is_dense(self, name: str) -> bool:
         spec = self.specs[name]
@@ -311,14 +334,16 @@ class State:
         spare = (self.settings.max_bytes - self._dense_bytes(self.room, self.weighted)) // 32
         return math.prod(spec.shape(*self.room)) <= min(self._dense_pairs, spare)
 
-    def _new_table(self, name: str, spec: TableSpec) -> Dense | Sparse:
+    def _new_table(self, name: str, spec: TableSpec) -> Dense | Listing:
         shape = spec.shape(*self.room)
         if self._is_dense(name):
             return Dense.zeros(shape, spec.is_float(False))
+        if spec.holds_scores:
+            return ScoreCounts(slack=_SCRATCH_SCORE_BYTES) if self.is_scratch else ScoreCounts()
         return Sparse.of(np.empty((len(shape), 0), np.int64))
 
-    def _fitted(self, name: str, table: Dense | Sparse) -> Dense | Sparse:
-        if isinstance(table, Sparse):
+    def _fitted(self, name: str, table: Dense | Listing) -> Dense | Listing:
+        if isinstance(table, Listing):
             return table
         spec = self.specs[name]
         if self._is_dense(name):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from classtally._state.axis import Keys
 from classtally._state.origin import UNKNOWN, Origin
 from classtally._state.shards import NO_SHARDS, ShardIds
-from classtally._state.sparse import Sparse, Table
+from classtally._state.sparse import Listing, Table
 from classtally._state.tables import ROWS, TableSpec
 from classtally._support.errors import ClasstallyWarning
 from classtally._support.labels import GroupKey
@@ -72,7 +72,7 @@ Selection = tuple[NDArray[np.int64] | None, int]  # the slots to take (None for 
 def select(table: Table, spec: TableSpec, groups: Selection, labels: Selection) -> Table:
     """A table with the given groups and labels, in the given order."""
     axes = [groups, *[labels] * spec.label_axes]
-    if isinstance(table, Sparse):
+    if isinstance(table, Listing):
         return table.mapped([None if slots is None else _inverse(slots, size) for slots, size in axes])
     for axis, (slots, _) in enumerate(axes):
         if slots is not None:

@@ -53,6 +53,10 @@ class Task(TaskTraits, ABC, Generic[OwnBatch, Decided]):
     def validate(self, settings: Settings, chunk: OwnBatch, decided: Decided, rows: range, stop: int) -> Tally:
         """Refuse the first bad value in these rows, or return the labels and groups that they need."""
 
+    def list_rows(self, settings: Settings, chunk: OwnBatch, decided: Decided, rows: range) -> Tally | None:
+        """What a chunk adds to the tables that `is_listed` marks, if its values prove good. None if no row counts."""
+        raise NotImplementedError
+
     def ignored_rows(self, settings: Settings, batch: OwnBatch, start: int, stop: int) -> Array | None:
         """Which rows the `ignore` setting drops. None if it can drop none."""
         return None

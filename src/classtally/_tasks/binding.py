@@ -23,7 +23,7 @@ from classtally._kernels.records import (
 from classtally._state.axis import Axis, IntegerAxis
 from classtally._state.dense import Dense
 from classtally._state.settings import Settings
-from classtally._state.sparse import Sparse
+from classtally._state.sparse import Listing
 from classtally._state.state import State
 from classtally._support.errors import ClasstallyWarning
 from classtally._support.labels import INT64_MAX, to_labels
@@ -68,7 +68,8 @@ class Binding:
         self._kept_lookups: dict[str, tuple[CheckedLabels, Lookup]] = {}
         tables: dict[str, Any] = dict.fromkeys(_TABLE_FIELDS)
         for name, table in state.tables.items():
-            if name != "totals":  # `Target` refuses a table that it has no field for, which no kernel would fill
+            # `Target` refuses a table that it has no field for, which no kernel would fill.
+            if name != "totals" and not state.specs[name].is_listed:
                 tables["sparse" if state.specs[name].sparse else name] = _accumulators(state, table)
         self.target = Target(
             labels=state.room[1],
@@ -143,8 +144,8 @@ class Binding:
         return column.codes, lookup
 
 
-def _accumulators(state: State, table: Dense | Sparse) -> Accumulators:
-    if isinstance(table, Sparse):
+def _accumulators(state: State, table: Dense | Listing) -> Accumulators:
+    if isinstance(table, Listing):
         return Accumulators(hashed=_FULL if state.hashed is None else state.hashed)
     return Accumulators(table.values) if table.carry is None else Accumulators(None, table.values, table.carry)
 

@@ -17,14 +17,14 @@ from classtally._inputs.cell_batch import CellBatch, require_thresholds
 from classtally._inputs.coded import Coded, unify
 from classtally._inputs.indicators import LabelSets
 from classtally._inputs.scores import cuts_of, limits_of
-from classtally._kernels.records import INVALID, LIMIT, UNKNOWN, UNSCORED, Decisions, Lookup, Lookups
+from classtally._kernels.records import FN, INVALID, LIMIT, TP, UNKNOWN, UNSCORED, Decisions, Lookup, Lookups
 from classtally._state.axis import IntegerAxis
 from classtally._state.settings import Settings
 from classtally._state.state import State
 from classtally._state.tally import Tally
 from classtally._support.errors import InputError
 from classtally._support.labels import Invalid, Label, to_labels
-from classtally._tasks import scores, validation
+from classtally._tasks import exact, listing, scores, validation
 from classtally._tasks.base import Move, Task
 from classtally._tasks.binding import NOTHING, bind, column_slots, group_codes
 
@@ -105,6 +105,16 @@ class Multilabel(Task[CellBatch, Decisions]):
             needed.labels = range(chunk.width) if chunk.width else listed
             needed.columns = chunk.width or None
         return needed
+
+    def list_rows(self, settings: Settings, chunk: CellBatch, decided: Decisions, rows: range) -> Tally | None:
+        fields = _fields_of(decided, chunk.width, rows, rows.stop)
+        counted = listing.counted_rows(chunk, rows, np.asarray((fields == UNSCORED).all(axis=1)))
+        if counted is None:
+            return None
+        fields = fields[counted.places]
+        own_scores = exact.scores_in(chunk, rows, counted)
+        is_true = (fields == TP) | (fields == FN)
+        return exact.of_cells(settings, bool(chunk.is_logits), own_scores, is_true, fields != UNSCORED, counted)
 
     def ignored_rows(self, settings: Settings, batch: CellBatch, start: int, stop: int) -> Array | None:
         if (not settings.ignore and batch.hidden is None) or batch.has_only_sets:

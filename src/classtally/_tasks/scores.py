@@ -107,14 +107,14 @@ def with_probabilities(
     else:
         cells = rows * (chunk.width + 1 if chunk.width > 2 else 2)
         known = (truth.codes, truth.columns, decided.pred, None)
-    bins = (np.zeros if settings.bins is None else empty)(cells, INT32)  # the kernel reads them even without edges
+    bins = (empty if len(settings.edges) else np.zeros)(cells, INT32)  # the kernel reads them even without edges
     probabilities = empty(cells)
     losses = empty(2 * rows)
     edges = settings.edges, _guide(settings.bins)
     _kernels.bin_scores(
         chunk.pred, chunk.width, bool(chunk.is_logits), *known, *edges, start, stop, bins, probabilities, losses
     )
-    if settings.needs_every_score:
+    if len(settings.edges):
         return Decisions(decided.pred, decided.hits, bins, probabilities, losses)
     return Decisions(decided.pred, decided.hits, None, None, losses)
 

@@ -7,13 +7,16 @@ from classtally._device.tables import BatchCounts
 from classtally._inputs import label_batch
 from classtally._inputs.arrays import Array
 from classtally._inputs.batch import coded_rows, read_labels, rows_of
+from classtally._inputs.coded import Coded
 from classtally._inputs.label_batch import LabelBatch
 from classtally._kernels.records import Decisions
+from classtally._state.axis import IntegerAxis
 from classtally._state.settings import Settings
 from classtally._state.state import State
 from classtally._state.tally import Tally
 from classtally._support.errors import InputError
-from classtally._tasks import scores, validation
+from classtally._support.labels import to_labels
+from classtally._tasks import exact, listing, scores, validation
 from classtally._tasks.base import Move, Task
 from classtally._tasks.binding import PADDING, PADDING_WARNING, bind
 
@@ -80,6 +83,15 @@ class SingleLabel(Task[LabelBatch, Decisions | None]):
                 needed.warnings = {PADDING_WARNING}
         return needed
 
+    def list_rows(self, settings: Settings, chunk: LabelBatch, decided: Decisions | None, rows: range) -> Tally | None:
+        true = coded_rows(chunk.true, rows.start, rows.stop, rows.stop)
+        counted = listing.counted_rows(chunk, rows, true.is_among(settings.ignore))
+        if counted is None:
+            return None
+        columns = _columns_of(settings, Coded(true.codes[counted.places], true.values), chunk.width)
+        own_scores = exact.scores_in(chunk, rows, counted)
+        return exact.of_one_label(settings, bool(chunk.is_logits), own_scores, columns, counted)
+
     def ignored_rows(self, settings: Settings, batch: LabelBatch, start: int, stop: int) -> Array | None:
         return coded_rows(batch.true, start, stop, batch.size).is_among(settings.ignore) if settings.ignore else None
 
@@ -91,6 +103,14 @@ class SingleLabel(Task[LabelBatch, Decisions | None]):
 
     def fetch(self, settings: Settings, batch: LabelBatch, move: Move[LabelBatch]) -> LabelBatch:
         return move(batch, _device.decide_labels(settings, batch))
+
+
+def _columns_of(settings: Settings, true: Coded, width: int) -> Array:
+    """Where each true label's scores are."""
+    if true.values is None and (settings.labels is None or isinstance(settings.labels, range)):
+        return true.codes
+    codes, values = true.used()
+    return (settings.axis or IntegerAxis(range(max(2, width)))).locate(to_labels(values))[codes]
 
 
 def _predicted_columns(chunk: LabelBatch, decided: Decisions, counted: Array, rows: range, stop: int) -> Array:

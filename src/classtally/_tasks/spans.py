@@ -13,16 +13,26 @@ from classtally._inputs.arrays import Array
 from classtally._inputs.batch import coded_rows, read_labels, rows_of
 from classtally._inputs.coded import Coded
 from classtally._inputs.sentence_batch import SentenceBatch
-from classtally._kernels.records import EVENTS_END, IGNORED_ROW, SENTENCE_FIELDS, TOKEN_COUNT, Lookup, Lookups
+from classtally._kernels.records import (
+    ENTITY_FIELDS,
+    EVENTS_END,
+    IGNORED_ROW,
+    SENTENCE_FIELDS,
+    TOKEN_COUNT,
+    Lookup,
+    Lookups,
+)
 from classtally._state.axis import Keys, as_list
 from classtally._state.settings import Settings
+from classtally._state.sparse import Sparse
 from classtally._state.state import State
 from classtally._state.tally import Tally
 from classtally._support.errors import InputError, quote
 from classtally._support.labels import Invalid, Label, to_labels
-from classtally._tasks import scores, tags, validation
+from classtally._tasks import listing, scores, span_errors, tags, validation
 from classtally._tasks.base import Move, Task
 from classtally._tasks.binding import NOTHING, bind, group_codes
+from classtally._tasks.span_errors import Entities
 
 _INT32 = np.dtype(np.int32)
 _INT64 = np.dtype(np.int64)
@@ -35,6 +45,7 @@ class Found(NamedTuple):
     sentences: Array
     events: Array
     types: list[Label] | None  # by their numbers in the events; None for the declared ones
+    tags: tuple[Any, Lookup, Any, Lookup]  # the truth's codes and their lookup, then the prediction's
 
 
 class Spans(Task[SentenceBatch, Found]):
@@ -49,11 +60,12 @@ class Spans(Task[SentenceBatch, Found]):
         scheme = settings.spans.lower() if isinstance(settings.spans, str) else settings.spans
         if scheme not in tags.SCHEMES:
             raise InputError(f'spans is {quote(scheme)}. Pass True, or to be strict "iob2", "iobes" or "bilou".')
-        if settings.confusion or settings.needs_scores or settings.threshold != 0.5:
+        if settings.needs_scores or settings.threshold != 0.5:
             raise InputError(
-                "confusion, threshold, top_k, bins and loss are for single tokens, so they don't go with spans. "
+                "threshold, top_k, bins and loss are for single tokens, so they don't go with spans. "
                 "Count those in a second accumulator."
             )
+        settings = replace(settings, confusion=False, span_errors=settings.confusion or settings.span_errors)
         if settings.labels is None:
             return replace(settings, spans=scheme)
         declared = _declared_tags(settings.labels, settings.names)
@@ -94,7 +106,7 @@ class Spans(Task[SentenceBatch, Found]):
         _kernels.find_spans(
             true, pred, chunk.hidden, true_tags, pred_tags, scheme, offsets, first, last, sentences, events
         )
-        return Found(sentences, events, types)
+        return Found(sentences, events, types, (true, true_tags, pred, pred_tags))
 
     def count(self, state: State, chunk: SentenceBatch, decided: Found, first: int, stop: int, is_atomic: bool) -> int:
         binding = state.binding or bind(state)
@@ -124,8 +136,38 @@ class Spans(Task[SentenceBatch, Found]):
             needed.warnings = tags.bare_tag_warnings(_scored_tags(settings, chunk, counted, stop), settings)
         return needed
 
+    def list_rows(self, settings: Settings, chunk: SentenceBatch, decided: Found, rows: range) -> Tally | None:
+        counted = listing.counted_rows(chunk, rows, None)
+        if counted is None:
+            return None
+        errors = span_errors.errors_of(*_entities(settings, chunk, decided, rows))
+        entries = np.full(len(rows), -1)  # each sentence's, among those that count
+        entries[counted.places] = np.arange(len(entries[counted.places]))
+        is_counted = entries[errors.sentence] >= 0
+        sentences, true, pred, kinds = (field[is_counted] for field in errors)
+        entries = entries[sentences]
+        groups = np.zeros_like(entries) if counted.groups is None else counted.groups[entries]
+        codes, types = Coded(np.concatenate([true, pred]), decided.types or as_list(settings.labels or ())).used()
+        amounts = None if counted.amounts is None else counted.amounts[entries]
+        cells = Sparse.of([groups, *codes.reshape(2, -1), kinds], amounts)
+        return counted.tally(types, {"span_errors": cells.summed()})
+
     def fetch(self, settings: Settings, batch: SentenceBatch, move: Move[SentenceBatch]) -> SentenceBatch:
         return move(batch, _device.decide_labels(settings, batch.tokens))
+
+
+def _entities(settings: Settings, chunk: SentenceBatch, decided: Found, rows: range) -> list[Entities]:
+    """The true ones, and the predicted ones."""
+    true, true_tags, pred, pred_tags = decided.tags
+    first = chunk.sentences.first_token(rows.start)
+    offsets = first + np.append(0, np.cumsum(chunk.sentences.lengths[rows.start : rows.stop], dtype=np.int64))
+    scheme = tags.SCHEMES[settings.spans][0]
+    sides = []
+    for side, side_tags in ((true, true_tags), (pred, pred_tags)):
+        listed = empty((offsets[-1] - first + 1, ENTITY_FIELDS), _INT64)
+        count = _kernels.list_entities(side, side_tags, true, true_tags, chunk.hidden, scheme, offsets, listed)
+        sides.append(Entities(*listed[:count].T.copy()))
+    return sides
 
 
 def _declared_tags(labels: Keys, names: Mapping[Label, str] | None) -> dict[Label, str]:

@@ -78,14 +78,9 @@ def counted_rows(batch: Batch, rows: range, ignored: Array | None) -> Array:
 def needs_of(chunk: Batch, counted: Array, rows: range, stop: int) -> Tally:
     """An empty tally with the groups of the `counted` among `rows`, which says whether they are weighted."""
     needed = Tally((), {}, weighted=chunk.options.weights is not None and len(counted) > 0)
-    groups = chunk.options.groups
-    if groups is None or not len(counted):
+    if chunk.options.groups is None or not len(counted):
         return needed
-    if isinstance(groups, Coded):
-        groups = coded_rows(groups, rows.start, rows.stop, stop)
-    else:
-        groups = read_groups([groups], rows.start, rows.stop)
-    codes, keys = groups.take(counted - rows.start).used()
+    codes, keys = group_keys(chunk, rows, stop, counted - rows.start)
     if faults := [code for code, key in enumerate(keys) if Invalid in map(type, key)]:
         row = int(np.isin(codes, faults).argmax())
         place, invalid = next(entry for entry in enumerate(keys[codes[row]]) if isinstance(entry[1], Invalid))
@@ -93,6 +88,14 @@ def needs_of(chunk: Batch, counted: Array, rows: range, stop: int) -> Tally:
     needed.groups = [*UNGROUPED, *dict.fromkeys(keys)]
     needed.group_names = chunk.group_names
     return needed
+
+
+def group_keys(chunk: Batch, rows: range, stop: int, places: Array) -> tuple[Array, list[Any]]:
+    """Codes for the groups of the rows at `places` among `rows`, and the key of each code."""
+    groups = chunk.options.groups
+    if isinstance(groups, Coded):
+        return coded_rows(groups, rows.start, rows.stop, stop).take(places).used()
+    return read_groups([groups], rows.start, rows.stop).take(places).used()
 
 
 def may_mix_types(settings: Settings, chunk: Batch, columns: Sequence[Any]) -> bool:

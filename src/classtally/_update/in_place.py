@@ -20,24 +20,44 @@ def add_in_place(state: State, batch: Batch, start: int, stop: int, approve: App
     task = settings.task
     chunk = batch if batch.is_plain else task.read(settings, batch, start, stop)
     decided = task.decide(settings, chunk, start, stop) if chunk.width else chunk.decided
+    listed = task.list_rows(settings, chunk, decided, range(start, stop)) if settings.lists_rows else None
     with state.lock:
-        if task.count(state, chunk, decided, start, stop, True) == stop:
+        if listed is None:
+            if task.count(state, chunk, decided, start, stop, True) == stop:
+                return True
+        elif _count_and_list(state, listed, chunk, decided, range(start, stop)):
             return True
-        needed = task.validate(settings, chunk, decided, range(start, stop), stop)
+        rows = range(start, stop)
+        needed = task.validate(settings, chunk, decided, rows, stop)
         if len(needed.labels) or len(needed.groups) > 1:
             needed.origin = batch.origin(settings)
-        return approve(needed) and _grow_and_count(state, needed, chunk, decided, range(start, stop))
+        additions = [needed] if listed is None else [needed, listed]
+        return approve(needed) and _grow_and_count(state, additions, chunk, decided, rows)
 
 
-def _grow_and_count(state: State, needed: Tally, chunk: Batch, decided: Any, rows: range) -> bool:
+def _count_and_list(state: State, listed: Tally, chunk: Batch, decided: Any, rows: range) -> bool:
+    """The tables that no kernel fills are made first, and take their places once the kernel has added the rows."""
+    tables = state.tables_with(listed)
+    if tables is None:
+        return False
+    rows_met = state.rows_met
+    try:
+        return state.settings.task.count(state, chunk, decided, rows.start, rows.stop, True) == rows.stop
+    finally:
+        if state.rows_met != rows_met:  # by what the table says, so that an interrupt leaves all or nothing
+            state.tables = tables
+
+
+def _grow_and_count(state: State, additions: list[Tally], chunk: Batch, decided: Any, rows: range) -> bool:
     undo: Undo = []
     rows_met = state.rows_met
     try:
-        state.absorb(needed, undo, max(BLOCK, len(rows)))
+        for tally in additions:
+            state.absorb(tally, undo, max(BLOCK, len(rows)))
         if state.settings.task.count(state, chunk, decided, rows.start, rows.stop, True) == rows.stop:
             return True
     except BaseException:
-        if state.rows_met == rows_met:  # by what the table says, so that an interrupt leaves all or nothing
+        if state.rows_met == rows_met:  # likewise
             roll_back(undo)
         raise
     roll_back(undo)

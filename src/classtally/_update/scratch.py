@@ -41,7 +41,7 @@ def contents(scratch: State) -> Tally:
     """What a scratch state has counted, without the labels that it only kept room for."""
     if scratch.weighted:
         for table in scratch.contents(copy=False).values():
-            for amounts in [table] if isinstance(table, np.ndarray) else [run.amounts for run in table.runs]:
+            for amounts in [table] if isinstance(table, np.ndarray) else table.amounts():
                 require_finite(amounts)
     return occupied_part(scratch) if scratch.settings.labels is None and "classes" in scratch.tables else scratch.view()
 
@@ -52,6 +52,7 @@ def count_into(scratch: State, batch: Batch, start: int, stop: int) -> None:
     task = settings.task
     chunk = batch if batch.is_plain else task.read(settings, batch, start, stop)
     decided = task.decide(settings, chunk, start, stop) if chunk.width else chunk.decided
+    rows = range(start, stop)
     ahead = _VALIDATED_ROWS
     stopped_at = None
     while (start := task.count(scratch, chunk, decided, start, stop, False)) < stop:
@@ -65,6 +66,8 @@ def count_into(scratch: State, batch: Batch, start: int, stop: int) -> None:
         found = len(scratch.labels) + len(scratch.groups) - known
         if 64 * found > ahead:  # so many are new that it pays to look further
             ahead = min(4 * ahead, CHUNK_ROWS)
+    if settings.lists_rows and (listed := task.list_rows(settings, chunk, decided, rows)) is not None:
+        scratch.absorb(listed, None)
 
 
 def _lookup_cost(scratch: State, chunk: Batch) -> int:
