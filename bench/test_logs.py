@@ -7,6 +7,7 @@ import sys
 from functools import partial
 
 import duckdb
+import polars as pl
 import pytest
 
 import classtally as ct
@@ -22,6 +23,7 @@ from bench.log_files import (
     write,
     write_shapes,
 )
+from bench.workloads import string_table
 
 SERVICE_ROWS = 3_000_000
 
@@ -104,3 +106,12 @@ def test_memory(probe, measure, folder, kind, piped):
             peaks.append(probe(f"{work}, {10 * repeats}M rows", job))
     measure(f"{work}, 100M rows", peaks[1] / 1e6, "MB", 300)
     measure(f"{work}, 100M rows over 10M", peaks[1] / peaks[0], "times", 1.15)
+
+
+@pytest.mark.parametrize("names", ["short", "long"])
+def test_a_table_in_memory(race, names):
+    frame = pl.from_arrow(string_table(ROWS, 20))
+    if names == "long":  # beyond the 12 bytes that Polars keeps in a view
+        frame = frame.with_columns(pl.col("y_true", "y_pred").str.replace("class", "category-of-goods"))
+    peer = {"Polars": lambda: frame.group_by("y_true", "y_pred").len()}
+    race(f"`score_table` on 10M rows of Polars' {names} strings", lambda: ct.score_table(frame), peer, 1, rows=ROWS)

@@ -92,14 +92,17 @@ class Example:
         rows = make_rows(task, self.respell)
         write_csv(rows, "same.csv")
         write_csv(rows[::-1], "reversed.csv")
+        write_csv([*rows, rows[0] | {"c": 9, "true": rows[1]["true"]}], "corrected.csv")
         if self.last_row:
             rows.append(rows[0] | {"id": ROWS} | dict(self.last_row))
         write_jsonl(rows)
         Path("log.csv").write_text(self.retype(csv_text(rows)), encoding=self.encoding)
+        return rows
 
 
 _JSON = {"paths": ["log.jsonl"]}  # in CSV an empty cell is an empty set of labels, and not a missing one
 _SIDES = {"paths": [], "true": "true", "true_file": "same.csv", "pred_file": "log.csv"}
+_JOINED = _SIDES | {"on": "id"}
 
 EXAMPLES = {
     "paths": Example(["log.csv", "same.csv"]),
@@ -141,6 +144,8 @@ EXAMPLES = {
     "dask": Example(tested_in="tests/cli/test_dask_option.py"),
     "sentence": Example("u", retype=lambda text: text.replace("B-", "I-")),
     "input_format": Example("jsonl"),
+    "latest": Example("c", _JOINED | {"true_file": "corrected.csv"}),
+    "absent": Example(lambda task: task.labels[0], _JOINED, last_row={"k": "x"}),
     "progress": Example(tested_in="tests/cli/test_command.py"),
 }
 
@@ -190,7 +195,7 @@ def _outcome(words):
 def counts_of(report, without=()):
     """Sums of floats depend on their order, so they are rounded."""
     if isinstance(report, dict):
-        dropped = ("source", "warnings", *without)
+        dropped = ("source", "warnings", "verdict", *without)
         return {key: counts_of(value, without) for key, value in report.items() if key not in dropped}
     if isinstance(report, list):
         return [counts_of(value, without) for value in report]

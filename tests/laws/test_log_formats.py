@@ -1,18 +1,26 @@
 """Laws that hold for every row of the log formats. A new row needs a writer here, and no test."""
 
 import gzip
+import inspect
 import json
+import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
 import classtally as ct
+from classtally._api.one_state import state_of
+from classtally._logs.options import OPTIONS
+from classtally._logs.options.row import Meaning
 from classtally._logs.readers.dispatch import imported
 from classtally._logs.sources.formats import FORMATS, binary_format
-from tests.laws.reading_examples import TASKS, counted, counts_of, make_rows, run, write_csv, write_jsonl
+from tests.laws.reading_examples import EXAMPLES, TASKS, counted, counts_of, make_rows, run, write_csv, write_jsonl
+from tests.logs.writers import TABLES
 
 SINGLE_LABEL, _, SPANS, _, _ = TASKS
 
@@ -173,3 +181,58 @@ def test_a_key_is_the_same_in_every_format(log_format):
     write_csv(rows)
     write(log_format, [{"id": float(row["id"]), "true": row["true"]} for row in rows], "truth")
     assert counted(SINGLE_LABEL, {"true_file": "truth", "on": "id"}) == counted(SINGLE_LABEL, {})
+
+
+# Every option, in every format and kind of table
+
+ON_ROWS = [
+    row.name
+    for row in OPTIONS
+    if row.name in EXAMPLES and not EXAMPLES[row.name].tested_in and EXAMPLES[row.name].retype is str
+    if row.meaning is not Meaning.FILE_LAYOUT and row.name not in ("paths", "max_bytes")
+]
+
+
+def scored(function, *arguments, **options):
+    """The report, and the gaps and answers that the origin holds. None for a refusal."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            holder = function(*arguments, **options)
+        except ct.ClasstallyError:
+            return None
+    origin = replace(state_of(holder).origin, columns={})
+    return counts_of(holder.result().to_dict()), origin
+
+
+@pytest.mark.parametrize("name", ON_ROWS)
+def test_an_option_acts_alike_in_every_format_and_table(name):
+    example = EXAMPLES[name]
+    for task in [task for task in TASKS if task.command == "score"]:
+        rows = example.write(task)
+        _, options = example.options(name, task)
+        options = {key: value for key, value in options.items() if key not in ("paths", "pred_file")}
+        if expected := scored(ct.score_files, "log.jsonl", **options):
+            break
+    assert expected, "Under no task can the example be read."
+    for log_format in ("csv", "parquet", "arrow"):
+        WRITERS[log_format](rows, "log")
+        assert scored(ct.score_files, "log", **options) == expected, log_format
+    if "true_file" in options:
+        options["true_table"] = pyarrow.csv.read_csv(options.pop("true_file"))
+    for kind, make in TABLES.items():
+        assert scored(ct.score_table, make(pa.Table.from_pylist(rows)), **options) == expected, kind
+
+
+@pytest.mark.parametrize("task", [task for task in TASKS if task.command == "score"], ids=lambda task: task.name)
+def test_a_table_equals_its_log(task):
+    rows = make_rows(task)
+    write_csv(rows)
+    options = task.options | {"by": "k", "count": "c", "time": "t", "every": "1d", "where": "q>0.2"}
+    expected = ct.score_files("log.csv", **options).to_bytes()
+    for kind, make in TABLES.items():
+        assert ct.score_table(make(pa.Table.from_pylist(rows)), **options).to_bytes() == expected, kind
+
+
+def test_score_table_has_every_keyword_of_score_files():
+    table, files = (list(inspect.signature(each).parameters.values()) for each in (ct.score_table, ct.score_files))
+    assert table[2:] == files[1:]

@@ -126,6 +126,7 @@ def test_a_state_remembers_what_changes_the_meaning_of_its_rows(row):
     for task in TASKS:
         example.write(task)
         write_csv(make_rows(task))  # which can be read with the option and without it
+        write_csv(make_rows(task), "corrected.csv")
         write_jsonl(make_rows(task))
         without, with_it = example.options(row.name, task)
         saves = [(without, "--save=a.tally", "--shard=a"), (with_it, "--save=b.tally", "--shard=b")]

@@ -4,7 +4,7 @@ import pytest
 
 import classtally as ct
 from classtally._logs.options import LogOptions
-from classtally._logs.score import _respeller
+from classtally._logs.score import respeller
 from classtally._support.errors import quote
 from tests.cli.running import call, refusal
 
@@ -28,7 +28,7 @@ CUT = quote("a --by b " * 20)
     ],
 )
 def test_flags_become_keywords_and_the_users_text_stays(message, expected):
-    assert _respeller(LogOptions("a --by b.csv"), []).text(message) == expected
+    assert respeller(LogOptions("a --by b.csv"), []).text(message) == expected
 
 
 def test_each_caller_gets_its_own_terms(write):

@@ -1,5 +1,7 @@
-"""A frame as a log in each format."""
+"""A frame as a log in each format, and an Arrow table as each kind of table."""
 
+import duckdb
+import polars as pl
 import pyarrow as pa
 
 
@@ -17,4 +19,13 @@ WRITERS = {
     "categorical.parquet": lambda frame, path: frame.astype("category").to_parquet(path),
     "feather": lambda frame, path: frame.to_feather(path),
     "arrows": arrow_stream,
+}
+
+TABLES = {
+    "arrow": lambda table: table,
+    "stream": lambda table: table.to_reader(2),
+    "pandas": lambda table: table.to_pandas(),
+    "polars": pl.from_arrow,
+    "lazy": lambda table: pl.from_arrow(table).lazy(),
+    "duckdb": duckdb.from_arrow,
 }

@@ -1,11 +1,11 @@
-"""`score_files`, and the run that it shares with the command line."""
+"""`score_files` and `score_table`, and the run that they share with the command line."""
 
 import functools
 import inspect
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, ParamSpec
+from typing import Any, NamedTuple, ParamSpec
 
 from classtally._api.accumulator import Accumulator
 from classtally._api.base import holding, own_shard_of
@@ -18,7 +18,9 @@ from classtally._logs.pipeline.run import count_jobs, count_logs, note_origin, r
 from classtally._logs.readers.reading import Reading, Tap
 from classtally._logs.sources.find import LogFile, Warn, find_files, log_file
 from classtally._logs.sources.formats import NPY
+from classtally._logs.sources.memory import MemoryTable, is_duckdb_relation, is_table, memory_table
 from classtally._logs.sources.open import Advance, opened
+from classtally._logs.values.filters import Filter
 from classtally._state.merge import check_shard
 from classtally._state.origin import Origin
 from classtally._state.state import State
@@ -71,28 +73,97 @@ def score_files(options: LogOptions) -> Accumulator:
     ...     ct.score_files(folder).result().accuracy()
     0.5
     """
+    for name in ("paths", "true_file", "pred_file"):
+        named = getattr(options, name)
+        if any(map(is_table, named if isinstance(named, list | tuple) else [named])):
+            raise InputError(f"{name} holds a table, and score_files reads files. Pass it to score_table.")
+    return _accumulated(options, "score_files")
+
+
+@public
+def score_table(table: Any, *, true_table: Any = None, **options: Any) -> Accumulator:
+    """Count the predictions in a table, a slice of rows at a time. It needs the extra `logs`.
+
+    Parameters
+    ----------
+    table
+        A pandas or Polars frame, lazy or not, a DuckDB relation, or anything else with the Arrow stream interface.
+    true_table
+        Another, with the true labels: joined by `on`, or without that, row for row.
+    **options
+        Those of `score_files`, apart from `update` and `dask`.
+
+    Examples
+    --------
+    >>> import classtally as ct, pyarrow as pa
+    >>> table = pa.table({"label": ["cat", "dog"], "pred": ["cat", "cat"], "region": ["eu", "us"]})
+    >>> ct.score_table(table, by="region").result().groups["eu"].accuracy()
+    1.0
+    """
+    return _accumulated(table_options(table, true_table, options), "score_table")
+
+
+vars(score_table)["__signature__"] = inspect.signature(score_table).replace(
+    parameters=[
+        *list(inspect.signature(score_table).parameters.values())[:-1],
+        *list(inspect.signature(LogOptions).parameters.values())[1:],
+    ]
+)
+
+
+def table_options(table: Any, true_table: Any, keywords: Mapping[str, Any]) -> LogOptions:
+    """The options of a run that has tables where its files would be."""
+    options = LogOptions((), **keywords)
+    if options.update or options.dask or listed(options.pred_file):
+        raise InputError("update, dask and pred_file are for files. Leave them out, or use score_files.")
+    if true_table is not None and options.true_file is not None:
+        raise InputError("true_table and true_file both give the truth. Pass one of them.")
+    truth: Any = options.true_file
+    if true_table is not None:
+        if not options.on and is_duckdb_relation(true_table) and is_duckdb_relation(table):
+            true_table = true_table.to_arrow_table()  # a connection streams one result at a time
+        truth = _table(true_table, "true_table", "true_file=")
+    predictions: Any = _table(table, "table", "score_files")
+    if truth is None or options.on:
+        return replace(options, paths=predictions, true_file=truth)
+    return replace(options, pred_file=predictions, true_file=truth)
+
+
+def _table(source: Any, argument: str, for_files: str) -> MemoryTable:
+    if not is_table(source):
+        raise InputError(
+            f"{argument} is of type {type(source).__name__}. Pass a table of pandas, Polars, Arrow or DuckDB; "
+            f"for files, use {for_files}."
+        )
+    return memory_table(source, argument)
+
+
+def _accumulated(options: LogOptions, function: str) -> Accumulator:
     if len(options.models) > 1:
-        raise InputError("score_files takes one column of predictions. For two models, use classtally compare.")
+        raise InputError(f"{function} takes one column of predictions. For two models, use classtally compare.")
     shard = check_shard(options.shard) or (None if options.like is None else own_shard_of(options.like))
     files: list[LogFile] = []
     try:
         scored = score_logs(options, files.extend)
     except ClasstallyError as error:
-        _respeller(options, files).error(error)
+        respeller(options, files).error(error)
         raise
     for warning in scored.warnings:
-        warn(ClasstallyWarning(warning.kind, _respeller(options, files).text(warning.text)))
+        warn(ClasstallyWarning(warning.kind, respeller(options, files).text(warning.text)))
     return holding(Accumulator, scored.state, shard)
 
 
-def _respeller(options: LogOptions, files: Sequence[LogFile]) -> Respeller:
+def respeller(options: LogOptions, files: Sequence[LogFile], more: Mapping[str, Keyword] | None = None) -> Respeller:
     """The readers' messages name flags. Paths are the only text of the user's that they don't put in quotes."""
     keywords: dict[str, Keyword | str] = {"--save": "save()"}
     for row in OPTIONS:
         if row.flag is not None:
             is_switch = row.flag.takes in ("nothing", "optional text")
-            takes_integers = row.flag.takes in ("number", "size") or row.name in ("ignore", "pos_label")
+            takes_integers = row.flag.takes in ("number", "size") or row.name in ("ignore", "pos_label", "absent")
             keywords[row.flag_name] = Keyword(row.name, is_switch, row.flag.choices or (), takes_integers)
+    if any(file.memory for file in files):
+        keywords["--true-file"] = Keyword("true_table")
+    keywords |= more or {}
     paths = [file.name for file in files]
     for named in (options.paths, options.true_file, options.pred_file, options.update):
         paths += map(str, named if isinstance(named, list | tuple) else [named])
@@ -119,7 +190,7 @@ def score_sides(
     """For what `find_sides` gave, and warned of."""
     files = [file for side in sides for file in side]
     options = _with_array_scores(options, sides)
-    sides = [_unfiltered(side, options) for side in sides]
+    sides = _unfiltered(sides, options)
     to_read = [file for side in sides for file in side]
     with progress_bar(to_read, options.progress) as advance:
         if options.update is not None:
@@ -166,7 +237,7 @@ def find_sides(options: LogOptions, warn: Warn) -> list[list[LogFile]]:
         return [find_files(options.paths, warn)]
     named = [options.true_file, *(listed(options.pred_file) or [options.paths])]
     sides = [find_files(paths, warn) if options.on else [log_file(paths)] for paths in named]
-    if len(sides) <= len(options.models):  # both models are in the same files
+    while len(sides) <= len(options.models):  # all models are in the same files
         if any(file.size is None for file in sides[1]):
             raise InputError("A pipe can't be read once for each model. Save it to a file.")
         sides.append(sides[1])
@@ -187,15 +258,24 @@ def _with_array_scores(options: LogOptions, sides: list[list[LogFile]]) -> LogOp
     return replace(options, score="probabilities") if len(shape) == 2 and shape[1] > 1 else options
 
 
-def _unfiltered(files: list[LogFile], options: LogOptions) -> list[LogFile]:
-    """Without the partitions that --where rules out. A join needs their keys, to tell them from unanswered rows."""
+def _unfiltered(sides: list[list[LogFile]], options: LogOptions) -> list[list[LogFile]]:
+    """Without the partitions that --where rules out.
 
-    def may_pass(file: LogFile) -> bool:
-        folders = file.folders
-        keys = [(each, Wanted("where", each.column).folder(folders)) for each in options.filters]
-        return all(key is None or each.passes(folders[key]) for each, key in keys)
+    A join needs their keys to tell a filtered row from one with no partner, unless every side has those partitions.
+    """
 
-    return list(filter(may_pass, files)) if options.filters and options.true_file is None else files
+    def folder(file: LogFile, condition: Filter) -> str | None:
+        return Wanted("where", condition.column).folder(file.folders)
+
+    def may_pass(file: LogFile, conditions: list[Filter]) -> bool:
+        keys = [(each, folder(file, each)) for each in conditions]
+        return all(key is None or each.passes(file.folders[key]) for each, key in keys)
+
+    if options.true_file is None:
+        return [[file for file in sides[0] if may_pass(file, options.filters)]]
+    shared = [each for each in options.filters if all(folder(file, each) for side in sides for file in side)]
+    # A side needs one file to show its columns, though all of its rows are filtered.
+    return [[file for file in side if may_pass(file, shared)] or side[:1] for side in sides]
 
 
 def _updated(options: LogOptions, files: list[LogFile], warnings: list[ClasstallyWarning], advance: Advance) -> State:

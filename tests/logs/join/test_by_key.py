@@ -154,7 +154,7 @@ def test_an_interrupted_join_is_told_from_a_failed_one(joined, monkeypatch, mess
     def fail(_):
         raise OSError(message)
 
-    monkeypatch.setattr("classtally._logs.join.by_key._Join._batches", fail)
+    monkeypatch.setattr("classtally._logs.join.queries.Queries.batches", fail)
     with pytest.raises(raised):
         joined("id,true / 1,a", "id,pred / 1,a")
 

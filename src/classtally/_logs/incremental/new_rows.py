@@ -8,6 +8,7 @@ from classtally._logs.pipeline.run import count_logs, note_origin, require_unski
 from classtally._logs.readers.reading import Reading
 from classtally._logs.sources.find import LogFile
 from classtally._logs.sources.open import Advance
+from classtally._state.origin import COVERAGE_DROPPED
 from classtally._state.shards import ShardIds
 from classtally._state.state import State
 from classtally._support.errors import ClasstallyWarning
@@ -67,6 +68,8 @@ class NewRows:
             total.shards = ShardIds(self.total.shards)
             total.origin = self.total.origin
         self._require_same(total, new)
+        if total.origin.drops_coverage_with(new.origin) and COVERAGE_DROPPED not in self._warnings:
+            self._warnings.append(COVERAGE_DROPPED)
         total.add(new.view())
         self.total = total
         if self._is_watching:
@@ -82,4 +85,4 @@ class NewRows:
             return self._warnings
         self._reading.conclude()
         require_unskipped_rows(self.total, self.options)
-        return list(self._notes(self.total))
+        return [*self._warnings, *self._notes(self.total)]

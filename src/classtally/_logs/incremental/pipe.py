@@ -12,6 +12,7 @@ from contextlib import suppress
 from classtally._logs.incremental.new_rows import NewRows, Part
 from classtally._logs.incremental.updating import Updated
 from classtally._logs.pipeline.counting import finished_state
+from classtally._logs.pipeline.unseen import Unseen
 from classtally._logs.sources.cursor import Cursor
 from classtally._logs.sources.find import STDIN, LogFile, Warn
 from classtally._state.state import State
@@ -88,8 +89,8 @@ class PipeFollower:
         dropped, _, self._rest = self._rest.rpartition(b"\n")
         lines = dropped.split(b"\n")
         self._line += len(lines)
-        skipped = Counter(skipped=sum(1 for line in lines if line.strip()))
-        rows.add(finished_state(State(rows.total.settings), skipped), time.time())
+        skipped = Unseen(Counter(skipped=sum(1 for line in lines if line.strip())))
+        rows.add(finished_state(State(rows.total.settings), skipped, rows.options), time.time())
         self._warn(ClasstallyWarning("skipped rows", f"{error} The watch skips the lines that came with that one."))
 
 

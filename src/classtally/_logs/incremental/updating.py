@@ -22,6 +22,7 @@ from classtally._logs.sources.find import STDIN, LogFile, Warn
 from classtally._logs.sources.open import Advance
 from classtally._state.merge import check_shard
 from classtally._state.origin import MIXED
+from classtally._state.regrouping import slice_columns
 from classtally._state.state import State
 from classtally._state.tally import CLUSTER, MODEL
 from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some
@@ -71,13 +72,13 @@ class Updated:
         if state.origin.layout is not None and state.rows and state.origin.inputs:
             mine = {**mine, **options.layout()}
             theirs = {**theirs, **state.origin.layout}
-        names = [name for name in state.group_names if name not in (CLUSTER, MODEL)]
+        names = [name for name in slice_columns(state)[0] if name not in (CLUSTER, MODEL)]
         differing = [
             f"--{name.replace('_', '-')} {quote(theirs.get(name))}"
             for name in sorted({*mine, *theirs})
             if mine.get(name) != theirs.get(name)
         ]
-        if state.rows and sorted(names) != sorted(options.group_names):
+        if (state.rows or names) and sorted(names) != sorted(options.group_names):
             differing.append(f"the slices {quote_some(names) or 'none'}")
         if options.shard is not None and str(options.shard) not in state.shards:
             differing.append(f"--shard {quote_some(state.shards)}")

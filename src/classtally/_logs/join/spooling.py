@@ -2,7 +2,7 @@
 
 import tempfile
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -20,25 +20,33 @@ from classtally._logs.readers.dispatch import file_jobs
 from classtally._logs.readers.reading import Reading
 from classtally._logs.readers.records import RawColumn
 from classtally._logs.sources.find import LogFile
+from classtally._logs.values.numbers import arrow_of
 from classtally._logs.values.spelling import as_text, as_unicode, is_blank
 from classtally._support.extras import require
 from classtally._support.files import naming_file
+from classtally._support.labels import Invalid
 
 NUMBERS = ("score", "weight", "count")
 REASONS = ("filtered", "unlabelled", "unanswered", "skipped")  # of several for one key, the first holds
+FILTERED, UNLABELLED, UNANSWERED, _SKIPPED, KEPT = range(len(REASONS) + 1)
+
+Codebook = defaultdict[Wanted, dict[Any, int]]  # from each column's values to their codes, on every side
 
 
 class Side:
-    """One side's rows on disk. Those that are left out keep only their keys, so that their partners go quietly too."""
+    """One side's rows on disk. Those that are left out keep their keys, so that their partners go quietly too."""
 
-    def __init__(self, files: Sequence[LogFile], reading: Reading, path: str, stack: ExitStack) -> None:
+    def __init__(
+        self, files: Sequence[LogFile], reading: Reading, codebook: Codebook, path: str, stack: ExitStack
+    ) -> None:
         self.pa = require("pyarrow", "logs")
         self.reading = reading
         self.files = files
         self.name = files[0].name
         self.rows = 0  # those that are kept
         self.left_out = Counter[str]()
-        self.values: dict[Wanted, dict[Any, int]] = {wanted: {} for wanted in reading.wanted}  # to their codes
+        self.outside: dict[str, int] = {}
+        self.codebook = codebook
         self.spools: dict[tuple[str, Any], tuple[str, Any]] = {}  # by their kind and schema
         # By the index of each column of --where, its bit in the "failed" of a row that is left out.
         filtered = [index for index, wanted in enumerate(reading.wanted) if wanted.role == "where"]
@@ -75,6 +83,8 @@ class Side:
                 continue
             elif wanted.is_raw:
                 columns[f"c{index}"] = self._texts(field.data)
+            elif wanted.role == "latest":
+                columns[f"c{index}"] = field.data
             else:
                 numbers = field.data if wanted.role in NUMBERS else self._codes(wanted, field.data)
                 columns[f"c{index}"] = self._array(numbers)
@@ -83,20 +93,25 @@ class Side:
         table = self.pa.record_batch(keys | columns)
         if rows.kept is None:
             return {"kept": table}
+        # A row that is left out still has a slice, and a place among its key's rows.
+        placing = [
+            index for index, each in enumerate(self.reading.wanted) if each.is_sliced_by or each.role == "latest"
+        ]
+        keys |= {name: columns[name] for index in placing if (name := f"c{index}") in columns}
         return {
             "kept": table.take(self._array(np.flatnonzero(rows.kept))),
             "out": self._left_out(rows, self.pa.record_batch(keys), has_key),
         }
 
     def _left_out(self, rows: Screened, keys: Any, has_key: Array) -> Any:
-        reasons = np.full(len(has_key), len(REASONS), np.uint8)
+        reasons = np.full(len(has_key), KEPT, np.uint8)
         amounts = np.ones(len(has_key), np.int64)
         for reason, own in rows.reasons.items():
             np.copyto(reasons, np.uint8(REASONS.index(reason)), where=own)
             counts = rows.amounts(reason)
             if counts is not None:
                 amounts[own] = counts[own]
-        indexes = np.flatnonzero((reasons < len(REASONS)) & has_key)
+        indexes = np.flatnonzero((reasons != KEPT) & has_key)
         failed = np.zeros(len(indexes), np.uint64)
         for index, bit in self.filter_bits.items():
             failed[~rows.fields[index].data[indexes]] |= np.uint64(bit)
@@ -112,10 +127,7 @@ class Side:
         return self.spools[kind, schema][1]
 
     def _array(self, numbers: Array) -> Any:
-        flat = np.ascontiguousarray(numbers).reshape(-1)
-        array = self.pa.Array.from_buffers(
-            self.pa.from_numpy_dtype(flat.dtype), len(flat), [None, self.pa.py_buffer(flat)]
-        )
+        array = arrow_of(numbers)
         return array if numbers.ndim == 1 else self.pa.FixedSizeListArray.from_arrays(array, numbers.shape[1])
 
     def _texts(self, column: RawColumn) -> Any:
@@ -129,9 +141,10 @@ class Side:
             _, stand_ins = np.unique(buckets_of(np.arange(256)), return_index=True)
             return stand_ins.astype(np.int32)[buckets_of(column.as_column())]
         codes, values = column.used() if column.values is None or len(column.values) > 1024 else column
+        labels = [None if isinstance(value, Invalid) else value for value in list(values or ())]  # in rows left out
         with self._lock:
-            known = self.values[wanted]
-            numbered = np.array([known.setdefault(value, len(known)) for value in list(values or ())], np.int32)
+            known = self.codebook[wanted]
+            numbered = np.array([known.setdefault(value, len(known)) for value in labels], np.int32)
         if wanted.role == "by":
             require_few_slices(len(known), self.reading.options)
         return numbered.take(codes)

@@ -18,7 +18,7 @@ from classtally._logs.options.row import Conflict, Flag, Meaning, Section, Unuse
 from classtally._logs.options.settings import settings_for
 from classtally._logs.options.wanted import USUAL_NAMES, Role, Wanted, plain_name
 from classtally._logs.values.filters import Filter, read_filters
-from classtally._logs.values.spelling import Spelling, is_blank
+from classtally._logs.values.spelling import Spelling, as_text, is_blank
 from classtally._logs.values.times import UNITS, Clock, duration_text, make_clock
 from classtally._state.settings import Settings
 from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some
@@ -63,7 +63,9 @@ _NEEDS_SCORE = Conflict(
 )
 _NEEDS_TIMES = Conflict(
     "--time-unit and --time-format say how times are read. Pass --time and --every too.",
-    when=lambda options: (options.time_unit or options.time_format) and not options.reads_times,
+    when=lambda options: (
+        (options.time_unit or (options.time_format and not options.latest)) and not options.reads_times
+    ),
     order=9,
 )
 _NEEDS_BOTH_SIDES = Conflict(
@@ -262,7 +264,7 @@ class LogOptions:
     )
     on: str | Sequence[str] = option(
         (),
-        Flag(TRUTH_FILE, "COL", "join by this key, in any order; may be repeated", takes="texts", order=3),
+        Flag(TRUTH_FILE, "COL", "join by this key, or by TRUTH=PRED; may be repeated", takes="texts", order=3),
         meaning=Meaning.RECORDED,
         recorded_as=lambda options: listed(options.on),
         conflicts=[_NEEDS_BOTH_SIDES],
@@ -475,6 +477,35 @@ class LogOptions:
         ],
         unused=Unused("no input is in that format", when=_lacks_input_format, order=9),
     )
+    latest: str | None = option(
+        None,
+        Flag(
+            TRUTH_FILE, "COL", "of a key's rows in the truth, count the one with the greatest time or number", order=4
+        ),
+        meaning=Meaning.RECORDED,
+        conflicts=[
+            Conflict(
+                "--latest chooses among a key's rows in the truth. Pass --true-file and --on too.",
+                when=lambda options: options.latest and not options.on,
+            )
+        ],
+    )
+    absent: int | str | None = option(
+        None,
+        Flag(TRUTH_FILE, "LABEL", "the true label of a prediction that has no row in the truth", order=5),
+        meaning=Meaning.RECORDED,
+        recorded_as=lambda options: None if options.absent is None else str(as_text(options.absent)) or "[]",
+        conflicts=[
+            Conflict(
+                "--absent is for predictions that a join finds no truth for. Pass --true-file and --on too.",
+                when=lambda options: options.absent is not None and not options.on,
+            ),
+            Conflict(
+                "--absent is one label, and a sentence has a tag for each token. Put every sentence in the truth.",
+                when=lambda options: options.absent is not None and options.settings.task.has_sentences,
+            ),
+        ],
+    )
 
     # What follows from the rows
 
@@ -518,6 +549,11 @@ class LogOptions:
     @property
     def is_for_two_classes(self) -> bool:
         return self.pos_label is not None or self.threshold != 0.5
+
+    @property
+    def is_one_against_rest(self) -> bool:
+        """Whether the truth is turned into 1 for the positive label, and 0 for any other."""
+        return self.positive is not None
 
     @property
     def reads_times(self) -> bool:
@@ -578,7 +614,7 @@ class LogOptions:
 
     @cached_property
     def group_names(self) -> list[str]:
-        return [str(wanted.name) for wanted in self.wanted if wanted.role in ("by", "time")]
+        return [str(wanted.name) for wanted in self.wanted if wanted.is_sliced_by]
 
     def label(self, value: Any, flag: str) -> Label:
         """An option's value, spelled as it would be in the log."""

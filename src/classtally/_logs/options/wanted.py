@@ -6,7 +6,9 @@ from typing import Literal, NamedTuple
 
 from classtally._support.errors import InputError, quote
 
-Role = Literal["true", "pred", "score", "weight", "count", "time", "by", "cluster", "where", "key", "sentence"]
+Role = Literal[
+    "true", "pred", "score", "weight", "count", "time", "by", "cluster", "where", "key", "latest", "sentence"
+]
 Folders = Mapping[str, str | None]  # the keys and values of a file's `key=value` folders
 
 USUAL_NAMES: dict[str, frozenset[str]] = {
@@ -28,9 +30,16 @@ class Wanted(NamedTuple):
     name: str | None
     guess: str | None = None  # the usual name that an earlier file had
     is_raw: bool = False  # it is found as its role's columns are, but goes unparsed to the run's `Tap`, and no further
+    rather: str | None = None  # another name, which holds if a column has it
+
+    @property
+    def is_sliced_by(self) -> bool:
+        return self.role in ("by", "time") and not self.is_raw
 
     def matches(self, columns: Sequence[str]) -> list[int]:
         """The indexes of the columns that fit."""
+        if self.rather and (preferred := Wanted(self.role, self.rather).matches(columns)):
+            return preferred
         if self.name is None:
             usual = USUAL_NAMES[self.role] if self.guess is None else {plain_name(self.guess)}
             return [index for index, column in enumerate(columns) if plain_name(column) in usual]
@@ -54,6 +63,14 @@ class Wanted(NamedTuple):
             return quote(self.name)
         what = {"true": "the true labels", "pred": "the predictions"}[self.role]
         return what if self.guess is None else f"{what}, which an earlier file has in {quote(self.guess)}"
+
+
+def wanted_key(argument: str, *, in_truth: bool) -> Wanted:
+    """For a value of --on. It is TRUTH=PRED, unless a column has that very name."""
+    true_name, _, pred_name = map(str.strip, argument.partition("="))
+    if not (true_name and pred_name):
+        return Wanted("key", argument)
+    return Wanted("key", true_name if in_truth else pred_name, rather=argument)
 
 
 def plain_name(name: str) -> str:

@@ -1,6 +1,6 @@
 """From a log's screened rows to a batch, and into a state."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,8 +12,8 @@ from classtally._inputs.indicators import LabelSets
 from classtally._inputs.row_options import RowArguments
 from classtally._logs.options import LogOptions
 from classtally._logs.options.wanted import Wanted
+from classtally._logs.pipeline.unseen import Unseen
 from classtally._logs.readers.reading import CountedRows, Reading
-from classtally._state.origin import UNKNOWN, Origin
 from classtally._state.state import State
 from classtally._state.tables import SKIPPED
 from classtally._state.tally import Tally
@@ -24,14 +24,13 @@ from classtally._update.scratch import contents, count_into
 _SLICE_BYTES = 2**13  # what a slice takes by the time that it is reported
 
 
-def finished_state(scratch: State, left_out: Counter[str]) -> State:
-    """An ordinary state of what a scratch state has counted, and of the rows that it never saw, by reason."""
-    others = +left_out
+def finished_state(scratch: State, unseen: Unseen, options: LogOptions) -> State:
+    """An ordinary state of what a scratch state has counted, and of the rows that it never saw."""
     totals = np.zeros((1, 4), np.int64)
-    totals[0, SKIPPED] = others.pop("skipped", 0)
+    totals[0, SKIPPED] = unseen.left_out["skipped"]
     total = State(scratch.settings)
     total.add(contents(scratch))
-    total.add(Tally((), {"totals": totals}, origin=Origin(left_out=others) if others else UNKNOWN))
+    total.add(Tally((), {"totals": totals}, origin=unseen.origin(options.group_names)))
     return total
 
 
@@ -92,6 +91,11 @@ def _by_role(
 def require_few_groups(state: State, options: LogOptions) -> None:
     groups_a_slice = 64 if options.cluster else 1  # one for each bucket of clusters
     require_few_slices(len(state.groups) // groups_a_slice, options)
+
+
+def require_few_gaps(unseen: Unseen, options: LogOptions) -> None:
+    if len(unseen.gaps) > _most_slices(options):
+        require_few_slices(len({key for key, _ in unseen.gaps}), options)
 
 
 def _most_slices(options: LogOptions) -> int:

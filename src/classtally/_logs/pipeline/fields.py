@@ -14,6 +14,7 @@ from classtally._logs.readers.reading import Reading
 from classtally._logs.readers.records import RawColumn, Records
 from classtally._logs.values import numbers
 from classtally._logs.values.blanks import with_blanks_filled
+from classtally._logs.values.ranks import Rank, all_ranks, rank_of
 from classtally._logs.values.spelling import as_text, is_blank
 from classtally._logs.values.times import all_ticks, bucket_keys, ticks_of
 from classtally._state.settings import NO_ANSWER
@@ -211,6 +212,27 @@ def _join_keys(reading: Reading, wanted: Wanted, records: Records) -> FieldReade
     return read
 
 
+def _ranks(reading: Reading, wanted: Wanted, records: Records) -> FieldReader:
+    """An Arrow array, with nulls in the rows that are blank or bad."""
+    time_format = reading.options.time_format
+    parsed = ParsedValues(partial(rank_of, time_format=time_format))
+
+    def read(column: RawColumn, _: Records) -> Field:
+        if not _holds_times(column):
+            reading.notes.met.add("times as text")
+        whole_column = all_ranks(column.arrow(), time_format)
+        if whole_column is not None:
+            reading.notes.met.add(whole_column.kind)
+            return Field(numbers.arrow_of(whole_column.value))
+        codes, ranks = parsed.of_used(column.coded())
+        reading.notes.met.update(rank.kind for rank in ranks if isinstance(rank, Rank))
+        distinct = np.array([rank.value if isinstance(rank, Rank) else 0 for rank in ranks])
+        is_ranked = np.array([isinstance(rank, Rank) for rank in ranks])
+        return Field(numbers.arrow_of(distinct[codes], is_ranked[codes]), codes, parsed)
+
+    return read
+
+
 def _passing(reading: Reading, wanted: Wanted, records: Records) -> FieldReader:
     """A bad value passes, so that it is an error unless another condition fails."""
     conditions = next(each for each in reading.options.filters if each.column == wanted.name)
@@ -332,4 +354,5 @@ _BY_ROLE: dict[str, Callable[[Reading, Wanted, Records], FieldReader]] = {
     "cluster": _group_keys,
     "where": _passing,
     "key": _join_keys,
+    "latest": _ranks,
 }

@@ -6,6 +6,7 @@ from typing import Any
 
 from classtally._logs.options import LogOptions
 from classtally._logs.readers.notes import Notes
+from classtally._logs.readers.reading import Reading
 from classtally._logs.values.spelling import BLANK, is_blank, split_labels, split_tags
 from classtally._support.errors import quote
 from classtally._support.labels import Invalid, Label
@@ -30,6 +31,15 @@ def _rewrites(options: LogOptions, notes: Notes) -> list[Rewrite]:
     if options.renames:
         rewrites.append(rename)
     return rewrites
+
+
+def absent_label(reading: Reading) -> Any:
+    """What --absent stands for, read as a cell of the truth would be."""
+    options = reading.options
+    label = LabelReader(options, reading.notes, reading.score_width).for_task()(options.absent)
+    if isinstance(label, Invalid):
+        raise label.error("--absent")
+    return label
 
 
 class LabelReader:

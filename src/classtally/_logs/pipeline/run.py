@@ -1,19 +1,19 @@
 """Running a log's read jobs on threads, with only a few chunks in memory at a time."""
 
 import threading
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
 from classtally._kernels.threads import thread_limit
 from classtally._logs.options import LogOptions
-from classtally._logs.pipeline.counting import count_columns, finished_state, require_few_groups
+from classtally._logs.pipeline.counting import count_columns, finished_state, require_few_gaps, require_few_groups
 from classtally._logs.pipeline.screening import Screened, screen
+from classtally._logs.pipeline.unseen import Unseen
 from classtally._logs.readers.dispatch import file_jobs
 from classtally._logs.readers.reading import Reading
 from classtally._logs.readers.records import ReadJob
@@ -33,7 +33,7 @@ def count_logs(files: Sequence[LogFile], reading: Reading, threads: int | None =
 
 
 def note_origin(state: State, reading: Reading) -> None:
-    state.origin = replace(reading.origin(), left_out=state.origin.left_out)
+    state.origin = reading.origin().plus(state.origin)
 
 
 def require_unskipped_rows(state: State, options: LogOptions) -> None:
@@ -49,14 +49,15 @@ def require_unskipped_rows(state: State, options: LogOptions) -> None:
 def count_jobs(jobs: ReadJobs, reading: Reading, threads: int | None = None) -> State:
     """Each thread counts into a state of its own."""
     states: dict[int, State] = defaultdict(lambda: State(reading.options.settings, scratch_rows=2**23))
-    left_out: dict[int, Counter[str]] = defaultdict(Counter)
+    unseen: dict[int, Unseen] = defaultdict(Unseen)
 
     def count(rows: Screened) -> None:
         thread = threading.get_ident()
         if rows.fields:
             columns = [field.data for field in rows.fields]
             count_columns(states[thread], reading.wanted, columns, rows.kept, reading, location=rows.records.location)
-        left_out[thread] += rows.left_out()
+        unseen[thread].add(rows.unseen())
+        require_few_gaps(unseen[thread], reading.options)
 
     run_jobs(jobs, reading, count, threads)
     scratch = states.popitem()[1] if states else states[0]
@@ -64,7 +65,10 @@ def count_jobs(jobs: ReadJobs, reading: Reading, threads: int | None = None) -> 
         _, other = states.popitem()
         if other is not scratch:
             scratch.absorb(other.view(), None)
-    total = finished_state(scratch, sum(left_out.values(), Counter[str]()))
+    all_unseen = Unseen()
+    for own in unseen.values():
+        all_unseen.add(own)
+    total = finished_state(scratch, all_unseen, reading.options)
     require_few_groups(total, reading.options)
     return total
 

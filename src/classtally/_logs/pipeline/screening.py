@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from classtally._inputs.arrays import Array
+from classtally._inputs.coded import Coded
 from classtally._logs.pipeline.fields import Field, FieldReader, field_reader
+from classtally._logs.pipeline.unseen import Unseen
 from classtally._logs.readers.header import Constant
 from classtally._logs.readers.reading import Reading
 from classtally._logs.readers.records import SKIP_REMEDY, Records
@@ -34,7 +36,8 @@ class Screened(NamedTuple):
     reasons: dict[str, Array]  # the rows that are left out, each under one
     missed: Array | None  # those with no answer that count all the same
     counts: Array | None
-    answered: dict[str, Array]  # for each of two models, the unanswered rows that it did answer
+    answered: dict[str, Array]  # for each of several models, the unanswered rows that it did answer
+    slices: list[Coded]  # a column for each part of the rows' keys
 
     def amounts(self, reason: str) -> Array | None:
         """How many rows each stands for, if not one. The count of a broken or filtered row isn't trusted."""
@@ -42,14 +45,24 @@ class Screened(NamedTuple):
 
     def left_out(self, *, with_missed: bool = True) -> Counter[str]:
         found = Counter(skipped=self.records.skipped)
-        reported = list(self.reasons.items())
-        if with_missed and self.missed is not None:
-            reported.append(("unanswered", self.missed))
-        reported += self.answered.items()
-        for reason, rows in reported:
+        for reason, rows in self._reported(with_missed):
             amounts = self.amounts(reason)
             found[reason] += int(np.count_nonzero(rows) if amounts is None else amounts[rows].sum())
         return +found
+
+    def _reported(self, with_missed: bool) -> list[tuple[str, Array]]:
+        reported = [*self.reasons.items(), *self.answered.items()]
+        if with_missed and self.missed is not None:
+            reported.append(("unanswered", self.missed))
+        return reported
+
+    def unseen(self) -> Unseen:
+        """For rows that hold both labels."""
+        unseen = Unseen(self.left_out())
+        for reason, rows in self._reported(with_missed=True):
+            if reason not in ("skipped", "filtered"):
+                unseen.add_gaps(reason, rows, self.slices, self.counts)
+        return unseen
 
 
 def screen(records: Records, reading: Reading) -> Iterator[Screened]:
@@ -77,7 +90,7 @@ def screen(records: Records, reading: Reading) -> Iterator[Screened]:
     if missed is not None and kept is not None:
         missed = missed & kept
     answered = rows.answered_among(reasons.get("unanswered", missed))
-    yield Screened(records, rows.fields, kept, reasons, missed, rows.counts(), answered)
+    yield Screened(records, rows.fields, kept, reasons, missed, rows.counts(), answered, rows.slices())
 
 
 def _one_reason_each(
@@ -107,6 +120,10 @@ class _Rows:
 
     def counts(self) -> Array | None:
         return self._of("count")[0].data if "count" in self._roles else None
+
+    def slices(self) -> list[Coded]:
+        pairs = zip(self._reading.wanted, self.fields, strict=False)
+        return [field.data for wanted, field in pairs if wanted.is_sliced_by]
 
     def _ignored(self) -> Array | None:
         settings = self._options.settings

@@ -20,7 +20,8 @@ from classtally._logs.values.numbers import as_written
 from classtally._support.errors import InputError, quote
 
 BATCH_ROWS = 2**20
-_BATCH_BYTES = 2**25
+BATCH_BYTES = 2**25
+_SAMPLE_ROWS = 2**10
 _SPARSE = 0  # the "type" of an MLlib vector
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
@@ -42,7 +43,7 @@ class ArrowColumn(NamedTuple):
         return Coded(codes, values)
 
     def arrow(self) -> Any:
-        return self.array
+        return _without_views(self.array)
 
 
 def _lists_as_written(array: Any) -> Any:
@@ -103,7 +104,7 @@ def _item(array: Any, name: str, column: str, source: str) -> Any:
         if index and hasattr(array, "value_lengths"):
             lengths = numbers_of(array.value_lengths().fill_null(0))
             starts = np.cumsum(lengths) - lengths
-            array = array.flatten().take(pa.array(starts + int(index), mask=lengths <= int(index)))
+            array = _without_views(array.flatten()).take(pa.array(starts + int(index), mask=lengths <= int(index)))
         elif key.casefold() in keys:
             array = array.flatten()[keys.index(key.casefold())]
         else:
@@ -123,8 +124,10 @@ def _leaves(batch: Any) -> Iterator[Any]:
     return (leaf for column in batch.columns for leaf in of(column))
 
 
-def records_of(batch: Any, header: Header, file: LogFile, first_row: int, empty_rows: Callable[[], Array]) -> Records:
-    """`batch` holds at least the wanted columns. `empty_rows` asks the others too."""
+def records_of(
+    batch: Any, header: Header, file: LogFile, first_row: int, empty_rows: Callable[[], Array] | None = None
+) -> Records:
+    """`batch` holds at least the wanted columns. `empty_rows` asks the others too; without it, every row is one."""
     arrays = dict(zip(column_names(batch.schema), _leaves(batch), strict=True))
     columns: dict[int, RawColumn] = {}
     for index in header.used:
@@ -135,6 +138,8 @@ def records_of(batch: Any, header: Header, file: LogFile, first_row: int, empty_
             array = _vectors_as_lists(array)
         columns[index] = ArrowColumn(_item(array, name, column, file.name))
     plain = Records(file.name, header, len(batch), columns, lambda row: f"{file.name}, row {first_row + row + 1}")
+    if empty_rows is None:
+        return plain
 
     def without_empty(rows: Array) -> Records:
         return plain.take(rows[~empty_rows()[rows]])
@@ -182,16 +187,41 @@ def _jobs(schema: Any, batches: Iterable[Any], file: LogFile, reading: Reading) 
     header = reading.columns.header(with_items(schema, reading), file.folders, HeaderAt(file.name))
 
     def records(table: Any, first_row: int) -> Iterator[Records]:
-        list_bytes = sum(column.nbytes for column in table.columns if pa.types.is_nested(column.type))
-        step = min(BATCH_ROWS, 1 + _BATCH_BYTES * len(table) // max(1, list_bytes))
-        for start in range(0, len(table), step):
-            part = table.slice(start, step)
-            yield records_of(part, header, file, first_row + start, partial(empty_rows_of, part))
+        for part in in_slices(table, BATCH_ROWS):
+            yield records_of(part, header, file, first_row, partial(empty_rows_of, part))
+            first_row += len(part)
 
     first_row = 0
     for table in in_tables(batches, BATCH_ROWS // 8):
         yield partial(records, table, first_row)
         first_row += len(table)
+
+
+def in_slices(table: Any, most_rows: int) -> Iterator[Any]:
+    """Fewer rows where they hold lists or long texts, each of which may become a Python object."""
+    sample = table.slice(0, _SAMPLE_ROWS)
+    row_bytes = sum(map(_bytes_of, sample.columns)) // max(1, len(sample))
+    step = min(most_rows, 1 + BATCH_BYTES // max(1, row_bytes))
+    return (table.slice(start, step) for start in range(0, len(table), step))
+
+
+def _bytes_of(column: Any) -> int:
+    """Of these rows alone, though views and dictionaries share their bytes with others."""
+    return 0 if pa.types.is_dictionary(column.type) else int(_without_views(column).nbytes)
+
+
+def _without_views(array: Any) -> Any:
+    """Polars' strings are views, which few of Arrow's functions take."""
+    kind = _type_without_views(array.type)
+    return array if kind == array.type else array.cast(kind)
+
+
+def _type_without_views(kind: Any) -> Any:
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_type_without_views(field.type)) for field in kind])
+    if pa.types.is_large_list(kind):
+        return pa.large_list(kind.value_field.with_type(_type_without_views(kind.value_type)))
+    return pa.large_string() if kind == pa.string_view() else kind
 
 
 def in_tables(batches: Iterable[Any], least: int) -> Iterator[Any]:

@@ -5,6 +5,7 @@ import importlib
 import os
 import re
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -25,7 +26,8 @@ _SMALL_BYTES = 2**21
 def file_jobs(files: Sequence[LogFile], reading: Reading) -> Generator[ReadJob, None, None]:
     """A small file is one job, opening included, once an earlier one has shown which columns to read."""
     for file in files:
-        if reading.columns.is_chosen and file.size is not None and file.size <= _SMALL_BYTES:
+        is_small = file.size is not None and file.size <= _SMALL_BYTES and file.memory is None
+        if reading.columns.is_chosen and is_small:
             yield partial(_all_records, file, reading)
         else:
             yield from _open_jobs(file, reading)
@@ -36,8 +38,11 @@ def _all_records(file: LogFile, reading: Reading) -> Iterator[Records]:
 
 
 def _open_jobs(file: LogFile, reading: Reading) -> Iterator[ReadJob]:
-    with opened(file, reading.advance) as source:
-        jobs = _jobs(source, file, reading)
+    with ExitStack() as stack:
+        if file.memory is not None:
+            jobs = imported("memory.table_jobs")(file.memory, file, reading)
+        else:
+            jobs = _jobs(stack.enter_context(opened(file, reading.advance)), file, reading)
         yield from sentence_jobs(jobs, reading) if reading.options.sentence else jobs
 
 
@@ -115,6 +120,9 @@ def side_records(file: LogFile, reading: Reading) -> Generator[Records, None, No
     """The rows of a file that stands beside another, in their order."""
     from classtally._logs.readers.label_files import array_records, line_records
 
+    if file.memory is not None:
+        yield from _in_order(imported("memory.table_jobs")(file.memory, file, reading))
+        return
     with opened(file, reading.advance) as source:
         reading.columns.label_name = os.path.basename(file.name)
         if source.format is NPY:

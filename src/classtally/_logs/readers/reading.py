@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeVar
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 from classtally._inputs.batch import Batch
 from classtally._logs.options import LogOptions, listed
 from classtally._logs.options.settings import with_score_width
-from classtally._logs.options.wanted import Wanted
+from classtally._logs.options.wanted import Wanted, wanted_key
 from classtally._logs.readers.header import ColumnChoice
 from classtally._logs.readers.notes import Notes
 from classtally._logs.sources.open import Advance
@@ -96,12 +96,13 @@ class Reading:
 
     def side(self, number: int) -> "Reading":
         """For the files of the truth, or of a model. Each side gives the other columns that it has."""
-        keys = [Wanted("key", name) for name in listed(self.options.on)]
+        keys = [wanted_key(name, in_truth=number == 0) for name in listed(self.options.on)]
         others = self.wanted[1 + max(1, len(self.options.models)) :]
         optional = frozenset(wanted.role for wanted in others)
         if not keys:  # row for row, one file's sentences serve all
             optional |= {"sentence"}
-        return copy.copy(self).want([self.wanted[number], *keys, *others], optional)
+        latest = [Wanted("latest", self.options.latest)] if self.options.latest and number == 0 else []
+        return copy.copy(self).want([self.wanted[number], *keys, *others, *latest], optional)
 
     def gather(self, sides: Sequence["Reading"]) -> None:
         """Take over what the sides have found, and refuse a column that none has."""
@@ -120,12 +121,11 @@ class Reading:
 
     def origin(self) -> Origin:
         """The record of how the rows were read."""
-        columns: dict[str, str | list[object]] = {}
+        by_role = defaultdict[str, list[str]](list)
         for wanted, name in zip(self.wanted, self.columns.names, strict=False):
-            if wanted.role == "pred" and "pred" in columns:
-                columns["pred"] = [columns["pred"], name]
-            elif wanted.role in ("true", "pred", "score", "weight", "count", "cluster"):
-                columns[wanted.role] = name
+            if wanted.role in ("true", "pred", "score", "weight", "count", "cluster"):
+                by_role[wanted.role].append(name)
+        columns = {role: names if len(names) > 1 else names[0] for role, names in by_role.items()}
         return Origin(columns, self.options.recorded())
 
     def of_thread(self, key: Hashable, make: Callable[[], Kept]) -> Kept:

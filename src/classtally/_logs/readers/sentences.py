@@ -16,7 +16,7 @@ from classtally._support.labels import Invalid
 Row = tuple[Any, ...]  # a value for each wanted column
 
 _SKIPPING_REFUSED = "and skipping a token would change the entities around it"
-_OF_A_WHOLE_SENTENCE = ("by", "weight", "count", "cluster", "key")
+_OF_A_WHOLE_SENTENCE = ("by", "weight", "count", "cluster", "key", "latest")
 
 
 class _Sentence(NamedTuple):

@@ -13,6 +13,7 @@ from classtally._logs.sources.cursor import Cursor
 from classtally._logs.sources.formats import FORMATS
 from classtally._logs.sources.handle import Snapshot
 from classtally._logs.sources.listing import Listing, addressing
+from classtally._logs.sources.memory import MemoryTable
 from classtally._logs.sources.remote import Version
 from classtally._logs.sources.tables import Tables
 from classtally._support.errors import ClasstallyWarning, InputError, MissingFileError, quote_some
@@ -41,6 +42,7 @@ class LogFile(NamedTuple):
     snapshot: Snapshot | None = None  # what to read, whatever the path leads to by now
     cursor: Cursor | None = None  # where to go on; reading moves it
     version: Version | None = None  # behind a URL
+    memory: MemoryTable | None = None  # in place of a file. `path` is then its name.
 
     @property
     def name(self) -> str:
@@ -58,6 +60,8 @@ class LogFile(NamedTuple):
     @property
     def folders(self) -> dict[str, str | None]:
         """The keys and values of Hive-style `key=value` folders."""
+        if self.memory is not None:
+            return {}
         path = self.name if is_url(self.path) else os.path.abspath(self.path).replace(os.sep, "/")
         if is_http(path):
             path = path.replace("%3D", "=")
@@ -87,12 +91,14 @@ def identity(path: PathLike) -> str:
 
 
 def find_files(
-    paths: PathLike | Iterable[PathLike],
+    paths: PathLike | Iterable[PathLike] | MemoryTable,
     warn: Warn,
     wanted: Callable[[str], bool] = is_log,
     is_expected: Callable[[str], bool] = lambda _: False,
 ) -> list[LogFile]:
     """Each file once, in order. In folders, only those with `wanted` names; others draw a warning unless expected."""
+    if isinstance(paths, MemoryTable):
+        return [log_file(paths)]
     patterns = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if not patterns:
         raise InputError("No file is given. Pass files, globs or folders, or - for standard input.")
@@ -135,7 +141,9 @@ def _live_files(
     return [file._replace(table=tables.root_of(file.path)) for file in files if tables.is_live(file.path)]
 
 
-def log_file(path: PathLike) -> LogFile:
+def log_file(path: PathLike | MemoryTable) -> LogFile:
+    if isinstance(path, MemoryTable):
+        return LogFile(path.name, 0 if path.can_be_read_again else None, memory=path)
     path = local_if_possible(os.fspath(path))
     if is_url(path):
         with naming_file("read", path):

@@ -126,9 +126,15 @@ def as_written(numbers: Array) -> Array:
         return distinct.astype(str).astype(np.float64)[codes].reshape(numbers.shape)
     if numbers.dtype != np.float32:
         return numbers.astype(np.float64)
+    return numbers_of(arrow_of(numbers).cast("string").cast("double")).reshape(numbers.shape).copy()
+
+
+def arrow_of(numbers: Array, is_present: Array | None = None) -> Any:
+    """A flat Arrow array. pyarrow's own conversion would import pandas."""
     pa = require("pyarrow", "logs")
-    flat = pa.Array.from_buffers(pa.float32(), numbers.size, [None, pa.py_buffer(np.ascontiguousarray(numbers))])
-    return numbers_of(flat.cast("string").cast("double")).reshape(numbers.shape).copy()
+    flat = np.ascontiguousarray(numbers).reshape(-1)
+    validity = None if is_present is None else pa.py_buffer(np.packbits(is_present, bitorder="little"))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(flat.dtype), len(flat), [validity, pa.py_buffer(flat)])
 
 
 def _arrow_matrix(array: Any, width: int) -> Array | None:
