@@ -142,7 +142,7 @@ def test_lightnings_mlflow_logger_keeps_the_names_of_steps_and_epochs_apart(stor
 def test_bounds_that_need_clusters_are_reported(score):
     y, probabilities = samples()
     names = ["macro_f1.low", "macro_roc_auc.low", "log_loss.high", "roc_auc[*].high"]
-    acc = ct.Accumulator(3, bins=True)
+    acc = ct.Accumulator(3, bins="exact")
     rows = {"clusters": np.arange(len(y))}
     expected = acc.empty().update_proba(y, probabilities, **rows).result().metrics(names)
     assert score(names, acc, y, probabilities, rows) == close_to(expected)
@@ -178,10 +178,10 @@ def test_the_scorer_negates_a_gap_and_never_a_ratio():
     "acc",
     [
         ct.Accumulator({3: "c", 1: "a"}, ignore=[255, -100], confusion=True, threshold=0.2, max_bytes=10**7),
-        ct.Accumulator(7, top_k=(2, 3), bins=True),
+        ct.Accumulator(7, top_k=(2, 3), bins="exact"),
         ct.Accumulator(["b", "a"], multilabel=True, threshold=[0.1, 0.7], bins=[0.25, 0.5], loss=True),
         ct.Accumulator(TAGS, spans="iob2"),
-        ct.Accumulator(dict(enumerate(TAGS)), spans=True),
+        ct.Accumulator(dict(enumerate(TAGS)), spans=True, confusion=True),
     ],
     ids=["names", "scores", "multilabel", "tags", "id2label"],
 )

@@ -6,6 +6,7 @@ import json
 
 import numpy as np
 import pytest
+from sklearn.metrics import average_precision_score
 
 import classtally as ct
 from tests.integrations import engine_support
@@ -176,6 +177,17 @@ def test_default_state_of_scores_merges_with_the_commands(accumulate, folder):
 def test_a_list_of_scores_in_each_row(accumulate, rows):
     expected = ct.Accumulator(["a", "b", "c"], top_k=2).update_proba(rows["label"], rows["ps"])
     assert accumulate("label", score="ps", like=expected).to_bytes() == expected.to_bytes()
+
+
+@pytest.mark.parametrize("kind", [ct.Accumulator, ct.Comparison])
+def test_exact_bins_are_passed_through(accumulate, rows, kind):
+    scores = ["q"] if kind is ct.Accumulator else ["p", "q"]
+    expected = kind(2, bins="exact").update_proba(rows["flagged"], *(rows[name] for name in scores))
+    found = accumulate("flagged", score=scores, like=expected).result()
+    last = found if kind is ct.Accumulator else found.b
+    assert last.average_precision("binary") == pytest.approx(
+        average_precision_score(rows["flagged"], rows["q"]), abs=1e-12
+    )
 
 
 def test_spans(accumulate, rows):

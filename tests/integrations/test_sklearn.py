@@ -103,7 +103,7 @@ def test_multilabel_estimators(model):
     names = ["macro_f1", "macro_roc_auc"]
     values = scorer(names, ct.Accumulator(multilabel=True))(model, X[:, :4], y)
     expected = [sklearn.metrics.get_scorer(name)(model, X[:, :4], y) for name in ("f1_macro", "roc_auc")]
-    assert list(values.values()) == pytest.approx(expected, abs=2e-3)
+    assert list(values.values()) == pytest.approx(expected, abs=1e-12)
 
 
 def test_a_taggers_entities_are_scored():
@@ -176,6 +176,29 @@ def test_decision_values_serve_each_curve_of_two_classes(acc):
         model.score(X, y, sample_weight=weights),
     ]
     assert list(values.values()) == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize("model", [LogisticRegression(C=1e-5), GaussianNB()], ids=["close scores", "spread scores"])
+def test_areas_of_many_classes_equal_scikit_learns(model):
+    weights = np.linspace(0.5, 2, ROWS)
+    probabilities = model.fit(X, Y).predict_proba(X)
+    hot = Y[:, None] == model.classes_
+    names = ["macro_roc_auc", "weighted_average_precision", "micro_average_precision"]
+    expected = [
+        sklearn.metrics.roc_auc_score(hot, probabilities, sample_weight=weights),
+        average_precision_score(hot, probabilities, average="weighted", sample_weight=weights),
+        average_precision_score(hot, probabilities, average="micro", sample_weight=weights),
+    ]
+    assert list(scorer(names)(model, X, Y, sample_weight=weights).values()) == pytest.approx(expected, abs=1e-12)
+
+
+def test_no_number_of_distinct_scores_or_slices_makes_them_share_a_bin():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=120_000)
+    decisions = y + 50 + rng.normal(size=len(y))
+    model = SimpleNamespace(classes_=np.arange(2), decision_function=lambda x: x)
+    found = scorer("binary_average_precision")(model, decisions, y, groups=np.arange(len(y)) % 2)
+    assert found == pytest.approx(average_precision_score(y, decisions), abs=1e-12)
 
 
 def test_decision_values_serve_slices():

@@ -8,8 +8,9 @@ import inspect
 from types import FrameType
 from typing import Any, NamedTuple
 
+from classtally._metrics.names import direction
 from classtally._support.errors import ClasstallyWarning, warn
-from classtally.integrations._training import Scoring, is_higher_better
+from classtally.integrations._training import Scoring
 
 # These generate text without an encoder, yet their loss pairs each position with its own label.
 _UNSHIFTED_MODEL_TYPES = {"prophetnet", "xlm", "xlnet"}
@@ -60,11 +61,11 @@ def _warn_of_wrong_direction(arguments: Any, scoring: Scoring, names: list[str])
         return
     name = max(matching, key=len)
     request = scoring.request_behind(name)
-    assert request is not None
-    is_higher = is_higher_better(request)
-    if bool(arguments.greater_is_better) != is_higher:
+    better = None if request is None else direction(request)
+    is_higher = better == "higher"
+    if better is not None and bool(arguments.greater_is_better) != is_higher:
         text = (
-            f"{'Higher' if is_higher else 'Lower'} is better for {name}, so the Trainer will keep the worst model. "
+            f"{better.title()} is better for {name}, so the Trainer will keep the worst model. "
             f"Pass greater_is_better={is_higher} to TrainingArguments."
         )
         warn(ClasstallyWarning("direction", text))

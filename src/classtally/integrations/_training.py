@@ -23,8 +23,6 @@ ROW_OPTIONS = ("sample_weight", "counts", "mask", "groups", "clusters")
 UNEVEN_RANKS = (
     "Its ranks may differ by a batch, so it is not for training, a sharded model, or steps that wait for other ranks"
 )
-# Statistics that say how alike the slices are have a direction of their own, whatever the metric's.
-_IS_HIGHER_BETTER = {"group_std": False, "group_gap": False, "group_ratio": True}
 
 
 class Scoring:
@@ -252,16 +250,13 @@ def keywords_of(acc: ct.Accumulator) -> dict[str, Any]:
     settings = settings_of(acc)
     keywords: dict[str, Any] = settings.arguments() | {"max_bytes": settings.max_bytes}
     del keywords["paired"]
+    keywords["confusion"] |= keywords.pop("span_errors", False)
     names = keywords.pop("names")
     if isinstance(keywords["labels"], int):
         keywords["labels"] = range(keywords["labels"])
     if names is not None:
         keywords["labels"] = dict(zip(keywords["labels"], names, strict=True))
     return keywords
-
-
-def is_higher_better(request: Request) -> bool:
-    return _IS_HIGHER_BETTER.get(request.statistic or "", parse(request.name).metric.higher_is_better)
 
 
 def is_bound(request: Request) -> bool:

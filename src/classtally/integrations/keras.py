@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 import classtally as ct
+from classtally._metrics.names import direction
 from classtally._support.errors import ClasstallyWarning, InputError, warn
 from classtally._support.extras import require
 from classtally.integrations._keras_backends import backend_named
@@ -24,7 +25,6 @@ from classtally.integrations._training import (
     as_json,
     check_outputs,
     has_a_score_a_cell,
-    is_higher_better,
     is_one_number,
 )
 
@@ -116,7 +116,7 @@ class Metric(_Metric):  # type: ignore[misc]
         if axis != -1 and not one_hot:
             self._scoring.warn_of_unused_axis(self._outputs)
         (request,) = scoring.requests
-        self._direction = "up" if is_higher_better(request) else "down"  # what callbacks read for mode="auto"
+        self._direction = "down" if direction(request) == "lower" else "up"  # what callbacks read for mode="auto"
         self._class_names = None if is_one_number(metric) else self._names_by_class()
         self._acc = self._scoring.empty()
         self._error: Exception | None = None

@@ -15,12 +15,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import classtally as ct
-from classtally._metrics.names import Request
+from classtally._metrics.names import Request, direction
 from classtally._state.settings import check_flag
 from classtally._support.errors import ClasstallyWarning, InputError, warn
 from classtally._support.extras import require
 from classtally.integrations._lightning_passes import Pass, Share, shares_of, warn_of_inexact_split
-from classtally.integrations._training import ROW_OPTIONS, Outputs, Scoring, all_gather, is_higher_better, require_ranks
+from classtally.integrations._training import ROW_OPTIONS, Outputs, Scoring, all_gather, require_ranks
 
 __all__ = ["MetricsCallback"]
 
@@ -193,13 +193,12 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
     def on_fit_start(self, trainer: Any, pl_module: Any) -> None:
         for watcher, monitor, mode in _watchers(trainer):
             request = self._request_behind(monitor)
-            if request is None:
-                continue
-            better, right_mode = ("Higher", "max") if is_higher_better(request) else ("Lower", "min")
-            if mode != right_mode:
+            better = None if request is None else direction(request)
+            right_mode = "max" if better == "higher" else "min"
+            if better is not None and mode != right_mode:
                 text = (
-                    f"{better} is better for {monitor}, so {type(watcher).__name__} will take the worst value for "
-                    f'the best. Pass it mode="{right_mode}".'
+                    f"{better.title()} is better for {monitor}, so {type(watcher).__name__} will take the worst value "
+                    f'for the best. Pass it mode="{right_mode}".'
                 )
                 warn(ClasstallyWarning("direction", text))
 

@@ -13,9 +13,8 @@ import numpy as np
 import classtally as ct
 from classtally._api.base import settings_of
 from classtally._metrics.kinds import Area
-from classtally._metrics.names import Request, read_name
+from classtally._metrics.names import Request, direction, read_name
 from classtally._metrics.registry import parse
-from classtally._state.edges import MAX_BINS
 from classtally._support.errors import ClasstallyWarning, InputError, quote_some, warn
 from classtally._support.extras import require
 from classtally.integrations._training import (
@@ -23,7 +22,6 @@ from classtally.integrations._training import (
     check_accumulator,
     check_names,
     is_bound,
-    is_higher_better,
     is_one_number,
     keywords_of,
     needs_slices,
@@ -35,8 +33,6 @@ _routing = require("sklearn.utils.metadata_routing", "sklearn")
 
 _SCORE_TABLES = {"bins", "losses", "ranks"}
 _WITHOUT_SCORES = {"top_k": (), "bins": None, "loss": False}
-_BINS_OF_ALL_LABELS = 1_000_000
-_FEWEST_BINS = 2000  # about as many as bins=True has
 _METADATA = ("sample_weight", "groups", "clusters")
 
 _Count = Callable[[Any, Any, Any, dict[str, Any]], ct.Accumulator]  # of an estimator, X, y and the row options
@@ -65,7 +61,7 @@ def scorer(
         A name that `Result.metrics` takes, which scores a float. A list of names, or one with `[*]`, scores a
         dict, in which a negated metric's name starts with "neg_".
     acc
-        An accumulator whose settings to count under. The `bins`, `loss`, `top_k` and `confusion` that the names
+        An accumulator whose settings to count under. The `bins="exact"`, `loss`, `top_k` and `confusion` that the names
         need are added. With a `threshold`, every metric scores `predict_proba`.
     plain_names, exclude, pos_label, zero_division, min_support
         As in `Result.metrics`.
@@ -135,11 +131,11 @@ class Scorer:
         has_two_classes = self._has_classes(estimator) and len(estimator.classes_) == 2
         if hasattr(estimator, "predict_proba"):
             if is_curve and name.average == "binary" and has_two_classes and not self._declares_bins():
-                return self._count_quantiles
+                return self._count_order
             return self._count_probabilities
         if hasattr(estimator, "decision_function"):
             if is_curve and (has_two_classes or self._scoring.is_multilabel):
-                return self._count_quantiles
+                return self._count_order
             if "ranks" in name.metric.tables and self._has_classes(estimator) and not has_threshold:
                 return self._count_decisions
         raise InputError(
@@ -154,7 +150,7 @@ class Scorer:
             if len(classes) == 2 and 1 not in classes:
                 options["pos_label"] = classes[1]  # either class gives the same area
         values = result.metrics(str(request), plain_names=self._scoring.plain_names, **options)
-        if is_higher_better(request):
+        if direction(request) != "lower":
             return values
         return {f"neg_{name}": -value for name, value in values.items()}
 
@@ -178,8 +174,8 @@ class Scorer:
             probabilities = _in_order(probabilities, estimator, settings["labels"], absent=0)
         return ct.Accumulator(**settings).update_proba(y, probabilities, **rows)
 
-    def _count_quantiles(self, estimator: Any, X: Any, y: Any, rows: dict[str, Any]) -> ct.Accumulator:
-        """For curves. Decision values have no scale that fixed bins would suit, so their order is counted."""
+    def _count_order(self, estimator: Any, X: Any, y: Any, rows: dict[str, Any]) -> ct.Accumulator:
+        """For curves, which only the order decides. So any score will do for a logit."""
         if self._declares_bins():
             text = f"bins is not used: its edges are probabilities, and this {type(estimator).__name__} gives none."
             warn(ClasstallyWarning("unused", text))
@@ -189,14 +185,12 @@ class Scorer:
             scores = np.asarray(estimator.predict_proba(X))
         if not self._scoring.is_multilabel and scores.ndim == 2:
             scores = scores[:, -1]
-        quantiles, distinct = _quantiles_of(scores)
-        bins = min(distinct, _most_bins(scores, rows))
-        settings: dict[str, Any] = self._settings | _WITHOUT_SCORES | {"bins": bins, "threshold": 0.5}
+        settings: dict[str, Any] = self._settings | _WITHOUT_SCORES | {"bins": "exact", "threshold": 0.5}
         if not self._scoring.is_multilabel:
             settings["labels"] = self._labels(estimator, y)
-            both_classes = np.stack([1 - quantiles, quantiles], axis=1)
-            quantiles = _in_order(both_classes, estimator, settings["labels"], absent=0)
-        return ct.Accumulator(**settings).update_proba(y, quantiles, **rows)
+            both_classes = np.stack([np.zeros(len(scores)), scores], axis=1)
+            scores = _in_order(both_classes, estimator, settings["labels"], absent=-np.inf)
+        return ct.Accumulator(**settings).update_logits(y, scores, **rows)
 
     def _count_decisions(self, estimator: Any, X: Any, y: Any, rows: dict[str, Any]) -> ct.Accumulator:
         """For top-k accuracy, which only the order within each row decides."""
@@ -209,8 +203,9 @@ class Scorer:
         return ct.Accumulator(**settings).update_logits(y, decisions, **rows)
 
     def _declares_bins(self) -> bool:
-        """Whether the bins are those of `acc`. True stands for those that were added for the names."""
-        return self._settings["bins"] is not None and self._settings["bins"] is not True
+        """Whether `acc` has edges of its own choosing."""
+        bins = self._settings["bins"]
+        return bins is not True and bins not in (None, "exact")
 
     def _has_classes(self, estimator: Any) -> bool:
         return hasattr(estimator, "classes_") and not (self._scoring.is_multilabel or self._scoring.has_sentences)
@@ -264,29 +259,13 @@ def _settings_for(requests: list[Request], acc: ct.Accumulator) -> dict[str, Any
     return keywords | {
         "confusion": "pairs" in tables or (has_bounds and settings_of(acc).task.has_one_label),
         "top_k": sorted(ks),
-        "bins": (keywords["bins"] or True) if "bins" in tables else None,
+        "bins": (keywords["bins"] or "exact") if "bins" in tables else None,
         "loss": "losses" in tables,
     }
 
 
 def _classes_of(estimator: Any) -> list[Any]:
     return np.asarray(estimator.classes_).tolist()
-
-
-def _quantiles_of(scores: Any) -> tuple[Any, int]:
-    """The scores spread evenly over 0 to 1, and how many are distinct. Of as many equal bins, each holds one."""
-    distinct, indices = np.unique(scores, return_inverse=True)
-    quantiles = (indices.reshape(scores.shape) + 0.5) / len(distinct)
-    quantiles[np.isnan(scores)] = np.nan  # for the update to refuse
-    return quantiles, len(distinct)
-
-
-def _most_bins(scores: Any, rows: dict[str, Any]) -> int:
-    """A limit on memory, since each label, slice and cluster has its own histogram."""
-    if rows["groups"] is not None or rows["clusters"] is not None:
-        return _FEWEST_BINS
-    labels = scores.shape[1] if scores.ndim == 2 else 1
-    return max(_FEWEST_BINS, min(MAX_BINS, _BINS_OF_ALL_LABELS // labels))
 
 
 def _in_order(scores: Any, estimator: Any, labels: Any, absent: float) -> Any:
