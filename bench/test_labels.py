@@ -135,6 +135,20 @@ def test_arrow_strings(race, classes):
     )
 
 
+@pytest.mark.parametrize("prefix", ["class_", "a label too long for a view, "], ids=["short", "long"])
+def test_polars_strings(race, prefix):
+    frame = pl.from_arrow(string_table(10_000_000, 20).drop_columns("id"))
+    frame = frame.select(pl.all().str.replace("class_", prefix, literal=True))
+    race(
+        f"10M Polars strings of {len(prefix) + 2} bytes",
+        lambda: ct.Accumulator().update(frame["y_true"], frame["y_pred"]),
+        {"Polars": lambda: frame.group_by("y_true", "y_pred").len()},
+        1,
+        goal=2,
+        rows=len(frame),
+    )
+
+
 @pytest.mark.parametrize("form", ["lists", "object arrays"])
 def test_python_strings(race, form):
     table = string_table(500_000, 20)

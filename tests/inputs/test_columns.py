@@ -230,3 +230,16 @@ def test_integer_labels_may_drift_either_way(step):
 def test_a_transposed_array_of_long_strings():
     labels = np.array([["a label of over 15 bytes", "b"], ["b", "b"]], np.dtypes.StringDType()).T
     assert ct.score(labels, labels[::-1], groups=labels).tp.tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("names", [["", "a", "twelve bytes"], ["thirteen byte", "é" * 40], ["a", "b" * 13, "c" * 3000]])
+def test_string_views_are_read_wherever_their_text_lies(names):
+    rng = np.random.default_rng(0)
+    true, pred = np.array([*names, None], object)[rng.integers(0, len(names) + 1, (2, 20_000))]
+    is_kept = (true != None) & (pred != None)  # noqa: E711
+    order = rng.permutation(len(true))[:15_000]
+    expected = ct.Accumulator().update(true[order][7:], pred[order][7:], mask=is_kept[order][7:]).to_bytes()
+    columns = [pl.Series(side.tolist(), dtype=pl.String).gather(order)[7:] for side in (true, pred)]
+    views = [column.to_arrow(compat_level=pl.CompatLevel.newest()) for column in columns]
+    for sides in (columns, views, [pa.chunked_array([view[:99], view[99:]]) for view in views]):
+        assert ct.Accumulator().update(*sides, mask=is_kept[order][7:]).to_bytes() == expected

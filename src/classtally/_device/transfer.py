@@ -11,7 +11,7 @@ import numpy as np
 
 from classtally._inputs import arrays
 from classtally._inputs.arrays import Array, Shape, as_numbers, library_of, to_host, widened
-from classtally._inputs.batch import Batch
+from classtally._inputs.batch import NO_OPTIONS, Batch
 from classtally._inputs.coded import Coded, LazyColumn
 from classtally._inputs.row_options import buckets_of
 from classtally._kernels.records import Decisions, RowOptions
@@ -21,6 +21,7 @@ from classtally._state.tally import CLUSTER
 AnyBatch = TypeVar("AnyBatch", bound=Batch)
 Kept = TypeVar("Kept")
 
+_ON_HOST = (type(None), np.ndarray, LazyColumn)
 _NUMBER_OPTIONS = ("mask", "weights", "counts")
 _MIN_CHUNK_BYTES = 256 * 2**20  # of temporaries. Each further chunk launches every operation again.
 
@@ -48,12 +49,14 @@ def _with_columns(batch: AnyBatch, columns: dict[Any, Any], decided: Decisions |
 
 
 def _is_on_device(value: Any) -> bool:
-    return value is not None and arrays.on_device(value)
+    return type(value) not in _ON_HOST and arrays.on_device(value)
 
 
 def is_in(batch: Batch) -> bool:
     """Whether a batch has tensors on a device that are still to be fetched."""
-    return batch.decided is None and any(map(_is_on_device, _columns(batch).values()))
+    has_options = batch.options is not NO_OPTIONS
+    columns = _columns(batch).values() if has_options else [getattr(batch, name) for name in batch.COLUMNS]
+    return batch.decided is None and any(map(_is_on_device, columns))
 
 
 def is_torch(value: Any) -> bool:

@@ -1,5 +1,6 @@
 """Anything array-like as a NumPy array, without a copy where its library allows."""
 
+import functools
 import sys
 from contextlib import suppress
 from typing import Any
@@ -46,7 +47,12 @@ def on_device(value: Any) -> bool:
 
 def library_of(value: object) -> str:
     """The top-level package of the first class of `value` that comes from a library we know, or ""."""
-    for kind in type(value).__mro__:
+    return _library_of_type(type(value))  # type: ignore[arg-type]
+
+
+@functools.lru_cache(maxsize=256)
+def _library_of_type(own: type) -> str:
+    for kind in own.__mro__:
         package = kind.__module__.partition(".")[0]
         if package in ("pandas", "polars", "pyarrow", "scipy", "torch"):
             return package

@@ -1,15 +1,18 @@
 """Label columns from Arrow arrays, read from their buffers. pyarrow's own conversions would import pandas."""
 
 import sys
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from classtally._inputs.arrays import Array
 from classtally._inputs.coded import Coded, LazyColumn, factorize_bytes, factorize_fixed_width, factorize_objects
-from classtally._inputs.vocabulary import split_bytes
+from classtally._inputs.vocabulary import Vocabulary, split_bytes
 
 TEXT_TYPES = ("string", "large_string", "binary", "large_binary")
+_VIEW_BYTES = 16
+_MAX_INLINE = 12
 _NUMBERS = {f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 _NUMBERS |= {"halffloat": "float16", "float": "float32", "double": "float64"}
 
@@ -36,8 +39,10 @@ def read_arrow(array: Any) -> Coded:
     if _holds_integers(array):
         return Coded(numbers_of(array))
     kind = str(array.type)
-    if kind == "string_view":
-        return read_arrow(array.cast("large_string"))
+    if kind == "string_view" and len(array):
+        vocabulary = Vocabulary()
+        codes = number_views(array, vocabulary)
+        return _with_nulls(array, codes, _decoded(vocabulary.since(0), "string"))
     if kind in TEXT_TYPES and len(array):
         codes, vocabulary = factorize_bytes(*string_buffers(array))
         return _with_nulls(array, codes, _decoded(vocabulary.since(0), kind))
@@ -78,6 +83,34 @@ def string_buffers(array: Any) -> tuple[Array, Array]:
     width = np.dtype(np.int64 if str(array.type).startswith("large") else np.int32)
     offsets = np.frombuffer(offsets, width, len(array) + 1, array.offset * width.itemsize)
     return np.frombuffer(data or b"", np.uint8), np.require(offsets, requirements="A")
+
+
+def number_views(array: Any, vocabulary: Vocabulary) -> Array:
+    """The codes of an array of string views, which is how Polars keeps text. A null has that of the empty string.
+
+    A view is four integers: the length, and then the text itself if it fits, or else its start, buffer and offset.
+    """
+    _, views, *buffers = array.buffers()
+    inline = np.frombuffer(views, np.uint8, _VIEW_BYTES * len(array), _VIEW_BYTES * array.offset)
+    lengths, _, owners, offsets = inline.view(np.int32).reshape(-1, 4).T
+    lengths = lengths * _bits(array, 0) if array.null_count else lengths.copy()
+    is_long = lengths > _MAX_INLINE
+    if is_long.all():
+        codes = np.empty(len(array), np.int32)
+    else:
+        starts = np.arange(4, len(inline), _VIEW_BYTES, dtype="i4" if len(inline) < 2**31 else "i8")
+        codes = vocabulary.number(inline, starts, starts + lengths * ~is_long)
+    rows = np.flatnonzero(is_long)
+    owners = owners[rows]
+    if (owners[1:] < owners[:-1]).any():
+        order = np.argsort(owners, kind="stable")
+        rows = rows[order]
+        owners = owners[order]
+    for first, last in pairwise([0, *(np.flatnonzero(np.diff(owners)) + 1).tolist(), len(rows)] if len(rows) else []):
+        own = rows[first:last]
+        starts = offsets[own]
+        codes[own] = vocabulary.number(np.frombuffer(buffers[owners[first]], np.uint8), starts, starts + lengths[own])
+    return codes
 
 
 def _decoded(values: list[bytes], kind: str) -> list[Any]:

@@ -1,6 +1,9 @@
 """The arguments of an update in one record, with their shapes checked. Values are checked as they are counted."""
 
-from dataclasses import dataclass, replace
+import functools
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -86,7 +89,7 @@ class Batch:
 
     def chunk(self, start: int, stop: int) -> Self:
         """A copy with the groups of some rows as codes, and with only their decisions."""
-        chunk = replace(self)
+        chunk = _copier(type(self))(self)  # type: ignore[arg-type]
         if isinstance(self.options.groups, list):
             chunk.options = self.options._replace(groups=read_groups(self.options.groups, start, stop))
         if self.decided is not None:
@@ -139,6 +142,15 @@ class Batch:
 
     def with_options(self, **options: Any) -> Self:
         return replace(self, options=self.options._replace(**options))
+
+
+@functools.cache
+def _copier(kind: type[Batch]) -> Callable[[Any], Any]:
+    """`dataclasses.replace` would take as long as all the rest of a small update."""
+    if any(each.kw_only for each in fields(kind)):
+        return replace
+    values_of = operator.attrgetter(*(each.name for each in fields(kind)))
+    return lambda batch: kind(*values_of(batch))
 
 
 def _is_boolean(column: Any) -> bool:

@@ -101,15 +101,14 @@ def factorize_objects(objects: Sequence[Any]) -> Coded:
 def factorize_strings(strings: Sequence[Any]) -> Coded | None:
     """`factorize_objects` for many strings, which a kernel hashes sooner than a dict. None if they aren't all text."""
     try:
-        data = np.frombuffer("\0".join(strings).encode(), np.uint8)
+        data = np.frombuffer("\0{}\0".format("\0".join(strings)).encode(), np.uint8)
     except (TypeError, UnicodeEncodeError):
         return None
-    ends = np.flatnonzero(data == 0) + 1
-    if len(ends) != len(strings) - 1:  # one holds the separator
+    offsets = np.flatnonzero(data == 0)
+    if len(offsets) != len(strings) + 1:  # one holds the separator
         return None
-    # The last string has no separator, so it gets a code of its own, for a value that may be listed already.
-    codes, vocabulary = factorize_bytes(data, np.concatenate([[0], ends, [len(data)]]))
-    return Coded(codes, [text.decode().removesuffix("\0") for text in vocabulary.since(0)])
+    codes, vocabulary = factorize_bytes(data, offsets)
+    return Coded(codes, [text[1:].decode() for text in vocabulary.since(0)])
 
 
 def unify(columns: Sequence[Coded]) -> tuple[list[Array], list[Label | Invalid]]:

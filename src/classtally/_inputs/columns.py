@@ -3,7 +3,9 @@
 import array as packed
 import sys
 from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,7 @@ from classtally._inputs.coded import Coded, LazyColumn, factorize_fixed_width, f
 from classtally._support.errors import InputError
 from classtally._support.labels import INT64_MAX
 
+_FEW_OBJECTS = 8  # looking each up takes less time than finding the distinct ones
 _MANY_STRINGS = 2**13
 
 
@@ -31,6 +34,8 @@ def as_column(value: Any, name: str, hidden: list[Array]) -> Any:
     """An array that kernels can read, a `LazyColumn`, or a tensor on a device. A masked array's mask joins `hidden`."""
     if isinstance(value, LazyColumn):
         return value
+    if type(value) is list and value and type(value[0]) is str:  # spared the questions below, for one row at a time
+        return objects_column(value)
     if on_device(value):
         return dense(value)
     column = _column(value, name, hidden)
@@ -96,11 +101,13 @@ def objects_column(rows: Sequence[Any]) -> LazyColumn:
 
 
 def _read_objects(objects: Sequence[Any]) -> Coded:
-    try:
-        return Coded(np.frombuffer(packed.array("q", objects), np.int64))
-    except (TypeError, OverflowError):
-        coded = factorize_strings(objects) if len(objects) >= _MANY_STRINGS else None
-        return coded or factorize_objects(objects)
+    if not (objects and type(objects[0]) is str):
+        with suppress(TypeError, OverflowError):
+            return Coded(np.frombuffer(packed.array("q", objects), np.int64))
+    if len(objects) <= _FEW_OBJECTS:
+        return Coded(np.arange(len(objects)), objects)
+    coded = factorize_strings(objects) if len(objects) >= _MANY_STRINGS else None
+    return coded or factorize_objects(objects)
 
 
 def _array_column(array: Array) -> Array | LazyColumn:
@@ -146,6 +153,8 @@ def _read_categorical(all_codes: Array, categories: Any, start: int, stop: int) 
 
 def _polars_column(series: Any) -> Array | LazyColumn:
     polars = sys.modules["polars"]
+    if series.dtype == polars.String and len(series) >= _MANY_STRINGS and find_spec("pyarrow"):
+        return arrow_column(series.to_arrow(compat_level=polars.CompatLevel.newest()))
     if series.dtype in (polars.String, polars.Categorical, polars.Enum):
         return LazyColumn((len(series),), lambda start, stop: _read_polars_text(series[start:stop]))
     if series.null_count() or series.dtype == getattr(polars, "Int128", None):
@@ -154,7 +163,7 @@ def _polars_column(series: Any) -> Array | LazyColumn:
 
 
 def _read_polars_text(series: Any) -> Coded:
-    # Through Polars' own codes, because its conversion to Arrow needs pyarrow.
+    """Through Polars' own codes, which takes longer than reading it as Arrow, but needs no pyarrow."""
     polars = sys.modules["polars"]
     if series.dtype == polars.String:
         series = series.cast(polars.Enum(series.drop_nulls().unique()))

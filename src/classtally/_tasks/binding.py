@@ -60,12 +60,14 @@ def bind(state: State) -> "Binding":
 class Binding:
     """Valid until the state's tables or axes change. It holds no reference to the state, which holds it."""
 
-    __slots__ = ("_kept_lookups", "_with_buffer", "lookups", "target")
+    __slots__ = ("_ignored_slots", "_kept_lookups", "_with_buffer", "lookups", "target")
 
     def __init__(self, state: State) -> None:
         self.lookups: dict[tuple[Any, ...], Lookups] = {}  # for plain batches, by their width and group names
         self._with_buffer: Target | None = None
         self._kept_lookups: dict[str, tuple[CheckedLabels, Lookup]] = {}
+        ignore = state.settings.ignore
+        self._ignored_slots = dict(zip(ignore, state.labels.locate(ignore).tolist(), strict=True)) if ignore else {}
         tables: dict[str, Any] = dict.fromkeys(_TABLE_FIELDS)
         for name, table in state.tables.items():
             # `Target` refuses a table that it has no field for, which no kernel would fill.
@@ -112,7 +114,7 @@ class Binding:
         columns = width if settings.labels is None else 0  # undeclared, a true label must be a column's number
         true, true_lookup = self._codes("true", chunk.true, axis, dropped, first, stop, columns)
 
-        ignored = dict(zip(settings.ignore, axis.locate(settings.ignore).tolist(), strict=True))
+        ignored = self._ignored_slots
         slots = None
         if not width:
             pred, pred_lookup = self._codes("pred", pred, axis, ignored, first, stop)

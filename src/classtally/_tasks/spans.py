@@ -133,7 +133,9 @@ class Spans(Task[SentenceBatch, Found]):
         needed = validation.needs_of(chunk, counted, rows, stop)
         if settings.labels is None and decided.types:
             needed.labels = sorted(decided.types[code] for code in _type_codes(decided, places))
-            needed.warnings = tags.bare_tag_warnings(_scored_tags(settings, chunk, counted, stop), settings)
+            met = [tag for side in (chunk.true, chunk.pred) if type(side) is Coded for tag in side.values or ()]
+            if tags.bare_tag_warnings(met, settings):  # only then is it worth finding which of them count
+                needed.warnings = tags.bare_tag_warnings(_scored_tags(settings, chunk, counted, stop), settings)
         return needed
 
     def list_rows(self, settings: Settings, chunk: SentenceBatch, decided: Found, rows: range) -> Tally | None:
