@@ -91,7 +91,7 @@ def leaderboard(
     percent: bool = False,
     labels: Any = None,
     exclude: Any = None,
-    pos_label: Any = 1,
+    pos_label: Any = POSITIVE,
     zero_division: float = 0.0,
     min_support: float = 0,
 ) -> Leaderboard:

@@ -12,7 +12,7 @@ from classtally._api.plotting import Plottable
 from classtally._api.shown import Shown
 from classtally._metrics import cases, curves, intervals, pairs, span_errors
 from classtally._metrics.binning import bounding_areas
-from classtally._metrics.choice import Options, averaged, choose_one
+from classtally._metrics.choice import POSITIVE, Options, averaged, choose_one
 from classtally._metrics.curves import Curve
 from classtally._metrics.evaluate import best_threshold, check_average, evaluate, every_class, per_class
 from classtally._metrics.formulas import divide
@@ -98,7 +98,7 @@ def _per_class_method(name: str, doc: str) -> _PerClassMethod:
         *,
         labels: Any = None,
         exclude: Any = None,
-        pos_label: Any = 1,
+        pos_label: Any = POSITIVE,
         zero_division: float = 0.0,
     ) -> Array | float:
         options = Options(labels, exclude, pos_label, zero_division)
@@ -223,7 +223,7 @@ class Result(Plottable, Shown):
         *,
         labels: Any = None,
         exclude: Any = None,
-        pos_label: Any = 1,
+        pos_label: Any = POSITIVE,
         zero_division: float = 0.0,
     ) -> Array | float:
         """(1 + β²) TP / ((1 + β²) TP + β² FN + FP), so β > 1 favours recall. See `precision`."""
@@ -323,7 +323,7 @@ class Result(Plottable, Shown):
         label: Any = None,
         labels: Any = None,
         exclude: Any = None,
-        pos_label: Any = 1,
+        pos_label: Any = POSITIVE,
         zero_division: float = 0.0,
         min_support: float = 0,
     ) -> float:
@@ -354,7 +354,7 @@ class Result(Plottable, Shown):
         plain_names: bool = False,
         labels: Any = None,
         exclude: Any = None,
-        pos_label: Any = 1,
+        pos_label: Any = POSITIVE,
         zero_division: float = 0.0,
         min_support: float = 0,
     ) -> dict[str, float]:
@@ -382,7 +382,7 @@ class Result(Plottable, Shown):
         label: Any = None,
         labels: Any = None,
         exclude: Any = None,
-        pos_label: Any = 1,
+        pos_label: Any = POSITIVE,
         zero_division: float = 0.0,
         min_support: float = 0,
         over: Literal["groups"] | None = None,
@@ -483,7 +483,7 @@ class Result(Plottable, Shown):
     @overload
     def roc_auc(self, average: Mean, **options: Unpack[_AreaOptions]) -> float: ...
     def roc_auc(
-        self, average: Average, *, labels: Any = None, exclude: Any = None, pos_label: Any = 1
+        self, average: Average, *, labels: Any = None, exclude: Any = None, pos_label: Any = POSITIVE
     ) -> Array | float:
         """The area under each class's ROC curve against the rest. It needs `bins`; see `precision`.
 
@@ -496,13 +496,13 @@ class Result(Plottable, Shown):
         return self._per_class(METRICS["roc_auc"], average, Options(labels, exclude, pos_label))
 
     def roc_auc_bounds(
-        self, average: Average, *, labels: Any = None, exclude: Any = None, pos_label: Any = 1
+        self, average: Average, *, labels: Any = None, exclude: Any = None, pos_label: Any = POSITIVE
     ) -> Interval:
         """`roc_auc` as `estimate`, with the `low` and `high` that any order within the bins could give."""
         return self._bounds(curves.roc_auc, average, Options(labels, exclude, pos_label))
 
     def average_precision_bounds(
-        self, average: Average, *, labels: Any = None, exclude: Any = None, pos_label: Any = 1
+        self, average: Average, *, labels: Any = None, exclude: Any = None, pos_label: Any = POSITIVE
     ) -> Interval:
         """`average_precision` as `estimate`, with bounds that hold for any order within the bins."""
         return self._bounds(curves.average_precision, average, Options(labels, exclude, pos_label))
@@ -517,7 +517,7 @@ class Result(Plottable, Shown):
     @overload
     def average_precision(self, average: Mean, **options: Unpack[_AreaOptions]) -> float: ...
     def average_precision(
-        self, average: Average, *, labels: Any = None, exclude: Any = None, pos_label: Any = 1
+        self, average: Average, *, labels: Any = None, exclude: Any = None, pos_label: Any = POSITIVE
     ) -> Array | float:
         """The area under each class's precision-recall curve, by steps. See `roc_auc`."""
         return self._per_class(METRICS["average_precision"], average, Options(labels, exclude, pos_label))

@@ -13,12 +13,20 @@ from classtally._support.errors import InputError, quote, quote_some
 from classtally._support.labels import Label, as_label, as_labels, other_type
 
 
+class _Default(int):
+    """A number that can be told from the same one passed on purpose."""
+
+
+# As the default of `pos_label`, it stands for a state's own positive class, if that has one.
+POSITIVE: Any = _Default(1)
+
+
 class Options(NamedTuple):
     """The keyword arguments that metrics share. `Result.precision` explains them."""
 
     labels: Any = None
     exclude: Any = None
-    pos_label: Any = 1
+    pos_label: Any = POSITIVE
     zero_division: float = 0.0
     label: Any = None
     min_support: float = 0
@@ -68,7 +76,9 @@ def choose_one(tables: ResultTables, label: Any, argument: str) -> Choice:
 
 def choose_positive(tables: ResultTables, pos_label: Any) -> Choice:
     """The class that `average="binary"` is about."""
-    positive = named(tables, as_label(pos_label, "pos_label"))
+    positive = positive_label(tables) if pos_label is POSITIVE else None
+    if positive is None:
+        positive = named(tables, as_label(pos_label, "pos_label"))
     seen = [tables.labels[place] for place in np.flatnonzero(is_seen(tables.whole.counts(False)))]
     if len(seen) > 2 or (tables.settings.task.averages_unseen and len(tables.labels) > 1):
         raise InputError(
@@ -78,6 +88,23 @@ def choose_positive(tables: ResultTables, pos_label: Any) -> Choice:
     if positive not in seen and (len(seen) == 2 or any(type(label) is not type(positive) for label in seen)):
         raise InputError(f"pos_label is {quote(positive)}, but the labels are {quote_some(seen)}. Pass one of them.")
     return choose_one(tables, positive, "pos_label")
+
+
+def positive_label(tables: ResultTables) -> Label | None:
+    """None unless the rows were counted as two classes. Labels that just happen to be two don't make it so."""
+    settings = tables.settings
+    if not tables.has_one_label:
+        return None
+    recorded = (tables.snapshot.origin.options or {}).get("pos_label")
+    if recorded is not None:
+        # A display name comes first: under `--pos-label 0`, the class that is named 0 has the label 1.
+        label = tables.by_name.get(str(recorded), label_for(tables, str(recorded)))
+        if label in tables.places:
+            return label
+    if tables.class_count != 2 or (settings.labels is None and not settings.needs_scores):
+        return None
+    one = named(tables, 1)
+    return one if one in tables.places else tables.labels[1]
 
 
 def named(tables: ResultTables, label: Label) -> Label:
