@@ -1,6 +1,7 @@
 """A diff of large states, and what clusters cost an update."""
 
 import numpy as np
+import pytest
 
 import classtally as ct
 from bench.workloads import labels
@@ -13,6 +14,17 @@ def test_diff_of_many_slices_and_classes(timed):
         ct.Accumulator(confusion=True).update(true[side::2], pred[side::2], groups=slices[side::2]) for side in (0, 1)
     )
     timed("diff and its report, 1,000 slices × 100 classes", lambda: str(ct.diff(before, after)), limit=2, rounds=3)
+
+
+@pytest.mark.parametrize("classes", [10, 100])
+def test_diff_of_ten_thousand_slices_is_explained(timed, classes):
+    true, pred = labels(4_000_000, classes)
+    slices = np.random.default_rng(1).integers(0, 10_000, len(true))
+    before, after = (
+        ct.Accumulator(confusion=True).update(true[side::2], pred[side::2], groups=slices[side::2]) for side in (0, 1)
+    )
+    size = f"10,000 slices × {classes} classes"
+    timed(f"`explain(\"macro_f1\")`, {size}", lambda: ct.diff(before, after).explain("macro_f1"), limit=2, rounds=3)
 
 
 def test_clusters_cost_about_what_groups_do(race):
