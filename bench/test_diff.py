@@ -24,7 +24,7 @@ def test_diff_of_ten_thousand_slices_is_explained(timed, classes):
         ct.Accumulator(confusion=True).update(true[side::2], pred[side::2], groups=slices[side::2]) for side in (0, 1)
     )
     size = f"10,000 slices × {classes} classes"
-    timed(f"`explain(\"macro_f1\")`, {size}", lambda: ct.diff(before, after).explain("macro_f1"), limit=2, rounds=3)
+    timed(f'`explain("macro_f1")`, {size}', lambda: ct.diff(before, after).explain("macro_f1"), limit=2, rounds=3)
 
 
 def test_clusters_cost_about_what_groups_do(race):

@@ -219,6 +219,14 @@ def test_page_has_the_parts_that_the_state_can_give(make, options, parts):
     assert not re.search(r"\b(nan|inf|None)\b", text)
 
 
+def test_exact_curves_are_thinned_and_draw_no_note_on_bins():
+    rng = np.random.default_rng(0)
+    true = rng.random(50_000) < 0.1
+    text = ct.Accumulator(2, bins="exact").update_logits(true, rng.normal(2.0 * true)).result().report("html")
+    assert 300 < sections(text)["curves"].count(",") < 5000
+    assert "share a bin" not in text
+
+
 def test_pages_without_rows_say_so():
     report = page(ct.Accumulator(3, confusion=True, bins=True).result(), intervals=True)
     comparison = render_comparison_html(ct.Comparison().result().to_dict(), title="")

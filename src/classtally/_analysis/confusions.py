@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from classtally._metrics.pairs import pair_labels
 from classtally._metrics.tables import ResultTables
-from classtally._reports.summary import pair_labels
 from classtally._reports.summary_types import ConfusionChange
 from classtally._state.sparse import Array
 

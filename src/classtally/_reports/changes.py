@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from classtally._metrics.names import read_name
+from classtally._reports.entities import errors_by_side
 from classtally._reports.sections import MAX_ROWS, Section, TextTable, in_reading_order, slice_tables
 from classtally._reports.summary_types import (
     ClassChange,
@@ -18,7 +19,6 @@ from classtally._reports.wording import (
     MAX_COLUMNS,
     amount,
     capitalized,
-    direction,
     extremes_text,
     headline,
     interval_note,
@@ -30,6 +30,7 @@ from classtally._reports.wording import (
     positive_lines,
     ratio,
     short_title,
+    sign_of,
     slice_names,
     source_lines,
     title_of,
@@ -70,6 +71,7 @@ def comparison_outline(summary: ComparisonSummary) -> list[Section]:
         )
     sections += notes_on_tests(differences, first, summary["interval_level"], "paired ")
     sections += extremes_lines(summary, models)
+    sections += errors_by_side([models.a, models.b], [first["span_errors"], summary["b"]["span_errors"]])
     sections += moved_classes(summary, models)
     sections += [_compared_slices(summary, groups, count) for groups, count in slice_tables(summary)]
     return sections
@@ -151,7 +153,7 @@ def _compared_slices(summary: ComparisonSummary, groups: Sequence[ComparisonSlic
 
     def gain(group: ComparisonSlice) -> float | None:
         change = group["differences"][first]["estimate"]
-        return None if change is None or first in group["lacks_class"] else direction(first) * change
+        return None if change is None or first in group["lacks_class"] else sign_of(first) * change
 
     def cells(group: ComparisonSlice) -> Iterator[str]:
         differences = group["differences"]

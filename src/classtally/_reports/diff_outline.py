@@ -12,6 +12,7 @@ from classtally._reports.changes import (
     notes_on_tests,
     shown_differences,
 )
+from classtally._reports.entities import errors_by_side
 from classtally._reports.sections import Section, TextTable, slice_tables
 from classtally._reports.summary_types import DiffSlice, DiffSummary, SliceEffect
 from classtally._reports.wording import (
@@ -60,6 +61,7 @@ def diff_outline(summary: DiffSummary, most: int = _MAX_EFFECTS) -> list[Section
             sections += [_effects(summary, name, groups, most) for groups, _ in slice_tables(summary)]
         sections += _notes_on_effects(summary)
     sections += _presence_lines(summary)
+    sections += errors_by_side([PERIODS.a, PERIODS.b], [before["span_errors"], after["span_errors"]])
     sections += moved_classes(summary, PERIODS)
     if summary["confusions"]:
         sections.append(_moved_confusions(summary))

@@ -12,13 +12,14 @@ from classtally._metrics import curves, intervals
 from classtally._metrics.choice import Options, averaged, choose, named_labels
 from classtally._metrics.evaluate import evaluate, per_class
 from classtally._metrics.names import Request, one_metric, options_used
+from classtally._metrics.pairs import require_pairs
 from classtally._metrics.registry import METRICS, parse
 from classtally._metrics.slicing import Slicing, as_time, time_column
 from classtally._metrics.tables import ResultTables
 from classtally._reports.focus import Focus, Measure, in_slices
 from classtally._reports.scores import number
 from classtally._reports.selection import class_metrics
-from classtally._reports.summary import LEVEL, require_pairs
+from classtally._reports.summary import LEVEL
 from classtally._reports.warnings import label_warnings, option_warnings
 from classtally._reports.wording import key_part, plural
 from classtally._state.sparse import Array

@@ -6,6 +6,7 @@ from typing import Any
 from classtally._metrics.names import read_name
 from classtally._metrics.registry import METRICS, parse
 from classtally._reports import selection
+from classtally._reports.entities import errors_by_type
 from classtally._reports.html_charts import (
     confusion_matrix,
     curve_chart,
@@ -17,7 +18,7 @@ from classtally._reports.html_page import cards, cut_note, metric_title, page, s
 from classtally._reports.html_tables import paragraph, sortable_table, text
 from classtally._reports.result_outline import (
     class_cells,
-    confusion_rows,
+    confusions_table,
     f1_bounds,
     is_seen,
     ordered_slices,
@@ -61,6 +62,7 @@ def render_html(summary: ResultSummary, figures: dict[str, Any], *, title: str) 
     parts += [
         section("classes", "Classes", _classes(summary)),
         section("averages", "Averages", _averages(summary)),
+        section("entities", "Entities by their kind of error", _entity_errors(summary)),
         section("confusion", "Confusion matrix", _confusion(summary, figures)),
         section("slices", "Slices", _slices(summary)),
         section("time", "Over time", _time(summary, figures)),
@@ -131,12 +133,17 @@ def _averages(summary: ResultSummary) -> str:
 def _confusion(summary: ResultSummary, figures: dict[str, Any]) -> str:
     if "confusion" not in figures:
         return ""
-    mistakes = ""
-    if rows := confusion_rows(summary):
-        unit = "rows" if summary["total_weight"] is None else "weight"
-        table = sortable_table(TextTable("", ["true", "predicted", unit], rows, 2))
-        mistakes = f"<div><h3>Top confusions</h3>{table}</div>"
-    return f'<div class="beside"><div>{confusion_matrix(figures["confusion"])}</div>{mistakes}</div>'
+    return f'<div class="beside"><div>{confusion_matrix(figures["confusion"])}</div>{_top_confusions(summary)}</div>'
+
+
+def _top_confusions(summary: ResultSummary) -> str:
+    table = confusions_table(summary)
+    return f"<div><h3>{table.title}</h3>{sortable_table(table)}</div>" if table.rows else ""
+
+
+def _entity_errors(summary: ResultSummary) -> str:
+    parts = [paragraph(each) if isinstance(each, str) else sortable_table(each) for each in errors_by_type(summary)]
+    return "".join(parts) + _top_confusions(summary) if parts else ""
 
 
 def _slices(summary: ResultSummary) -> str:

@@ -9,6 +9,7 @@ from classtally._metrics.distributions import holm
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables
 from classtally._reports.changes import Headings, change_cell, metrics_table, notes_on_tests, shown_differences
+from classtally._reports.entities import errors_by_side
 from classtally._reports.focus import Focus
 from classtally._reports.scores import numbers
 from classtally._reports.sections import MAX_ROWS, Section, TextTable, in_reading_order, slice_tables
@@ -26,13 +27,13 @@ from classtally._reports.wording import (
     MAX_COLUMNS,
     amount,
     capitalized,
-    direction,
     headline,
     key_part,
     leading_names,
     p_text,
     positive_lines,
     ratio,
+    sign_of,
     source_lines,
     title_of,
 )
@@ -51,9 +52,16 @@ def ranking_summary(
             entry["p_value"] = p_value
 
     names = model_names(source, len(sides))
-    ranks = _ranks([first["metrics"][metric], *(pair["b"]["metrics"][metric] for pair in pairs)], direction(metric))
+    ranks = _ranks([first["metrics"][metric], *(pair["b"]["metrics"][metric] for pair in pairs)], sign_of(metric))
     models: list[ModelEntry] = [
-        {"name": names[0], "rank": ranks[0], "metrics": first["metrics"], "differences": {}, "classes": []}
+        {
+            "name": names[0],
+            "rank": ranks[0],
+            "metrics": first["metrics"],
+            "differences": {},
+            "classes": [],
+            "span_errors": first["span_errors"],
+        }
     ]
     for name, rank, pair in zip(names[1:], ranks[1:], pairs, strict=True):
         models.append(
@@ -63,6 +71,7 @@ def ranking_summary(
                 "metrics": pair["b"]["metrics"],
                 "differences": pair["differences"],
                 "classes": pair["classes"],
+                "span_errors": pair["b"]["span_errors"],
             }
         )
 
@@ -137,6 +146,7 @@ def ranking_outline(summary: RankingSummary) -> list[Section]:
         differences = shown_differences(model["differences"], first)
         title = f"{model['name']} against {baseline['name']}"
         sections.append(metrics_table(title, differences, Headings(baseline["name"], model["name"])))
+    sections += errors_by_side(names, [model["span_errors"] for model in summary["models"]])
     for groups, count in slice_tables(summary):
         sections += [_slice_table(summary, name, groups, count) for name in list(groups[0]["metrics"])[:MAX_COLUMNS]]
     return sections
@@ -157,7 +167,7 @@ def _ranking(summary: RankingSummary) -> TextTable:
 def _slice_table(summary: RankingSummary, metric: str, groups: Sequence[RankingSlice], count: int) -> TextTable:
     def goodness_of_first(group: RankingSlice) -> float | None:
         value = group["metrics"][metric][0]
-        return None if value is None else direction(metric) * value
+        return None if value is None else sign_of(metric) * value
 
     ordered, order = in_reading_order(groups, goodness_of_first)
     names = [model["name"] for model in summary["models"]]

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from classtally._reports import selection
+from classtally._reports.entities import errors_by_type
 from classtally._reports.sections import MAX_ROWS, Section, TextTable, in_reading_order, slice_tables
 from classtally._reports.wording import (
     MAX_COLUMNS,
     amount,
     capitalized,
     class_namer,
-    direction,
     extremes_text,
     headline,
     interval_note,
@@ -22,6 +22,7 @@ from classtally._reports.wording import (
     positive_lines,
     ratio,
     short_title,
+    sign_of,
     slice_names,
     source_lines,
     title_of,
@@ -38,17 +39,22 @@ _FIGURES_A_LINE = 3
 def result_outline(summary: ResultSummary) -> list[Section]:
     sections: list[Section] = [headline(summary), *positive_lines(summary), *_leading_lines(summary)]
     sections += [*source_lines(summary), _classes(summary), *_overall(summary)]
+    sections += errors_by_type(summary)
     if summary["top_confusions"]:
-        sections.append(TextTable("Top confusions", ["true", "predicted", "rows"], confusion_rows(summary), 2))
+        sections.append(confusions_table(summary))
     sections += [_slices(summary, groups, count) for groups, count in slice_tables(summary)]
     if summary["interval_level"]:
         sections.append(interval_note(summary["source"], summary["interval_level"]))
     return sections
 
 
-def confusion_rows(summary: ResultSummary) -> list[list[str]]:
+def confusions_table(summary: ResultSummary) -> TextTable:
     name = namer(summary)
-    return [[name(cell["true"]), name(cell["predicted"]), amount(cell["count"])] for cell in summary["top_confusions"]]
+    rows = [[name(cell["true"]), name(cell["predicted"]), amount(cell["count"])] for cell in summary["top_confusions"]]
+    if summary["task"] == "spans":
+        return TextTable("Types that are taken for each other", ["true", "predicted", "entities"], rows, 2)
+    unit = "rows" if summary["total_weight"] is None else "weight"
+    return TextTable("Top confusions", ["true", "predicted", unit], rows, 2)
 
 
 def f1_bounds(entry: ClassEntry) -> Bounds | None:
@@ -149,7 +155,7 @@ def ordered_slices(summary: ResultSummary, groups: Sequence[ResultSlice]) -> tup
 
     def goodness(group: ResultSlice) -> float | None:
         value = value_of(group, first)
-        return None if value is None else direction(first) * value
+        return None if value is None else sign_of(first) * value
 
     return in_reading_order(groups, goodness)
 

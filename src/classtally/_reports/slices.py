@@ -20,7 +20,7 @@ from classtally._metrics.tables import ResultTables
 from classtally._reports.focus import Focus, Measure, in_slices
 from classtally._reports.scores import class_entries, intervals_of, lacking, metric_values, numbers, with_intervals
 from classtally._reports.selection import interval_metrics
-from classtally._reports.wording import direction
+from classtally._reports.wording import sign_of
 from classtally._state.sparse import Array
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def shown(slicing: Slicing, values: Callable[[], Array], most: int | None) -> Ar
 
 def goodness(slicing: Slicing, measure: Measure) -> Array:
     """The measure in each slice, with its sign turned if less is better."""
-    return direction(measure.key) * slicing.each(measure.judged_value)
+    return sign_of(measure.key) * slicing.each(measure.judged_value)
 
 
 def slice_entries(

@@ -93,7 +93,7 @@ def _columns_and_blocks(summary: Summary) -> tuple[list[str], list[_Block]]:
             *_DROPPED,
         ]
         named = _named_in_full(summary)
-        whole = _score_rows(summary, named, summary["dropped"])
+        whole = _with_span_errors(summary, _score_rows(summary, named, summary["dropped"]))
         slices = [_Block(scope, group["key"], _score_rows(group, named, {})) for scope, group in _scoped(summary)]
     return columns, [_Block("all", None, whole), *slices]
 
@@ -130,11 +130,12 @@ def _later_columns(summary: Summary) -> list[str]:
         *selection.shown_areas(summary),
         *selection.shown_losses(summary),
     ]
+    kinds = [f"span_{kind}" for kind in summary["span_errors"]["all"]] if summary["span_errors"] else []
     named = _named_in_full(summary)
     bounded = [parse(name).base for name in summary["intervals"] if _has_a_row(name)]
     bounded += [name for name in named if name in summary["intervals"]]
     bounds = [f"{name}_{end}" for name in bounded for end in ("low", "high")]
-    return [*(parse(name).base for name in names), *bounds, *named, *reason]
+    return [*(parse(name).base for name in names), *bounds, *named, *kinds, *reason]
 
 
 def _named_in_full(summary: ResultSummary) -> list[str]:
@@ -170,6 +171,15 @@ def _score_rows(scores: Scores, named: Sequence[str], dropped: Mapping[str, int]
         for name in named:
             row |= _figures(scores, name, name)
         yield {**row, **dropped}
+
+
+def _with_span_errors(summary: ResultSummary, rows: Iterator[Row]) -> Iterator[Row]:
+    """Each type's in its own row, and their sums in those of the averages."""
+    errors = summary["span_errors"]
+    if errors is None:
+        return rows
+    by_type = {entry["label"]: entry["errors"] for entry in errors["types"]}
+    return ({**row, **_prefixed({"span": by_type[row["label"]] if "label" in row else errors["all"]})} for row in rows)
 
 
 def _ranking_rows(summary: RankingSummary) -> Iterator[Row]:
@@ -211,7 +221,7 @@ def _diff_rows(summary: DiffSummary) -> Iterator[Row]:
         if name == "accuracy":
             row |= {"rate": summary["rate"], "mix": summary["mix"]}
         if name in summary["explained"]:
-            row |= _by_metric({name: summary["explained"][name]})
+            row |= _prefixed({name: summary["explained"][name]})
         yield row
     yield from map(_class_change_row, summary["classes"])
 
@@ -241,12 +251,12 @@ def _effect_row(group: DiffSlice) -> Row:
         "mix": group["mix"],
         "rows_a": group["n_a"],
         "rows_b": group["n_b"],
-        **_by_metric(group["explained"]),
+        **_prefixed(group["explained"]),
     }
 
 
-def _by_metric(explained: Mapping[str, Mapping[str, Any]]) -> Row:
-    return {f"{name}_{field}": value for name, entry in explained.items() for field, value in entry.items()}
+def _prefixed(entries: Mapping[str, Mapping[str, Any]]) -> Row:
+    return {f"{name}_{field}": value for name, entry in entries.items() for field, value in entry.items()}
 
 
 def inert(value: Any) -> Any:

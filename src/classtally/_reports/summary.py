@@ -5,22 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-import numpy as np
-
 from classtally._metrics.choice import count_averaged, named_labels
 from classtally._metrics.formulas import support
+from classtally._metrics.pairs import top_confusions
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables
+from classtally._reports.entities import span_errors_of
 from classtally._reports.focus import Asked, Focus, Measure, has_label
 from classtally._reports.scores import class_rows, extremes_of, intervals_of, lacking, metric_values, with_intervals
 from classtally._reports.selection import interval_metrics
 from classtally._reports.slices import slice_entries, slicings
 from classtally._reports.warnings import data_warnings, few_rows_warnings
 from classtally._state.axis import as_list
-from classtally._state.settings import NO_ANSWER
 from classtally._state.sparse import Array
 from classtally._state.tables import IGNORED, IGNORED_TOKENS, SKIPPED, WEIGHTLESS
-from classtally._support.errors import InputError, quote
+from classtally._support.errors import quote
 
 if TYPE_CHECKING:
     from classtally._reports.summary_types import (
@@ -69,7 +68,9 @@ def summarize(
         warnings += map(str, few_rows_warnings(tables, "macro_f1", options, shown))
     extremes = {each.key: extremes_of(tables, each) for each in focus.chosen if each.request.statistic}
     names = tables.settings.names or {}
-    confusions = top_confusions(tables, _MAX_CONFUSIONS) if tables.settings.confusion and not brief else []
+    span_errors = span_errors_of(tables)
+    has_pairs = tables.settings.confusion or span_errors is not None
+    confusions = top_confusions(tables, _MAX_CONFUSIONS) if has_pairs and not brief else []
     return {
         "n": tables.n,
         "task": cast("TaskName", tables.settings.task.name),
@@ -90,6 +91,7 @@ def summarize(
         "warnings": warnings,
         "leading": [measure.key for measure in focus.chosen],
         "lacks_class": lacking(tables, focus.chosen)[0],
+        "span_errors": span_errors,
         "positive": _positive(tables, focus),
         "extremes": {name: ends for name, ends in extremes.items() if ends},
     }
@@ -155,28 +157,6 @@ def _answered_share(tables: ResultTables) -> float | None:
     unanswered = dropped_rows(tables)["unanswered"]
     asked = tables.n + unanswered if options.get("unanswered") == "skip" else tables.n
     return 1 - unanswered / asked if asked else None
-
-
-def pair_labels(tables: ResultTables) -> list[Any]:
-    """The labels that cells refer to; None stands for no answer."""
-    return [None if label == NO_ANSWER else label for label in as_list(tables.snapshot.labels)]
-
-
-def require_pairs(tables: ResultTables) -> None:
-    if not tables.has_one_label:
-        raise InputError("A confusion matrix needs one label a row. Use one_vs_rest for each label's 2×2 table.")
-    if not tables.settings.confusion:
-        raise InputError("The confusion matrix wasn't counted. Make the accumulator with confusion=True.")
-
-
-def top_confusions(tables: ResultTables, limit: int) -> list[tuple[Any, Any, Any]]:
-    require_pairs(tables)
-    coords, amounts = tables.cells("pairs")
-    true, pred = coords
-    wrong = np.flatnonzero(true != pred)
-    worst = wrong[np.argsort(-amounts[wrong], kind="stable")[:limit]]
-    labels = pair_labels(tables)
-    return [(labels[true[cell]], labels[pred[cell]], amounts[cell].item()) for cell in worst]
 
 
 def _majority_baseline(tables: ResultTables) -> float | None:

@@ -98,6 +98,18 @@ class ConfusionEntry(TypedDict):
     count: float
 
 
+class TypeErrors(TypedDict):
+    label: Label
+    errors: dict[str, float]
+
+
+class SpanErrors(TypedDict):
+    """Entities by their kind of error."""
+
+    all: dict[str, float]
+    types: list[TypeErrors]
+
+
 class Positive(TypedDict):
     label: Label
     threshold: float | None  # if scores made the predictions
@@ -112,6 +124,7 @@ class ResultSummary(Scores, Slices[ResultSlice], _Remarks):
     interval_level: float | None
     names: list[DisplayName]
     top_confusions: list[ConfusionEntry]
+    span_errors: SpanErrors | None
     positive: Positive | None  # of two classes
     extremes: dict[str, Extremes]  # for each leading statistic over slices
 
@@ -168,6 +181,7 @@ class ModelEntry(TypedDict):
     metrics: dict[str, float | None]
     differences: dict[str, DifferenceEntry]  # from the first model, which has none; p-values are corrected
     classes: list[ClassChange]  # likewise
+    span_errors: SpanErrors | None
 
 
 class RankingSlice(TypedDict):

@@ -2,19 +2,17 @@
 
 from collections.abc import Sequence
 
-from classtally._metrics.names import read_name
-from classtally._metrics.registry import parse
+from classtally._metrics.names import direction, read_name
 from classtally._reports.summary_types import DifferenceEntry, ModelEntry, ResultSummary, Source
-from classtally._reports.wording import capitalized, direction, p_text, ratio, title_of
+from classtally._reports.wording import capitalized, p_text, ratio, sign_of, title_of
 
 SIGNIFICANT = 0.05
 NOTHING_TO_COMPARE = "No rows were counted, so there is nothing to compare."
-_NEITHER_GOOD_NOR_BAD = ("selection_rate", "support")
 
 
 def model_names(source: Source, count: int = 2) -> list[str]:
     """The columns or files that the predictions were read from, or else letters."""
-    for role in ("pred", "score", "logits"):
+    for role in ("pred", "score"):
         names = source["columns"].get(role)
         if isinstance(names, list) and len(set(names)) == count:
             return names
@@ -30,19 +28,14 @@ def comparison_verdict(first: ResultSummary, metric: str, difference: Difference
     if not difference["estimate"]:
         return f"{by_metric}, {names[0]} and {names[1]} are level at {ratio(difference['b'])}."
     models = [(names[0], difference["a"]), (names[1], difference["b"])]
-    if direction(metric) * difference["estimate"] > 0:
+    if sign_of(metric) * difference["estimate"] > 0:
         models.reverse()
     (leader, best), (other, worst) = models
     p_value = difference["p_value"]
     verb = "is better than" if p_value is not None and p_value < SIGNIFICANT else "is ahead of"
-    if _has_no_direction(metric):
+    if direction(read_name(metric)) is None:
         verb = "is above"
     return f"{by_metric}, {leader} {verb} {other}: {ratio(best)} against {ratio(worst)}{_noise(p_value)}."
-
-
-def _has_no_direction(metric: str) -> bool:
-    request = read_name(metric)
-    return parse(request.name).base in _NEITHER_GOOD_NOR_BAD and not request.statistic
 
 
 def ranking_verdict(first: ResultSummary, metric: str, models: Sequence[ModelEntry]) -> str:

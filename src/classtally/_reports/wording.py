@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from classtally._metrics.names import read_name
+from classtally._metrics.names import direction, read_name
 from classtally._metrics.registry import parse
 from classtally._reports.focus import usual_names
 
@@ -135,12 +135,9 @@ def positive_lines(summary: ResultSummary) -> list[str]:
     return [line]
 
 
-def direction(metric: str) -> int:
-    """1 if more is better, and -1 if less is."""
-    request = read_name(metric)
-    if request.statistic in ("group_gap", "group_std"):
-        return -1
-    return 1 if request.statistic == "group_ratio" or parse(request.name).metric.higher_is_better else -1
+def sign_of(metric: str) -> int:
+    """-1 if less is better, and otherwise 1."""
+    return -1 if direction(read_name(metric)) == "lower" else 1
 
 
 def leading_names(summary: Summary) -> list[str]:
