@@ -21,6 +21,7 @@ from classtally._metrics.registry import parse
 from classtally._metrics.slicing import time_column
 from classtally._metrics.tables import ResultTables
 from classtally._reports.changes import MAX_NAMED
+from classtally._reports.coverage import coverage_of
 from classtally._reports.diff_outline import CLASSES_KEY
 from classtally._reports.focus import Asked, Focus, Measure
 from classtally._reports.scores import numbers
@@ -147,6 +148,10 @@ class Diff(Pair):
         """A `brief` one has only the classes that a text report names, and no warnings."""
         sides = (self._a, self._b)
         a, b = (summarize(side, exclude, slices=False, brief=brief, asked=asked) for side in sides)
+        for side, own in zip(sides, (a, b), strict=True):
+            covered = coverage_of(side, only_gaps=brief)
+            own["coverage"] = covered["coverage"]
+            own["coverage_by"] = covered["coverage_by"]
         focus = Focus(sides, [*a["excluded"], *b["excluded"]], asked)
         groups, explained = self._slices(self._columns, focus)
         by_column: list[ByColumn[DiffSlice]] = []
@@ -172,6 +177,8 @@ class Diff(Pair):
             "a": a,
             "b": b,
             "source": b["source"],
+            "coverage": b["coverage"],
+            "coverage_by": b["coverage_by"],
             "gates": [],
             "warnings": list(dict.fromkeys([*warnings, *a["warnings"], *b["warnings"]])),
             "leading": [measure.key for measure in focus.chosen],

@@ -16,13 +16,14 @@ from classtally._metrics.intervals import Difference, has_interval
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables, cells_of
 from classtally._reports.changes import MAX_NAMED
+from classtally._reports.coverage import coverage_of
 from classtally._reports.focus import Asked, Focus
 from classtally._reports.outline import MAX_ROWS
 from classtally._reports.ranking import corrected, ranking_summary
 from classtally._reports.scores import lacking, number
 from classtally._reports.slices import SLICE_METRICS, goodness, shown, slicings
 from classtally._reports.subject import ManyResults, TwoResults, subject_of
-from classtally._reports.summary import NOTHING_ASKED, absent_class_warnings, source_of, summarize
+from classtally._reports.summary import NOTHING_ASKED, absent_class_warnings, answered_share, source_of, summarize
 from classtally._reports.summary_types import ByColumn, ComparisonSlice, ComparisonSummary, McNemarEntry, RankingSummary
 from classtally._reports.text import render_text
 from classtally._reports.verdict import comparison_verdict, model_names
@@ -170,6 +171,8 @@ class ComparisonResult(Pair):
             "gates": [],
             "warnings": list(dict.fromkeys(warnings)),
             "leading": [measure.key for measure in focus.chosen],
+            "answered": [answered_share(self._a, model) for model in range(2)],
+            **coverage_of(self._a, only_gaps=most is not None or not slices),
             "verdict": comparison_verdict(a, metric, changes[metric], model_names(a["source"])),
         }
 

@@ -15,7 +15,7 @@ from classtally._logs.values.filters import Filter, read_filters, spellings_warn
 from classtally._logs.values.times import Clock, bucket_keys, duration_seconds, duration_text
 from classtally._metrics.slicing import as_time, time_column
 from classtally._state.origin import MIXED
-from classtally._state.regrouping import regrouped
+from classtally._state.regrouping import regrouped, slice_columns
 from classtally._state.state import State
 from classtally._state.tally import CLUSTER, MODEL
 from classtally._support.errors import ClasstallyWarning, InputError, quote
@@ -47,9 +47,10 @@ def spelling_warnings(state: State, options: LogOptions) -> Iterator[ClasstallyW
 
 
 def _regrouped_state(state: State, options: LogOptions) -> State:
-    columns = {name.casefold(): name for name in state.group_names if name not in (CLUSTER, MODEL)}
+    names, keys = slice_columns(state)
+    columns = {name.casefold(): name for name in names if name not in (CLUSTER, MODEL)}
     by = [columns.get(name.casefold(), name) for name in options.by] or list(columns.values())
-    time = time_column(state.group_names, state.groups.keys)
+    time = time_column(names, keys)
 
     tests = {}
     for condition in read_filters(options.where, options.spelling, Clock(1, None, None)):
@@ -60,7 +61,7 @@ def _regrouped_state(state: State, options: LogOptions) -> State:
 
     new_keys = {}
     every = None
-    if options.every and state.rows:
+    if options.every and (state.rows or len(keys) > 1):
         if time is None:
             raise InputError("--every needs a state that is sliced in time. Score with --time and --every.")
         seconds = duration_seconds(options.every, "--every")
@@ -106,10 +107,11 @@ def _require_whole_slices(condition: Filter, state: State, time: str) -> None:
     every = _recorded_every(state)
     if every is None:
         return
-    column = state.group_names.index(time)
+    names, keys = slice_columns(state)
+    column = names.index(time)
     length = timedelta(seconds=duration_seconds(every, "--every"), microseconds=-1)
     bounds = [condition._replace(wanted=[], unwanted=[], bounds=[bound]) for bound in condition.bounds]
-    for start in sorted(filter(None, {as_time(key[column]) for key in state.groups.keys[1:]})):
+    for start in sorted(filter(None, {as_time(key[column]) for key in keys[1:]})):
         if any(bound.passes(start.isoformat()) != bound.passes((start + length).isoformat()) for bound in bounds):
             raise InputError(
                 f"--where cuts inside a slice: the {every} from {start:%Y-%m-%dT%H:%M:%S}. Compare with the start "

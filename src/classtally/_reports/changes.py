@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from classtally._metrics.names import read_name
+from classtally._reports.coverage import coverage_tables
 from classtally._reports.entities import errors_by_side
-from classtally._reports.sections import MAX_ROWS, Section, TextTable, in_reading_order, slice_tables
+from classtally._reports.sections import MAX_ROWS, Section, TextTable, in_reading_order, outside_tables, slice_tables
 from classtally._reports.summary_types import (
     ClassChange,
     ComparisonSlice,
@@ -18,6 +19,7 @@ from classtally._reports.verdict import model_names
 from classtally._reports.wording import (
     MAX_COLUMNS,
     amount,
+    answered_lines,
     capitalized,
     extremes_text,
     headline,
@@ -59,6 +61,7 @@ def comparison_outline(summary: ComparisonSummary) -> list[Section]:
     models = models_of(summary)
     sections: list[Section] = [summary["verdict"], headline(first), *positive_lines(first)]
     sections += source_lines(first, with_models=False)
+    sections += answered_lines([models.a, models.b], summary["answered"])
     if (models.a, models.b) != ("A", "B"):  # gates know them as a and b
         sections.append(f"A is {models.a}, B is {models.b}")
     differences = shown_differences(summary["differences"], first)
@@ -74,7 +77,7 @@ def comparison_outline(summary: ComparisonSummary) -> list[Section]:
     sections += errors_by_side([models.a, models.b], [first["span_errors"], summary["b"]["span_errors"]])
     sections += moved_classes(summary, models)
     sections += [_compared_slices(summary, groups, count) for groups, count in slice_tables(summary)]
-    return sections
+    return [*sections, *coverage_tables(summary, summary["source"]), *outside_tables(summary["source"])]
 
 
 def shown_differences(differences: Mapping[str, DifferenceEntry], first: ResultSummary) -> dict[str, DifferenceEntry]:

@@ -12,8 +12,9 @@ from classtally._reports.changes import (
     notes_on_tests,
     shown_differences,
 )
+from classtally._reports.coverage import coverage_tables
 from classtally._reports.entities import errors_by_side
-from classtally._reports.sections import Section, TextTable, slice_tables
+from classtally._reports.sections import Section, TextTable, outside_tables, slice_tables
 from classtally._reports.summary_types import DiffSlice, DiffSummary, SliceEffect
 from classtally._reports.wording import (
     MAX_COLUMNS,
@@ -62,6 +63,9 @@ def diff_outline(summary: DiffSummary, most: int = _MAX_EFFECTS) -> list[Section
         sections += _notes_on_effects(summary)
     sections += _presence_lines(summary)
     sections += errors_by_side([PERIODS.a, PERIODS.b], [before["span_errors"], after["span_errors"]])
+    for period, side in ((PERIODS.a, before), (PERIODS.b, after)):
+        sections += coverage_tables(side, side["source"], f"Coverage {period}", most)
+        sections += outside_tables(side["source"], f"Commonest answers that are no label, {period}")
     sections += moved_classes(summary, PERIODS)
     if summary["confusions"]:
         sections.append(_moved_confusions(summary))

@@ -140,7 +140,8 @@ def _places(tables: ResultTables, labels: list[Label]) -> list[int]:
 
 
 def _name(tables: ResultTables, label: Label) -> str:
-    return (tables.settings.names or {}).get(label) or key_part(label)
+    own_name = tables.snapshot.origin.own_names().get(label) if isinstance(label, int) else None
+    return own_name or (tables.settings.names or {}).get(label) or key_part(label)
 
 
 def _names(tables: ResultTables, places: list[int]) -> list[str]:

@@ -134,8 +134,9 @@ class Focus:
 
         if request.label == EVERY_CLASS:
             classes = dict(entry for side in self._sides for entry in classes_of(side, self.options))
+            own_names = _own_names(self._sides)
             for label, shown in classes.items():
-                yield of_class(label)._replace(request=request._replace(label=shown))
+                yield of_class(label)._replace(request=request._replace(label=own_names.get(label, shown)))
         elif request.label is not None:
             yield of_class(find_label(self._sides, request.label, self.asked.read_label))
         elif self.positive is not None and request.name.startswith("binary_"):
@@ -179,6 +180,11 @@ def positive_label(tables: ResultTables) -> Label | None:
     return one if one in tables.places else tables.labels[1]
 
 
+def _own_names(sides: Sequence[ResultTables]) -> dict[Label, str]:
+    """What the logs call the classes that scores know as 0 and 1."""
+    return {label: name for side in sides for label, name in side.snapshot.origin.own_names().items()}
+
+
 def has_label(sides: Sequence[ResultTables], label: Label) -> bool:
     return any(label in side.places for side in sides)
 
@@ -187,6 +193,7 @@ def find_label(sides: Sequence[ResultTables], text: str, read_label: Callable[[s
     """The class that text means: as `read_label` has it, or else by its exact text or its display name."""
     read = read_label(text)
     candidates = [read, *(label_for(side, spelling) for spelling in (text, str(read)) for side in sides)]
+    candidates += [label for label, name in _own_names(sides).items() if name in (text, str(read))]
     return next((label for label in candidates if has_label(sides, label)), read)
 
 

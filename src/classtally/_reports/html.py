@@ -6,6 +6,7 @@ from typing import Any
 from classtally._metrics.names import read_name
 from classtally._metrics.registry import METRICS, parse
 from classtally._reports import selection
+from classtally._reports.coverage import coverage_tables
 from classtally._reports.entities import errors_by_type
 from classtally._reports.html_charts import (
     confusion_matrix,
@@ -27,7 +28,7 @@ from classtally._reports.result_outline import (
     value_of,
     worst_first,
 )
-from classtally._reports.sections import MAX_ROWS, TextTable, slice_tables
+from classtally._reports.sections import MAX_ROWS, TextTable, outside_tables, slice_tables
 from classtally._reports.summary_types import ResultSlice, ResultSummary, Scores
 from classtally._reports.wording import (
     MAX_COLUMNS,
@@ -54,7 +55,7 @@ def render_html(summary: ResultSummary, figures: dict[str, Any], *, title: str) 
     opening = "".join(map(paragraph, [headline(summary), *source_lines(summary)]))
     opening = "".join(f"<p>{text(line)}</p>" for line in positive_lines(summary)) + opening
     if not summary["n"]:
-        return page(title, summary, opening, ["<p>No rows were counted, so there are no metrics.</p>"])
+        return page(title, summary, opening, ["<p>No rows were counted, so there are no metrics.</p>", _gaps(summary)])
     parts = [_headline_metrics(summary)]
     if summary["interval_level"]:
         note = interval_note(summary["source"], summary["interval_level"])
@@ -65,6 +66,7 @@ def render_html(summary: ResultSummary, figures: dict[str, Any], *, title: str) 
         section("entities", "Entities by their kind of error", _entity_errors(summary)),
         section("confusion", "Confusion matrix", _confusion(summary, figures)),
         section("slices", "Slices", _slices(summary)),
+        _gaps(summary),
         section("time", "Over time", _time(summary, figures)),
         section("curves", "Curves", side_by_side([curve_chart(figure) for figure in figures.get("curves", ())])),
     ]
@@ -177,6 +179,13 @@ def _slice_table(summary: ResultSummary, groups: Sequence[ResultSlice], count: i
     if count > len(worst):
         cut = paragraph(f"{len(worst):,} of {count:,} slices: the worst, or of times the latest.")
     return f"<h3>By {text(', '.join(columns))}, {order}</h3>{cut}{table}"
+
+
+def _gaps(summary: ResultSummary) -> str:
+    source = summary["source"]
+    tables = [*coverage_tables(summary, source, most=MAX_TABLE_ROWS), *outside_tables(source)]
+    body = "".join(f"<h3>{text(table.title)}</h3>{sortable_table(table)}" for table in tables)
+    return section("coverage", "Rows without a truth or an answer", body)
 
 
 def _time(summary: ResultSummary, figures: dict[str, Any]) -> str:

@@ -9,10 +9,11 @@ from classtally._metrics.distributions import holm
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables
 from classtally._reports.changes import Headings, change_cell, metrics_table, notes_on_tests, shown_differences
+from classtally._reports.coverage import coverage_of, coverage_tables
 from classtally._reports.entities import errors_by_side
 from classtally._reports.focus import Focus
 from classtally._reports.scores import numbers
-from classtally._reports.sections import MAX_ROWS, Section, TextTable, in_reading_order, slice_tables
+from classtally._reports.sections import MAX_ROWS, Section, TextTable, in_reading_order, outside_tables, slice_tables
 from classtally._reports.slices import goodness, shown, slicings
 from classtally._reports.summary_types import (
     ByColumn,
@@ -26,6 +27,7 @@ from classtally._reports.verdict import model_names, ranking_verdict
 from classtally._reports.wording import (
     MAX_COLUMNS,
     amount,
+    answered_lines,
     capitalized,
     headline,
     key_part,
@@ -56,6 +58,7 @@ def ranking_summary(
     models: list[ModelEntry] = [
         {
             "name": names[0],
+            "answered": pairs[0]["answered"][0],
             "rank": ranks[0],
             "metrics": first["metrics"],
             "differences": {},
@@ -67,6 +70,7 @@ def ranking_summary(
         models.append(
             {
                 "name": name,
+                "answered": pair["answered"][1],
                 "rank": rank,
                 "metrics": pair["b"]["metrics"],
                 "differences": pair["differences"],
@@ -92,6 +96,7 @@ def ranking_summary(
         "groups": _slices(finest, sides, focus, most),
         "a": first,
         "source": source,
+        **coverage_of(sides[0], only_gaps=most is not None),
         "gates": [],
         "warnings": list(dict.fromkeys(warning for pair in pairs for warning in pair["warnings"])),
     }
@@ -135,7 +140,10 @@ def ranking_outline(summary: RankingSummary) -> list[Section]:
     first = summary["a"]
     baseline, *later = summary["models"]
     sections: list[Section] = [summary["verdict"], headline(first), *positive_lines(first)]
-    sections += [*source_lines(first, with_models=False), _ranking(summary)]
+    sections += source_lines(first, with_models=False)
+    names = [model["name"] for model in summary["models"]]
+    sections += answered_lines(names, [model["answered"] for model in summary["models"]])
+    sections.append(_ranking(summary))
     sections += notes_on_tests(later[0]["differences"], first, summary["interval_level"], "paired ")
     if any(difference["p_value"] is not None for difference in later[0]["differences"].values()):
         sections.append(
@@ -149,7 +157,7 @@ def ranking_outline(summary: RankingSummary) -> list[Section]:
     sections += errors_by_side(names, [model["span_errors"] for model in summary["models"]])
     for groups, count in slice_tables(summary):
         sections += [_slice_table(summary, name, groups, count) for name in list(groups[0]["metrics"])[:MAX_COLUMNS]]
-    return sections
+    return [*sections, *coverage_tables(summary, summary["source"]), *outside_tables(summary["source"])]
 
 
 def _ranking(summary: RankingSummary) -> TextTable:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from classtally._reports import selection
+from classtally._reports.coverage import Rows, coverage_tables, gaps_by_column, rows_of, shares_text
 from classtally._reports.entities import errors_by_type
-from classtally._reports.sections import MAX_ROWS, Section, TextTable, in_reading_order, slice_tables
+from classtally._reports.sections import MAX_ROWS, Section, TextTable, in_reading_order, outside_tables, slice_tables
 from classtally._reports.wording import (
     MAX_COLUMNS,
     amount,
@@ -42,7 +43,9 @@ def result_outline(summary: ResultSummary) -> list[Section]:
     sections += errors_by_type(summary)
     if summary["top_confusions"]:
         sections.append(confusions_table(summary))
+    sections += outside_tables(summary["source"])
     sections += [_slices(summary, groups, count) for groups, count in slice_tables(summary)]
+    sections += coverage_tables(summary, summary["source"])
     if summary["interval_level"]:
         sections.append(interval_note(summary["source"], summary["interval_level"]))
     return sections
@@ -163,6 +166,7 @@ def ordered_slices(summary: ResultSummary, groups: Sequence[ResultSlice]) -> tup
 def slice_sizes(summary: ResultSummary, groups: Sequence[ResultSlice]) -> dict[str, list[str]]:
     """What each slice's figures stand on, by heading."""
     sizes = {"rows": [amount(group["n"]) for group in groups]}
+    sizes |= _shares_covered(summary, groups)
     names = slice_names(summary)
     if summary["positive"] and any(is_of_the_positive(summary, name) for name in names):
         label = summary["positive"]["label"]
@@ -171,6 +175,20 @@ def slice_sizes(summary: ResultSummary, groups: Sequence[ResultSlice]) -> dict[s
     if any(name.startswith("macro_") for name in names):
         sizes["classes"] = [amount(group["classes_averaged"]) for group in groups]
     return sizes
+
+
+def _shares_covered(summary: ResultSummary, groups: Sequence[ResultSlice]) -> dict[str, list[str]]:
+    """The shares labelled and answered, unless every row is."""
+    gaps = {
+        tuple(entry["key"].items()): rows_of(entry, summary["source"])
+        for _, entries in gaps_by_column(summary)
+        for entry in entries
+    }
+    if not gaps:
+        return {}
+    shares = [shares_text(gaps.get(tuple(group["key"].items()), Rows(group["n"], 0, 0, False))) for group in groups]
+    columns = {"labelled": [labelled for labelled, _ in shares], "answered": [answered for _, answered in shares]}
+    return {name: cells for name, cells in columns.items() if summary["dropped"][f"un{name}"]}
 
 
 def _slices(summary: ResultSummary, groups: list[ResultSlice], count: int) -> TextTable:

@@ -6,22 +6,24 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from classtally._metrics.slicing import as_time, time_column
-from classtally._reports.wording import extremes_text, gate_name
+from classtally._reports.wording import amount, extremes_text, gate_name, key_part
 from classtally._support.labels import sort_key
 
 if TYPE_CHECKING:
     from classtally._reports.summary_types import (
         ComparisonSlice,
+        CoverageEntry,
         GateOutcome,
         Key,
         RankingSlice,
         ResultSlice,
         Slices,
         SliceT,
+        Source,
     )
 
 MAX_ROWS = 60
-KeyedT = TypeVar("KeyedT", "ResultSlice", "ComparisonSlice", "RankingSlice")
+KeyedT = TypeVar("KeyedT", "ResultSlice", "ComparisonSlice", "RankingSlice", "CoverageEntry")
 
 
 class TextTable(NamedTuple):
@@ -68,6 +70,11 @@ def with_gates(gates: Sequence[GateOutcome], sections: list[Section]) -> list[Se
 def gate_note(gate: GateOutcome) -> str:
     """The slices that made a gate on a statistic of slices fail."""
     return f"the slices run {extremes_text(gate['extremes'])}" if "extremes" in gate and not gate["holds"] else ""
+
+
+def outside_tables(source: Source, title: str = "Commonest answers that are no label") -> list[TextTable]:
+    rows = [[key_part(entry["answer"]), amount(entry["rows"])] for entry in source["outside"]]
+    return [TextTable(title, ["answer", "rows"], rows)] if rows else []
 
 
 def slice_tables(summary: Slices[SliceT]) -> list[tuple[list[SliceT], int]]:

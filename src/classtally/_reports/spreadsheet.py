@@ -1,7 +1,8 @@
 """Reports as one CSV table, with every class and slice at full precision.
 
 A row's `scope` is "gate", "all", "by COLUMN" or "slice". Its `kind` is "gate", "class" or an average; in a comparison
-or a diff, "gate", "metric", "test" or "class". New columns come last, so that no earlier one changes its place.
+or a diff, "gate", "metric", "test" or "class". A slice with unlabelled or unanswered rows has one of the kind
+"coverage". New columns come last, so that no earlier one changes its place.
 """
 
 import csv
@@ -12,10 +13,12 @@ from typing import Any, NamedTuple
 from classtally._metrics.names import read_name
 from classtally._metrics.registry import parse
 from classtally._reports import selection
+from classtally._reports.coverage import gaps_by_column
 from classtally._reports.scores import COUNT_COLUMNS
 from classtally._reports.summary_types import (
     ClassChange,
     ComparisonSummary,
+    Covered,
     DiffSlice,
     DiffSummary,
     GateOutcome,
@@ -51,9 +54,16 @@ def render_csv(summary: Summary) -> str:
     columns, blocks = _columns_and_blocks(summary)
     if summary["gates"]:
         columns += ["gate", "value", "holds"]
-    columns = list(dict.fromkeys([*columns, *_later_columns(summary)]))
+    gaps = list(_coverage_blocks(summary))
+    columns += _later_columns(summary)
+    if gaps:
+        columns += ["rows", "unlabelled", "unanswered"]
+    if "latest" in summary["source"]["options"] and summary["task"] != "diff":
+        columns.append("superseded")
+    columns = list(dict.fromkeys(columns))
+    blocks += gaps
     verdict = {"verdict": summary.get("verdict")}  # in the first row only
-    keys = next((list(block.key) for block in blocks if block.scope == "slice" and block.key), [])
+    keys = list(dict.fromkeys(column for block in blocks if block.scope == "slice" for column in block.key or ()))
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(inert, ["scope", *keys, "kind", *columns]))
@@ -104,6 +114,17 @@ def _scoped(summary: Slices[SliceT]) -> Iterator[tuple[str, SliceT]]:
             yield f"by {column['column']}", group
     for group in summary["groups"]:
         yield "slice", group
+
+
+def _coverage_blocks(summary: Summary) -> Iterator[_Block]:
+    sides: Mapping[str | None, Covered] = {None: summary}
+    if summary["task"] == "diff":
+        sides = {"before": summary["a"], "after": summary["b"]}
+    for name, side in sides.items():
+        for column, entries in gaps_by_column(side):
+            for entry in entries:
+                row = {"kind": "coverage", "name": name, "rows": entry["n"], **entry}
+                yield _Block("slice" if column is None else f"by {column}", entry["key"], [row])
 
 
 def _gate_block(gate: GateOutcome) -> _Block:

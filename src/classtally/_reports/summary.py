@@ -10,6 +10,7 @@ from classtally._metrics.formulas import support
 from classtally._metrics.pairs import top_confusions
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables
+from classtally._reports.coverage import coverage_of
 from classtally._reports.entities import span_errors_of
 from classtally._reports.focus import Asked, Focus, Measure, has_label
 from classtally._reports.scores import class_rows, extremes_of, intervals_of, lacking, metric_values, with_intervals
@@ -17,6 +18,7 @@ from classtally._reports.selection import interval_metrics
 from classtally._reports.slices import slice_entries, slicings
 from classtally._reports.warnings import data_warnings, few_rows_warnings
 from classtally._state.axis import as_list
+from classtally._state.origin import answered_by
 from classtally._state.sparse import Array
 from classtally._state.tables import IGNORED, IGNORED_TOKENS, SKIPPED, WEIGHTLESS
 from classtally._support.errors import quote
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from classtally._reports.summary_types import (
         Bounds,
         ByColumn,
+        Covered,
         Positive,
         ResultSlice,
         ResultSummary,
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
 LEVEL = 0.95  # of the intervals in reports
 NOTHING_ASKED = Asked()
 _MAX_CONFUSIONS = 10
+_MAX_ANSWERS = 10
 _LEFT_OUT = ("filtered", "unlabelled", "unanswered")
 
 
@@ -67,6 +71,9 @@ def summarize(
     if level:
         warnings += map(str, few_rows_warnings(tables, "macro_f1", options, shown))
     extremes = {each.key: extremes_of(tables, each) for each in focus.chosen if each.request.statistic}
+    covered: Covered = {"coverage": [], "coverage_by": []}
+    if slices:
+        covered = coverage_of(tables, only_gaps=most is not None)
     names = tables.settings.names or {}
     span_errors = span_errors_of(tables)
     has_pairs = tables.settings.confusion or span_errors is not None
@@ -92,6 +99,8 @@ def summarize(
         "leading": [measure.key for measure in focus.chosen],
         "lacks_class": lacking(tables, focus.chosen)[0],
         "span_errors": span_errors,
+        "own_names": [{"label": label, "name": name} for label, name in tables.snapshot.origin.own_names().items()],
+        **covered,
         "positive": _positive(tables, focus),
         "extremes": {name: ends for name, ends in extremes.items() if ends},
     }
@@ -135,27 +144,36 @@ def dropped_rows(tables: ResultTables) -> dict[str, int]:
     left_out = tables.snapshot.origin.left_out if tables.groups is None else {}
     ignored = tables.dense("tokens").item(IGNORED_TOKENS) if tables.settings.task.has_sentences else totals[IGNORED]
     dropped = {"ignored": ignored, "skipped": totals[SKIPPED], "zero_weight": totals[WEIGHTLESS]}
-    return dropped | {why: left_out.get(why, 0) for why in _LEFT_OUT}
+    dropped |= {why: left_out.get(why, 0) for why in _LEFT_OUT}
+    if "latest" in (tables.snapshot.origin.options or {}):
+        dropped["superseded"] = left_out.get("superseded", 0)
+    return dropped
 
 
 def source_of(tables: ResultTables) -> Source:
     origin = tables.snapshot.origin
+    is_whole = tables.groups is None
+    outside = sorted(origin.outside.items(), key=lambda entry: -entry[1]) if is_whole else []
     return {
         "columns": dict(origin.columns),
         "options": dict(origin.options or {}),
         "clustered": tables.has_clusters,
-        "answered": _answered_share(tables),
+        "answered": answered_share(tables),
+        "absent": origin.left_out.get("absent", 0) if is_whole else 0,
+        "outside": [{"answer": answer, "rows": rows} for answer, rows in outside[:_MAX_ANSWERS]],
         "files_filtered": origin.left_out.get("files", 0),
     }
 
 
-def _answered_share(tables: ResultTables) -> float | None:
-    """None unless the rows were read in a way that can leave one unanswered."""
+def answered_share(tables: ResultTables, model: int | None = None) -> float | None:
+    """None unless the rows were read in a way that can leave one unanswered. Without `model`, by every model."""
     options = tables.snapshot.origin.options or {}
     if not options.keys() & {"on", "unanswered"} or tables.groups is not None or tables.settings.task.has_sentences:
         return None
     unanswered = dropped_rows(tables)["unanswered"]
     asked = tables.n + unanswered if options.get("unanswered") == "skip" else tables.n
+    if model is not None:
+        unanswered -= tables.snapshot.origin.left_out.get(answered_by(model), 0)
     return 1 - unanswered / asked if asked else None
 
 

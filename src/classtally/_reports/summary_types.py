@@ -41,6 +41,11 @@ class GateOutcome(TypedDict):
     extremes: NotRequired[Extremes]  # for a statistic over slices
 
 
+class AnswerEntry(TypedDict):
+    answer: str
+    rows: int
+
+
 class Source(TypedDict):
     """How the rows were read."""
 
@@ -48,6 +53,8 @@ class Source(TypedDict):
     options: dict[str, Any]
     clustered: bool
     answered: float | None
+    absent: int  # rows that had no truth, and were counted under the label for that
+    outside: list[AnswerEntry]  # the commonest answers that were no label
     files_filtered: int
 
 
@@ -65,7 +72,24 @@ class Slices(TypedDict, Generic[SliceT]):
     groups: list[SliceT]  # by all columns at once
 
 
-class _Remarks(TypedDict):
+class CoverageEntry(TypedDict):
+    key: Key
+    n: int  # the rows counted
+    unlabelled: int
+    unanswered: int
+
+
+class ColumnCoverage(TypedDict):
+    column: str
+    coverage: list[CoverageEntry]
+
+
+class Covered(TypedDict):
+    coverage: list[CoverageEntry] | None  # with the slices that have no counted row; None if it is unknown
+    coverage_by: list[ColumnCoverage]  # if there are several columns
+
+
+class _Remarks(Covered):
     leading: list[str]  # the metrics that lead the report; empty if they are the usual ones
     source: Source
     gates: list[GateOutcome]  # the failed ones first
@@ -125,6 +149,7 @@ class ResultSummary(Scores, Slices[ResultSlice], _Remarks):
     names: list[DisplayName]
     top_confusions: list[ConfusionEntry]
     span_errors: SpanErrors | None
+    own_names: list[DisplayName]  # what the log calls the classes that scores know as 0 and 1
     positive: Positive | None  # of two classes
     extremes: dict[str, Extremes]  # for each leading statistic over slices
 
@@ -173,10 +198,12 @@ class _Pair(_Remarks):
 
 class ComparisonSummary(Tests, Slices[ComparisonSlice], _Pair):
     task: Literal["comparison"]
+    answered: list[float | None]  # each model's own share
 
 
 class ModelEntry(TypedDict):
     name: str
+    answered: float | None
     rank: int  # by the first leading metric, from 1. Ties share one.
     metrics: dict[str, float | None]
     differences: dict[str, DifferenceEntry]  # from the first model, which has none; p-values are corrected

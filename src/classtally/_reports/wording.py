@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from classtally._metrics.names import direction, read_name
@@ -87,7 +87,7 @@ def key_text(key: Key) -> str:
 
 def namer(summary: ResultSummary) -> Callable[[Any], str]:
     """How a label is shown."""
-    names = {entry["label"]: entry["name"] for entry in summary["names"]}
+    names = {entry["label"]: entry["name"] for entry in (*summary["names"], *summary["own_names"])}
     return lambda label: names.get(label) or key_part(label)
 
 
@@ -203,12 +203,20 @@ def source_lines(summary: ResultSummary, with_models: bool = True) -> list[str]:
     if reading := "; ".join(_reading(source, with_models)):
         lines.append(f"Read with {reading}")
     if source["answered"] is not None:
-        line = f"Answered: {source['answered']:.2%}"
+        line = f"Answered{'' if with_models else ' by all'}: {source['answered']:.2%}"
         unanswered = summary["dropped"]["unanswered"]
         if unanswered and counts_unanswered(source):
             line += f"; {plural(unanswered, 'unanswered row')} counted as misses"
         lines.append(line)
+    if source["absent"]:
+        lines.append(f"Counted as {source['options'].get('absent')}: {plural(source['absent'], 'row')} with no truth")
     return lines
+
+
+def answered_lines(names: Sequence[str], shares: Sequence[float | None]) -> list[str]:
+    """Of several models."""
+    known_shares = [f"{name} {share:.2%}" for name, share in zip(names, shares, strict=True) if share is not None]
+    return [f"Answered by each: {', '.join(known_shares)}"] if known_shares else []
 
 
 def _reading(source: Source, with_models: bool) -> Iterator[str]:

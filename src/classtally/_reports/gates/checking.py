@@ -9,6 +9,7 @@ from classtally._metrics.names import EVERY_CLASS
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.stacks import Stack
 from classtally._metrics.tables import ResultTables
+from classtally._reports.coverage import coverage_columns, rows_by_slice
 from classtally._reports.focus import Focus, Measure, has_label
 from classtally._reports.gates.parsing import ROW_SHARES, Gate, require_for_slices, require_one_result
 from classtally._reports.scores import extremes_of, number
@@ -123,7 +124,9 @@ class _Checker:
         require_for_slices(gate)
         if not self._has_rows:
             return [_outcome(gate, math.nan, _NO_ROWS)]
-        columns = self._subject.columns
+        is_on_coverage = gate.request.name in ROW_SHARES
+        side = self._subject.sides[0 if gate.side == "a" else -1]
+        columns = coverage_columns(side) if is_on_coverage else self._subject.columns
         if not columns:
             raise InputError(
                 for_caller(
@@ -131,7 +134,9 @@ class _Checker:
                     command="--require-each needs slices, and there are none. Score with --by or --time.",
                 )
             )
-        values = self._slice_values(gate, measure)
+        values = self._gap_shares(gate, side, columns) if is_on_coverage else self._slice_values(gate, measure)
+        if values is None:
+            return [_of_every_slice(_outcome(gate, math.nan, "the state doesn't say in which slices those rows lie"))]
         if not values:
             return [_of_every_slice(_outcome(gate, math.nan, "no slice has rows to judge it by"))]
         failed = []
@@ -142,6 +147,14 @@ class _Checker:
                 failed.append(outcome)
         closest = max(values.values()) if gate.operator.startswith("<") else min(values.values())
         return failed or [_of_every_slice(_outcome(gate, closest))]
+
+    def _gap_shares(self, gate: Gate, side: ResultTables, columns: Sequence[str]) -> dict[GroupKey, float] | None:
+        """A slice's size is here that of all its rows, so that one with no label at all is gated too."""
+        slices = rows_by_slice(side, columns, None if gate.side is None else "ab".index(gate.side))
+        if slices is None:
+            return None
+        shares = {key: rows.share(gate.request.name) for key, rows in slices.items() if rows.read >= self._min_rows}
+        return {key: share for key, share in shares.items() if not math.isnan(share)}
 
     def _slice_values(self, gate: Gate, measure: Measure) -> dict[GroupKey, float]:
         """Of the slices that are large enough, and in which the metric means something on every side."""

@@ -70,6 +70,6 @@ def require_one_result(gate: Gate) -> None:
 
 def require_for_slices(gate: Gate) -> None:
     """Refuse a gate that no one slice can be tested by."""
-    if gate.request.name in ROW_SHARES or (gate.request.statistic or "").startswith("group"):
+    if gate.request.name == "skipped" or (gate.request.statistic or "").startswith("group"):
         flag = for_caller(python="require", command="--require")
         raise InputError(f"The gate {quote(gate.text)} is about all rows. Pass it as {flag}.")
