@@ -1,4 +1,4 @@
-"""Calls that an earlier release made faster or slower, beside that release. It is taken from the repository's history."""
+"""Calls beside the same ones in an earlier release, which is taken from the repository's history."""
 
 import io
 import os

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from classtally._api.reporting import GateCheck
     from classtally._api.result import Confusion, Result, TwoByTwo
     from classtally._api.window import Window
-    from classtally._logs.score import score_files
+    from classtally._logs.score import score_files, score_table
     from classtally._metrics.curves import Curve
     from classtally._metrics.intervals import Difference, Interval
     from classtally._support.errors import ClasstallyError, ClasstallyWarning
@@ -49,6 +49,7 @@ __all__ = [
     "load",
     "score",
     "score_files",
+    "score_table",
 ]
 
 # Each name is imported when it is first used, so that the command loads only what it needs.

@@ -135,3 +135,11 @@ def test_exclude_takes_display_names_or_warns():
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_support_is_of_the_class():
     assert ct.score(["fraud", "ok", "ok", "ok"], ["ok"] * 4).metric("support[fraud]") == 1
+
+
+def test_of_two_declared_classes_the_second_is_positive_unless_one_is_1():
+    rows = ["ham", "spam", "spam"], ["ham", "ham", "spam"]
+    assert ct.score(*rows, labels=["ham", "spam"]).recall("binary") == 0.5
+    assert ct.score([0, 1, 1], [0, 0, 1], labels=[1, 0]).recall("binary") == 0.5
+    with pytest.raises(ct.ClasstallyError, match="pos_label is 1"):
+        ct.score(*rows, labels=["ham", "spam"]).recall("binary", pos_label=1)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from classtally._analysis.runs import Models, Run, all_of, mismatch_warnings, read_runs, unit_of
 from classtally._metrics import formulas
+from classtally._metrics.choice import POSITIVE
 from classtally._metrics.names import EVERY_CLASS, Request, direction, read_name
 from classtally._metrics.registry import parse
 from classtally._reports.standings import (

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from classtally._metrics.formulas import margins
-from classtally._state.origin import Origin, answered_by
 from classtally._state.regrouping import with_keys
 from classtally._state.settings import Settings
 from classtally._state.snapshot import Snapshot, snapshot_of
@@ -49,7 +48,7 @@ def against_first(state: State, model: int) -> State:
     settings = replace(state.settings, models=2)
     with state.lock:
         whole = state.view()
-        whole.origin = _origin_of_pair(whole.origin, model, state.settings.models)
+        whole.origin = whole.origin.of_pair(model, state.settings.models)
         if not settings.counts_models_apart:
             return _joint(settings, _part_of(whole, {model: ()}, state.settings.models))
         return _holding(settings, _part_of(whole, {0: (0,), model: (1,)}, state.settings.models))
@@ -95,15 +94,3 @@ def _joint(settings: Settings, later: Tally) -> State:
     tables = {"totals": later.tables["totals"], "joint": Sparse.of(coords[[0, 1, 3, 2]], amounts)}
     of_labels = replace(settings, task=task_for(paired=True), bins=None, loss=False, models=2)
     return _holding(of_labels, replace(later, tables=tables))
-
-
-def _origin_of_pair(origin: Origin, model: int, models: int) -> Origin:
-    def pair(value: object) -> object:
-        return [value[0], value[model]] if isinstance(value, list) and len(value) == models else value
-
-    columns = {role: pair(value) if role in ("pred", "score") else value for role, value in origin.columns.items()}
-    later = [answered_by(each) for each in range(1, models)]
-    left_out = {reason: rows for reason, rows in origin.left_out.items() if reason not in later}
-    if answered_by(model) in origin.left_out:
-        left_out[answered_by(1)] = origin.left_out[answered_by(model)]
-    return replace(origin, columns=columns, left_out=left_out, inputs=())

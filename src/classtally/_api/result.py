@@ -195,7 +195,7 @@ class Result(Plottable, Shown):
         exclude
             Classes to leave out. Their rows still count against the others.
         pos_label
-            The positive class for "binary".
+            The positive class for "binary". If two classes were declared and neither is 1, it is the second by default.
         zero_division
             The value of 0/0: 0, 1 or NaN. Classes with NaN leave a mean.
 

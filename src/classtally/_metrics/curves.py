@@ -123,7 +123,9 @@ def best_at(histograms: Array, wanted: Formula, limited: Formula, limit: float, 
     fp = _above(negative) + negative
     counts = Counts(tp, fp, tp[..., :1] - tp, fp[..., :1] - fp)
     held = divide(*limited(counts), math.nan)
-    best = np.where(held >= limit if is_floor else held <= limit, divide(*wanted(counts), 0.0), 0.0).max(axis=-1)
+    # Where a ratio of weights is just at the limit, its last digit depends on the order in which they were summed.
+    is_within = held >= limit * (1 - 1e-12) if is_floor else held <= limit * (1 + 1e-12)
+    best = np.where(is_within, divide(*wanted(counts), 0.0), 0.0).max(axis=-1)
     return np.where((tp[..., 0] > 0) & ~np.isnan(held).all(axis=-1), best, np.nan)
 
 

@@ -109,7 +109,9 @@ class ResultTables:
 
     @cached_property
     def by_name(self) -> dict[str, Label]:
-        return {name: label for label, name in (self.settings.names or {}).items()}
+        """The labels by their display names, and by what a log of scores calls them."""
+        names = [*self.snapshot.origin.own_names().items(), *(self.settings.names or {}).items()]
+        return {name: label for label, name in names}
 
     def counts(self, with_tn: bool) -> Counts:
         """Floats, so that no formula overflows. Without `with_tn`, the `tn` field is not meaningful."""

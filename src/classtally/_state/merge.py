@@ -51,7 +51,7 @@ def check_duplicates(duplicates: object) -> None:
 
 def differences(first: State, second: State) -> Iterator[ClasstallyWarning]:
     """Signs that two states don't belong together, though their settings agree."""
-    yield from first.origin.differences(second.origin)
+    yield from first.origin.differences(second.origin, first.group_names or second.group_names)
     yield from frame_warnings(first.settings, first.origin, second.origin)
     if first.settings.span_errors != second.settings.span_errors:
         yield SPAN_ERRORS_DROPPED
