@@ -6,6 +6,7 @@ servers or clusters that the reader supplies, and are not run.
 
 import importlib.util
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -65,3 +66,8 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_generated_tables_are_those_of_the_rows():
+    for path, text in runpy.run_path(ROOT / "docs/_site/tables.py")["pages"]():
+        assert path.read_text(encoding="utf-8") == text, "Run python docs/_site/tables.py."

@@ -320,28 +320,9 @@ def test_what_reports_show_is_in_their_data(base):
     assert not reported or Reported.IN_DATA in reported, f"The row of {base} needs Reported.IN_DATA."
 
 
-def documented_row(base):
-    metric = METRICS[base]
-    places = {
-        Reported.IN_DATA: "data",
-        Reported.IN_TABLES: "tables",
-        Reported.WITH_INTERVAL: "interval",
-        Reported.IN_CHANGES: "changes",
-    }
-    reported = ", ".join(word for flag, word in places.items() if flag in metric.reported) or "no"
-    if metric.reported_with:
-        reported += f"; with `{metric.reported_with}=True`"
-    span = f"{metric.lowest:g} to {metric.highest:g}".replace("inf", "∞").replace("-", "−")
-    average = "yes" if isinstance(metric, PerClass | Area) else "no"
-    return f"| `{base}` | {span} | {direction(Request(base)) or 'neither'} | {average} | {reported} |"
-
-
-def test_the_manual_has_every_row():
+def test_the_manual_defines_every_row():
     page = (ROOT / "docs" / "metrics.md").read_text(encoding="utf-8")
-    definitions, table = page.split("## All names")[1].split("## Ranges, and what reports show")
-    expected = [documented_row(base) for base in METRICS]
-    found = re.findall(r"^\| `.*", table, re.MULTILINE)
-    assert found == expected, "The last table of docs/metrics.md should be:\n" + "\n".join(expected)
+    definitions = page.split("## All names")[1].split("## Ranges, and what reports show")[0]
     undefined = [base for base in METRICS if f"`{base}`" not in definitions]
     assert not undefined, f'Define {", ".join(undefined)} under "All names" in docs/metrics.md.'
 
