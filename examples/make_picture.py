@@ -16,8 +16,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 
 import classtally as ct
-from classtally._reports.formats import FORMATS
-from classtally._reports.report import ReportOptions, make_reports
 
 PICTURE = Path(__file__).parent.parent / "docs" / "report.png"
 NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
@@ -31,8 +29,7 @@ def report() -> str:
     model = LogisticRegression(max_iter=1000).fit(x_train, y_train)
     accumulator = ct.Accumulator(dict(enumerate(NAMES)), confusion=True)
     result = accumulator.update_proba(y_test, model.predict_proba(x_test)).result()
-    title = "Logistic regression on handwritten digits"
-    return make_reports(result, [FORMATS["html"]], ReportOptions(title=title)).texts[0]
+    return result.report("html", title="Logistic regression on handwritten digits")
 
 
 def main() -> None:

@@ -20,13 +20,13 @@ def on_files(files, config):
     for page in files.documentation_pages():
         for path in LINK.findall(page.content_string):
             linked = in_repository(page, path)
-            if on_site(linked).startswith("source/") and on_site(linked) not in files.src_uris:
-                files.append(File.generated(config, on_site(linked), abs_src_path=str(ROOT / linked)))
+            if site_path(linked).startswith("source/") and site_path(linked) not in files.src_uris:
+                files.append(File.generated(config, site_path(linked), abs_src_path=str(ROOT / linked)))
     return files
 
 
 def on_page_markdown(markdown, page, config, files):
-    markdown = LINK.sub(lambda link: on_site(in_repository(page.file, link[0])), markdown)
+    markdown = LINK.sub(lambda link: site_path(in_repository(page.file, link[0])), markdown)
     return markdown + reference() if page.file.src_uri == "api.md" else markdown
 
 
@@ -35,7 +35,7 @@ def in_repository(page, link):
     return posixpath.normpath(posixpath.join(folder, link))
 
 
-def on_site(path):
+def site_path(path):
     if path.startswith("docs/"):
         return path.removeprefix("docs/")
     return FROM_THE_TOP.get(path, f"source/{path}.txt")

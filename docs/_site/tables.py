@@ -20,7 +20,9 @@ PLACES = {
 
 def table(header, rows):
     lines = [header, ["---"] * len(header), *rows]
-    return "\n" + "".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |\n" for line in lines) + "\n"
+    return (
+        "\n" + "".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |\n" for line in lines) + "\n"
+    )
 
 
 def metrics():

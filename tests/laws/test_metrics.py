@@ -2,7 +2,6 @@
 
 import functools
 import math
-import re
 import warnings
 from typing import NamedTuple
 
@@ -11,8 +10,7 @@ import pytest
 
 import classtally as ct
 from classtally._metrics.choice import Options
-from classtally._metrics.kinds import Area, Overall, PerClass, Reported
-from classtally._metrics.names import Request, direction
+from classtally._metrics.kinds import Overall, PerClass, Reported
 from classtally._metrics.registry import METRICS, parse
 from tests.metrics.references import AREAS, OF_LABELS, OF_PROBABILITIES, RATIOS
 from tests.support import ROOT

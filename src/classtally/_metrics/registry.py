@@ -93,14 +93,16 @@ METRICS: dict[str, Metric] = {
     "iou": PerClass("IoU", formulas.jaccard, is_proportion=True, reported=Reported.NOWHERE),
     "dice": replace(f_score(1), title="Dice", reported=Reported.NOWHERE),
     "fpr": PerClass(
-        "FPR",
+        "false positive rate",
         formulas.false_alarm_rate,
         higher_is_better=False,
         needs_tn=True,
         is_proportion=True,
         reported=Reported.NOWHERE,
     ),
-    "fnr": PerClass("FNR", formulas.miss_rate, higher_is_better=False, is_proportion=True, reported=Reported.NOWHERE),
+    "fnr": PerClass(
+        "false negative rate", formulas.miss_rate, higher_is_better=False, is_proportion=True, reported=Reported.NOWHERE
+    ),
     "selection_rate": PerClass(
         "selection rate",
         formulas.selection_rate,

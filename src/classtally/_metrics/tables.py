@@ -46,6 +46,7 @@ class ResultTables:
         rows, field = (self.dense("tokens"), TOKENS) if self.settings.task.has_sentences else (self.totals, ROWS)
         self.n: Any = rows[:, field] if self.is_stack else rows.item(field)
         self._float_fields: Array | None = None
+        self._cells: dict[str, Cells] = {}
 
     @property
     def whole(self) -> "ResultTables":
@@ -71,7 +72,9 @@ class ResultTables:
         return sums[0]
 
     def cells(self, name: str) -> Cells:
-        return cells_of(self.snapshot, name, self.groups)
+        if name not in self._cells:  # a report asks for each metric's interval
+            self._cells[name] = cells_of(self.snapshot, name, self.groups)
+        return self._cells[name]
 
     def sum_cells(self, name: str, factor: Callable[..., Array] | None = None) -> Any:
         """The sum of a sparse table's amounts, each times `factor` of its coordinates."""
