@@ -6,7 +6,7 @@ import pytest
 from classtally import _kernels
 
 
-@pytest.mark.parametrize("count", [1, 2, 3, 7, 64, 201])
+@pytest.mark.parametrize("count", [0, 1, 2, 7, 64, 201])
 def test_a_number_on_an_edge_is_in_the_bin_above(count):
     rng = np.random.default_rng(count)
     edges = np.sort(rng.normal(size=count))

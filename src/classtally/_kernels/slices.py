@@ -2,20 +2,18 @@
 
 from classtally._kernels.records import Bytes, Floats, Int32s
 from classtally._kernels.runtime.language import i64, kernel, part
+from classtally._kernels.runtime.sums import add_4
 
 
 @kernel
 def bin_numbers(numbers: Floats, edges: Floats, bins: Bytes) -> int:
-    """Each number's bin is how many of the sorted edges it has reached. There is at least one edge."""
+    """Each number's bin is how many of the edges it has reached."""
     for row in range(len(numbers)):
         number = numbers[row]
-        first = 0
-        size = len(edges)
-        while size > 1:  # the same steps for every number, so that no branch is mispredicted
-            half = size >> 1
-            first += half * i64(edges[first + half] <= number)
-            size -= half
-        bins[row] = first + i64(edges[first] <= number)
+        reached = 0
+        for edge in range(len(edges)):  # as vectors, which is quicker than the branches of a binary search
+            reached += i64(edges[edge] <= number)
+        bins[row] = reached
     return 0
 
 
@@ -47,15 +45,5 @@ def add_to_cells(bins: Bytes, kinds: Int32s, rows: Int32s, amounts: Floats, layo
         offset += len(table)
         for place in range(len(rows)):
             row = rows[place]
-            kind = 4 * kinds[row]
-            cell = 4 * (first[row] * stride + second[row])
-            # All are read before any is written, which lets the four become one vector.
-            sum_0 = table[cell] + amounts[kind]
-            sum_1 = table[cell + 1] + amounts[kind + 1]
-            sum_2 = table[cell + 2] + amounts[kind + 2]
-            sum_3 = table[cell + 3] + amounts[kind + 3]
-            table[cell] = sum_0
-            table[cell + 1] = sum_1
-            table[cell + 2] = sum_2
-            table[cell + 3] = sum_3
+            add_4(amounts, 4 * kinds[row], table, 4 * (first[row] * stride + second[row]))
     return 0
