@@ -55,3 +55,33 @@ def test_a_join_larger_than_its_memory(probe, measure, folder):
             child.send_signal(signal.SIGINT)
         assert child.returncode == 130
     measure("temporary files left by it, and by two Ctrl-C", len(list(temporary.iterdir())), "files", 0)
+
+
+def corrected_tables(folder, rows):
+    """A tenth of the labels have a later row."""
+    rng, table = np.random.default_rng(0), string_table(rows, 20)
+    first = table.select(["id", "y_true"]).append_column("at", pa.array(1_767_225_600 + table["id"].to_numpy()))
+    chosen = table.take(rng.choice(rows, rows // 10, replace=False))
+    later = pa.table({"id": chosen["id"], "y_true": chosen["y_pred"], "at": pc.add(chosen["id"], 1_800_000_000)})
+    truth = pa.concat_tables([first, later]).take(rng.permutation(rows + rows // 10))
+    truth = truth.set_column(2, "at", truth["at"].cast(pa.timestamp("s")))
+    return write(folder / "pred.parquet", table.select(["id", "y_pred"]), "pyarrow"), write(
+        folder / "true.parquet", truth, "pyarrow"
+    )
+
+
+def test_corrected_labels(race, measure, folder):
+    pred, true = corrected_tables(folder, ROWS)
+    latest = f"""SELECT id, arg_max(y_true, "at") AS y_true FROM '{true}' GROUP BY id"""
+    query = f"SELECT y_true, y_pred, count(*) FROM '{pred}' JOIN ({latest}) USING (id) GROUP BY ALL"
+
+    def ours():
+        return ct.score_files(pred, true_file=true, on="id", latest="at")
+
+    cells = duckdb.sql(query).fetchall()
+    expected = ct.Accumulator(confusion=True).update(*list(zip(*cells, strict=True))[:2], counts=[n for *_, n in cells])
+    assert np.array_equal(ours().result().confusion_matrix(), expected.result().confusion_matrix())
+    work = "joining 10M predictions to 10M labels with 10% corrected"
+    race(work, ours, {"DuckDB": lambda: duckdb.sql(query).to_arrow_table()}, 1 / 1.5, rounds=3)
+    peak = peak_memory("score", pred, "--true-file", true, "--on", "id", "--latest", "at")
+    measure(f"peak memory, {work}", peak / 1e6, "MB", 1200)

@@ -146,6 +146,13 @@ EXAMPLES = {
     "input_format": Example("jsonl"),
     "latest": Example("c", _JOINED | {"true_file": "corrected.csv"}),
     "absent": Example(lambda task: task.labels[0], _JOINED, last_row={"k": "x"}),
+    "cut": Example("q=0.3,0.6", {"by": "k"}),
+    "bins": Example(3),
+    "logits": Example("q", {"score": None}),
+    "labels": Example(
+        lambda task: ",".join(["unseen", *task.labels]), {"unanswered": "skip"}, last_row={"pred": "No."}
+    ),
+    "extract": Example(r"(\S+)$", last_row={"pred": "It is a"}),
     "progress": Example(tested_in="tests/cli/test_command.py"),
 }
 
@@ -195,7 +202,7 @@ def _outcome(words):
 def counts_of(report, without=()):
     """Sums of floats depend on their order, so they are rounded."""
     if isinstance(report, dict):
-        dropped = ("source", "warnings", "verdict", *without)
+        dropped = ("source", "warnings", "verdict", "own_names", "answered", *without)
         return {key: counts_of(value, without) for key, value in report.items() if key not in dropped}
     if isinstance(report, list):
         return [counts_of(value, without) for value in report]

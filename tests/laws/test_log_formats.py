@@ -98,7 +98,7 @@ def accumulated(task, rows):
         return ct.Accumulator({0: "not a", 1: "a"}, confusion=True, bins=True).update_proba(positive, scores)
     if task.name == "multilabel":
         return ct.Accumulator(multilabel=True).update(list(map(set, true)), list(map(set, pred)))
-    return ct.Accumulator(**task.options, confusion=not task.options).update(true, pred)
+    return ct.Accumulator(**task.options, confusion=True).update(true, pred)
 
 
 @every_format

@@ -106,7 +106,7 @@ def test_an_option_acts_or_is_refused_or_warned_of(row, task):
 def test_a_flag_and_its_keyword_agree(row):
     """They save the same bytes, or both refuse."""
     example = example_of(row.name)
-    task = SCORES if row.name in ("score", "pos_label", "threshold") else SINGLE_LABEL
+    task = SCORES if row.name in ("score", "pos_label", "threshold", "bins", "logits") else SINGLE_LABEL
     example.write(task)
     _, options = example.options(row.name, task)
     outcome = run(task, options, "--save=s.tally", "--shard=a")

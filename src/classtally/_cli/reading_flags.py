@@ -5,8 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from classtally._logs.options.log_options import LIMITS, OPTIONS, SECTIONS
+from classtally._logs.options import OPTIONS
 from classtally._logs.options.row import Flag, Section
+from classtally._logs.options.table import LIMITS, SECTIONS
 
 _SIZE = re.compile(r"([0-9]+(?:\.[0-9]+)?(?:e[0-9]{1,2})?) ?(?:([kmgt])i?)?b?")
 

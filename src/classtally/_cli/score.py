@@ -39,8 +39,8 @@ def run(arguments: Namespace, options: LogOptions) -> Counted:
 def _class_for(command: str, options: LogOptions) -> "type[Accumulator | Comparison]":
     if command != "compare":
         return Accumulator
-    if len(options.models) != 2:
-        raise InputError("compare needs two models. Pass --pred twice, or --pred-file twice.")
+    if len(options.models) < 2:
+        raise InputError("compare needs two models. Pass --pred, --score or --pred-file twice, or more often.")
     from classtally._api.comparison import Comparison
 
     return Comparison

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, ParamSpec
 from classtally._api.accumulator import Accumulator
 from classtally._api.base import holding, own_shard_of
 from classtally._logs.incremental.rotation import lies_beside_its_log
-from classtally._logs.options import LogOptions, listed
-from classtally._logs.options.log_options import OPTIONS
+from classtally._logs.options import OPTIONS, LogOptions, listed
+from classtally._logs.options.settings import declared_width
+from classtally._logs.options.table import BINS_NEED_SCORES
 from classtally._logs.options.wanted import Wanted
 from classtally._logs.pipeline.progress import progress_bar
 from classtally._logs.pipeline.run import count_jobs, count_logs, note_origin, require_unskipped_rows
@@ -159,7 +160,12 @@ def respeller(options: LogOptions, files: Sequence[LogFile], more: Mapping[str, 
     for row in OPTIONS:
         if row.flag is not None:
             is_switch = row.flag.takes in ("nothing", "optional text")
-            takes_integers = row.flag.takes in ("number", "size") or row.name in ("ignore", "pos_label", "absent")
+            takes_integers = row.flag.takes in ("number", "size") or row.name in (
+                "ignore",
+                "pos_label",
+                "absent",
+                "bins",
+            )
             keywords[row.flag_name] = Keyword(row.name, is_switch, row.flag.choices or (), takes_integers)
     if any(file.memory for file in files):
         keywords["--true-file"] = Keyword("true_table")
@@ -190,15 +196,14 @@ def score_sides(
     """For what `find_sides` gave, and warned of."""
     files = [file for side in sides for file in side]
     options = _with_array_scores(options, sides)
+    if options.bins is not None and not options.score_columns:
+        raise InputError(BINS_NEED_SCORES)
     sides = _unfiltered(sides, options)
     to_read = [file for side in sides for file in side]
     with progress_bar(to_read, options.progress) as advance:
         if options.update is not None:
             return Scored(_updated(options, to_read, warnings, advance), files, warnings)
-        reading = Reading(options, advance, tap=tap)
-        if len(files) > 1 and len(sides) == 1:
-            reading.allow_missing()
-        state = _count(sides, reading)
+        state, reading = _count_at_full_width(options, sides, advance, tap, has_several_files=len(files) > 1)
     reading.conclude()
     require_unskipped_rows(state, options)
     note_origin(state, reading)
@@ -207,6 +212,26 @@ def score_sides(
     if len(reading.notes.empty) == len(files):
         raise InputError(f"{files[0].name} is empty, without even a header. Check the job that wrote it.")
     return Scored(state, files, [*warnings, *reading.notes.conclude(state, reading.options)])
+
+
+def _count_at_full_width(
+    options: LogOptions, sides: list[list[LogFile]], advance: Advance, tap: Tap | None, *, has_several_files: bool
+) -> tuple[State, Reading]:
+    """The longest list of logits says how many classes there are. If it comes late, the count starts over."""
+    can_start_over = tap is None and all(file.size is not None for side in sides for file in side)
+    width = None
+    while True:
+        reading = Reading(options, advance, tap=tap)
+        if has_several_files and len(sides) == 1:
+            reading.allow_missing()
+        if width is not None:
+            reading.set_score_width(width)
+        try:
+            return _count(sides, reading), reading
+        except InputError:
+            if not (reading.notes.longer_lists and can_start_over) or declared_width(options):
+                raise
+            width = max(reading.notes.longer_lists.copy())  # an abandoned thread may still add to it
 
 
 def _count(sides: Sequence[Sequence[LogFile]], reading: Reading) -> State:
@@ -246,16 +271,19 @@ def find_sides(options: LogOptions, warn: Warn) -> list[list[LogFile]]:
 
 def _with_array_scores(options: LogOptions, sides: list[list[LogFile]]) -> LogOptions:
     """A matrix in --pred-file holds class probabilities."""
-    if len(sides) != 2 or options.on or options.score:
+    if len(sides) < 2 or options.on or options.score_columns:
         return options
-    file = sides[1][0]
-    if not file.size:
-        return options
+    return replace(options, score="probabilities") if all(_is_matrix(file) for (file,) in sides[1:]) else options
+
+
+def _is_matrix(file: LogFile) -> bool:
     from classtally._logs.readers.label_files import array_header
 
+    if not file.size:
+        return False
     with opened(file, lambda _: None) as source:
         shape = array_header(source.stream, file)[0] if source.format is NPY else ()
-    return replace(options, score="probabilities") if len(shape) == 2 and shape[1] > 1 else options
+    return len(shape) == 2 and shape[1] > 1
 
 
 def _unfiltered(sides: list[list[LogFile]], options: LogOptions) -> list[list[LogFile]]:

@@ -83,6 +83,7 @@ def test_a_truth_with_no_prediction(joined, answers):
         assert "answered" in str(each)
 
 
+@pytest.mark.filterwarnings("ignore:.*has only the label")
 def test_predictions_with_no_truth_are_reported(joined):
     r = joined("id,label / 1,a / 2,", "id,pred / 1,a / 2,a / 3,b / 4,b", skip_unlabelled=True)
     assert (r.n, r.labels, dropped(r)) == (1, ("a",), {"unlabelled": 3})

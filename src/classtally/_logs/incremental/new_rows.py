@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from classtally._logs.options import LogOptions
+from classtally._logs.options.settings import list_width
 from classtally._logs.pipeline.run import count_logs, note_origin, require_unskipped_rows
 from classtally._logs.readers.reading import Reading
 from classtally._logs.sources.find import LogFile
@@ -26,6 +27,7 @@ class NewRows:
         options: LogOptions,
         advance: Advance,
         require_same: Callable[[State, State], None],
+        warnings: Sequence[ClasstallyWarning],
         *,
         is_watching: bool,
         has_several_files: bool,
@@ -39,7 +41,7 @@ class NewRows:
         self._is_watching = is_watching
         self._has_several_files = has_several_files
         self._reading: Reading | None = None
-        self._warnings: list[ClasstallyWarning] = []
+        self._warnings = list(warnings)
 
     def count(self, files: Sequence[LogFile]) -> State:
         """A single run's batches are checked together at its end. A watcher's each stand alone, so one can fail."""
@@ -55,6 +57,8 @@ class NewRows:
         reading = Reading(self.options, self._advance, is_watching=self._is_watching)
         if self._has_several_files:
             reading.allow_missing()
+        if self.options.logits and (width := list_width(self.options, self.total.settings)):
+            reading.set_score_width(width)  # the new lists may all be shorter
         reading.columns.hold_to(self.total.origin.columns, self.total.group_names)
         return reading
 

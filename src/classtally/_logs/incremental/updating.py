@@ -17,10 +17,11 @@ from classtally._logs.incremental.new_rows import NewRows, Part
 from classtally._logs.incremental.round import Round
 from classtally._logs.incremental.survey import Survey
 from classtally._logs.options import LogOptions, listed
+from classtally._logs.options.settings import list_width, with_score_width
 from classtally._logs.readers.reading import Reading
 from classtally._logs.sources.find import STDIN, LogFile, Warn
 from classtally._logs.sources.open import Advance
-from classtally._state.merge import check_shard
+from classtally._state.merge import SPAN_ERRORS_DROPPED, check_shard
 from classtally._state.origin import MIXED
 from classtally._state.regrouping import slice_columns
 from classtally._state.state import State
@@ -41,13 +42,14 @@ class Updated:
             )
         self.options = options
         self._path = None if options.update is None else os.fspath(options.update)
-        self._kind = Comparison if len(options.models) == 2 else Accumulator
+        self._kind = Comparison if len(options.models) > 1 else Accumulator
         self._is_watching = is_watching
         self._kept = KeptFiles(MOST_KEPT if is_watching else 0)
         self._findings = Findings(is_watching)
         self.state = State(options.settings, check_shard(options.shard) or os.urandom(10).hex())
         self.state.origin = Reading(options).origin()
         self._is_saved = self._path is not None and os.path.exists(self._path)
+        self._dropped: list[ClasstallyWarning] = []  # for the tables that the saved state lacks
         if self._path is not None and self._is_saved:
             self.state = self._checked(load(self._path, options.settings.max_bytes))
 
@@ -86,8 +88,13 @@ class Updated:
             raise InputError(
                 f"{self._path} was counted with {', '.join(differing).replace('None', 'unset')}. {_WAY_OUT}."
             )
-        if not state.settings.top_k:  # which the scores of many classes bring, once they are seen
-            self._require_same(state, self.state)
+        if width := list_width(options, state.settings):
+            options = with_score_width(options, width)
+        if options.settings.span_errors and not state.settings.span_errors:
+            without = State(replace(options.settings, span_errors=False))
+            self.options = options = replace(options, like=holding(Accumulator, without))
+            self._dropped.append(SPAN_ERRORS_DROPPED)
+        self._require_same(state, State(options.settings))
         return state
 
     def _require_same(self, first: State, second: State) -> None:
@@ -117,6 +124,7 @@ class Updated:
             self.options,
             advance,
             self._require_same,
+            self._dropped,
             is_watching=self._is_watching,
             has_several_files=has_several_files,
         )

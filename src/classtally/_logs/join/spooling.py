@@ -22,6 +22,7 @@ from classtally._logs.readers.records import RawColumn
 from classtally._logs.sources.find import LogFile
 from classtally._logs.values.numbers import arrow_of
 from classtally._logs.values.spelling import as_text, as_unicode, is_blank
+from classtally._state.coverage import commonest
 from classtally._support.extras import require
 from classtally._support.files import naming_file
 from classtally._support.labels import Invalid
@@ -63,6 +64,7 @@ class Side:
         tables = self._tables(rows) if rows.fields else {}
         with self._lock:
             self.left_out += rows.left_out(with_missed=False)  # a miss needs a truth, which the join finds
+            self.outside = commonest([self.outside, rows.outside])
             self.rows += len(tables.get("kept", ()))
             for kind, table in tables.items():
                 if len(table):

@@ -1,9 +1,11 @@
 """Reading the values that options are passed."""
 
+import csv
 import io
 import json
 import os
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 from classtally._support.errors import InputError, quote
@@ -34,6 +36,26 @@ def is_encoding(name: str) -> bool:
     except LookupError:
         return False
     return True
+
+
+def read_labels(argument: Any) -> list[Any]:
+    """Text is a line of CSV, so quotes keep a comma in a label."""
+    if isinstance(argument, str):
+        return [label for line in csv.reader(argument.splitlines(), skipinitialspace=True) for label in line]
+    if not isinstance(argument, Iterable | None) or isinstance(argument, Mapping | Set):
+        raise InputError(f"--labels is {quote(argument)}. Pass the classes in order, as a list.")
+    return listed(argument)
+
+
+def read_pattern(argument: Any) -> re.Pattern[str]:
+    if not isinstance(argument, str) or not argument:
+        raise InputError(f"--extract is {quote(argument)}. Pass a regular expression, such as 'Answer: ([A-D])'.")
+    try:
+        return re.compile(argument)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise InputError(
+            f"--extract is {quote(argument)}, which is no regular expression ({error}). Mend it."
+        ) from None
 
 
 def read_map(argument: Any) -> list[tuple[Any, Any]]:

@@ -14,10 +14,11 @@ from classtally._logs.options import LogOptions
 from classtally._logs.options.wanted import Wanted
 from classtally._logs.pipeline.unseen import Unseen
 from classtally._logs.readers.reading import CountedRows, Reading
+from classtally._state.settings import Settings
 from classtally._state.state import State
 from classtally._state.tables import SKIPPED
 from classtally._state.tally import Tally
-from classtally._support.errors import InputError, quote_some
+from classtally._support.errors import InputError, quote, quote_some
 from classtally._update.models import prepare_models
 from classtally._update.scratch import contents, count_into
 
@@ -51,10 +52,15 @@ def count_columns(
     arguments = RowArguments(weights, own_counts if counts is None else counts, kept, groups, clusters)
     task = settings.task
     true, *preds = by_role["true"] + by_role["pred"]
-    if by_role["score"]:
-        batches = [task.prepare_scores(settings, true, by_role["score"][0], False, -1, arguments)]
-    elif len(preds) == 2:
-        batches = prepare_models(settings, true, preds, arguments)
+    is_logits = bool(options.logits) if by_role["score"] else None
+    if is_logits:
+        truth = columns[0]
+        by_role["score"] = [_with_all_choices(own, truth, kept, settings, location) for own in by_role["score"]]
+    predictions = by_role["score"] or preds
+    if len(predictions) > 1:
+        batches = prepare_models(settings, true, predictions, arguments, is_logits=is_logits)
+    elif is_logits is not None:
+        batches = [task.prepare_scores(settings, true, predictions[0], is_logits, -1, arguments)]
     else:
         batches = [task.prepare_labels(settings, true, preds[0], -1, arguments)]
     for batch in batches:
@@ -65,6 +71,29 @@ def count_columns(
     require_few_groups(state, options)
     if reading.tap is not None:
         reading.tap.take(CountedRows(settings, batches[0], dict(zip(wanted, columns, strict=True)), location))
+
+
+def _with_all_choices(
+    logits: Array, true: Coded, kept: Array | None, settings: Settings, location: Callable[[int], str] | None
+) -> Array:
+    """A choice that a row lacks has no chance, so it must not be that row's truth."""
+    is_lacking = np.isnan(logits)
+    if logits.ndim == 1 or not is_lacking.any():
+        return logits
+    codes, labels = true.used()
+    assert settings.axis is not None
+    choices = settings.axis.locate([None if label in settings.ignore else label for label in labels])[codes]
+    is_bad = (choices >= 0) & is_lacking[np.arange(len(choices)), choices]
+    if kept is not None:
+        is_bad &= kept
+    if is_bad.any():
+        row = int(is_bad.argmax())
+        place = "In a row of the join" if location is None else location(row)
+        raise InputError(
+            f"{place}: The true label is {quote(labels[codes[row]])}, the choice in place {choices[row] + 1}, but the "
+            f"list has {np.count_nonzero(~is_lacking[row])} logits. The choices count from 0, or as --labels has them."
+        )
+    return np.where(is_lacking, -np.inf, logits)
 
 
 def _by_role(
@@ -90,7 +119,7 @@ def _by_role(
 
 def require_few_groups(state: State, options: LogOptions) -> None:
     groups_a_slice = 64 if options.cluster else 1  # one for each bucket of clusters
-    require_few_slices(len(state.groups) // groups_a_slice, options)
+    require_few_slices(len(state.groups) // groups_a_slice // options.settings.copies_of_a_row, options)
 
 
 def require_few_gaps(unseen: Unseen, options: LogOptions) -> None:
@@ -106,7 +135,8 @@ def require_few_slices(slices: int, options: LogOptions) -> None:
     if slices > _most_slices(options) + 1:
         raise InputError(
             f"{quote_some(options.group_names)} makes more than {_most_slices(options):,} slices, the limit at "
-            "8 KiB of --max-bytes each. Check that it holds no ids (those are for --cluster), or raise --max-bytes."
+            "8 KiB of --max-bytes each. Check that it holds no ids (those are for --cluster), or raise --max-bytes. "
+            "For ranges of a number, pass --cut."
         )
 
 

@@ -7,28 +7,39 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from classtally._inputs.arrays import Array
-from classtally._inputs.coded import CheckedLabels, Coded
+from classtally._inputs.coded import CheckedLabels, Coded, factorize_objects
 from classtally._logs.options.wanted import USUAL_NAMES, Wanted, plain_name
-from classtally._logs.pipeline.labels import REMEMBERED, LabelReader
+from classtally._logs.pipeline.labels import REMEMBERED, LabelReader, Outside
 from classtally._logs.readers.reading import Reading
 from classtally._logs.readers.records import RawColumn, Records
 from classtally._logs.values import numbers
 from classtally._logs.values.blanks import with_blanks_filled
+from classtally._logs.values.logits import LongerList, all_logits, logits
 from classtally._logs.values.ranks import Rank, all_ranks, rank_of
-from classtally._logs.values.spelling import as_text, is_blank
+from classtally._logs.values.spelling import BLANK, as_text, is_blank
 from classtally._logs.values.times import all_ticks, bucket_keys, ticks_of
 from classtally._state.settings import NO_ANSWER
 from classtally._support.errors import quote
 from classtally._support.labels import Invalid, Label
 
+_ROOM_AROUND_A_NAME = 64  # for quotes and spaces
+_NOT_AN_ANSWER = Invalid(None, BLANK, kind="missing")
+
 
 class ParsedValues:
     """What each distinct value of a column means. While the column brings the same list, only its new end is parsed."""
 
-    def __init__(self, parse: Callable[[Any], Any], header_names: Sequence[str] = (), no_answer: Any = None) -> None:
+    def __init__(
+        self,
+        parse: Callable[[Any], Any],
+        header_names: Sequence[str] = (),
+        no_answer: Any = None,
+        *,
+        remembers: bool = True,
+    ) -> None:
         """A missing value is bad, unless `no_answer` stands in for it. That stands in for one that is too long, too."""
         self._parse = parse
-        self._remembered = lru_cache(REMEMBERED, typed=True)(parse)
+        self._remembered = lru_cache(REMEMBERED, typed=True)(parse) if remembers else parse
         self._header_names = {name: number for number, name in enumerate(dict.fromkeys(header_names), 1)}
         self._no_answer = no_answer
         self._begin(())
@@ -39,6 +50,7 @@ class ParsedValues:
         self.bad: list[int] = []
         self.blank: list[int] = []
         self.missing: list[int] = []
+        self.outside: dict[int, str] = {}  # the answers that name no class
         self.names: dict[int, int] = {}  # the values that could stand in a header, each with a number for that name
 
     def of_all(self, column: Coded) -> Coded:
@@ -77,6 +89,8 @@ class ParsedValues:
             is_missing = value.kind == "missing" or (value.kind == "too long" and self._no_answer is not None)
             if is_missing:
                 self.missing.append(code)
+            if isinstance(value, Outside):
+                self.outside[code] = value.text
             if is_missing and self._no_answer is not None:
                 self.values[code] = self._no_answer
             else:
@@ -84,8 +98,10 @@ class ParsedValues:
         self.blank += [code for code, value in enumerate(self.raw[first:], first) if is_blank(value)]
 
     def _find_names(self, new: Sequence[Any], first: int) -> None:
+        longest = max(map(len, self._header_names)) + _ROOM_AROUND_A_NAME
         for code, value in enumerate(new, first):
-            number = self._header_names.get(plain_name(value)) if isinstance(value, str) else None
+            may_be_name = isinstance(value, str) and len(value) <= longest
+            number = self._header_names.get(plain_name(value)) if may_be_name else None
             if number is not None:
                 self.names[code] = number
 
@@ -154,7 +170,7 @@ def field_reader(reading: Reading, wanted: Wanted, records: Records) -> FieldRea
     if wanted.is_raw:
         return lambda column, _: Field(column)
     if wanted.role == "score" and reading.score_width:
-        return _probabilities(reading, reading.score_width, _header_names(reading, records))
+        return _score_lists(reading, reading.score_width, _header_names(reading, records))
     return _BY_ROLE[wanted.role](reading, wanted, records)
 
 
@@ -186,16 +202,48 @@ def _labels(reading: Reading, wanted: Wanted, records: Records) -> FieldReader:
     no_answer: Any = None
     if wanted.role == "pred" and options.unanswered == "miss":
         no_answer = NO_ANSWER if options.settings.task.has_one_label else ()
-    return _coded(ParsedValues(labels.for_task(), _header_names(reading, records), no_answer), labels.passes_integers)
+    names = _header_names(reading, records)
+    if wanted.role == "pred" and (options.extract or options.classes):
+        return _free_text(ParsedValues(labels.for_answers(), names, no_answer, remembers=False))
+    return _coded(ParsedValues(labels.for_task(), names, no_answer), labels.passes_integers)
+
+
+def _free_text(parsed: ParsedValues) -> FieldReader:
+    """Every row may hold another text, so none is kept for the next records, and equal answers share a code."""
+
+    def read(column: RawColumn, _: Records) -> Field:
+        codes, answers = parsed.of_used(column.coded())
+        distinct = factorize_objects([_NOT_AN_ANSWER if isinstance(answer, Invalid) else answer for answer in answers])
+        return Field(Coded(distinct.codes[codes], CheckedLabels(distinct.values or ())), codes, parsed)
+
+    return read
 
 
 def _group_keys(reading: Reading, wanted: Wanted, records: Records) -> FieldReader:
+    if wanted.role == "by" and wanted.name in reading.options.cuts:
+        return _ranges(reading, wanted, records)
     spelling = reading.options.spelling
 
     def parse(value: Any) -> Label | Invalid | None:
         return None if is_blank(value) else spelling.label(value)
 
     return _coded(ParsedValues(parse), passes_integers=not spelling.literal)
+
+
+def _ranges(reading: Reading, wanted: Wanted, records: Records) -> FieldReader:
+    cut = reading.options.cuts[str(wanted.name)]
+    keys = CheckedLabels([*cut.keys, None])
+    read_numbers = _Numbers(reading, wanted, records)
+
+    def read(column: RawColumn, records: Records) -> Field:
+        field = read_numbers(column, records)
+        codes = cut.codes(field.data)
+        for rows in (field.blank(), field.bad()):
+            if rows is not None:
+                codes[rows] = len(keys) - 1
+        return field._replace(data=Coded(codes, keys))
+
+    return read
 
 
 def _join_keys(reading: Reading, wanted: Wanted, records: Records) -> FieldReader:
@@ -257,15 +305,19 @@ def _passing(reading: Reading, wanted: Wanted, records: Records) -> FieldReader:
     return read
 
 
-def _probabilities(reading: Reading, width: int, header_names: Sequence[str]) -> FieldReader:
-    parsed = ParsedValues(partial(numbers.probabilities, width=width), header_names)
+def _score_lists(reading: Reading, width: int, header_names: Sequence[str]) -> FieldReader:
+    are_logits = bool(reading.options.logits)
+    parse_one = logits if are_logits else numbers.probabilities
+    parse_all = all_logits if are_logits else numbers.all_probabilities
+    parsed = ParsedValues(partial(parse_one, width=width), header_names)
     has_threshold = width <= 2 or not reading.options.settings.task.has_one_label
 
     def read(column: RawColumn, _: Records) -> Field:
-        matrix = numbers.all_probabilities(column, width, has_threshold)
+        matrix = parse_all(column, width, has_threshold)
         if matrix is not None:
             return Field(matrix)
         codes, rows = parsed.of_used(column.coded())
+        reading.notes.longer_lists.update(row.length for row in rows if isinstance(row, LongerList))
         distinct = np.array([(0.0,) * width if isinstance(row, Invalid) else row for row in rows])
         return Field(distinct[codes], codes, parsed)
 
@@ -303,42 +355,47 @@ def _holds_times(column: RawColumn) -> bool:
 
 
 class _Numbers:
-    """Weights, counts and single scores."""
+    """Weights, counts, single scores, and the numbers that are cut into ranges."""
 
     def __init__(self, reading: Reading, wanted: Wanted, records: Records) -> None:
-        self._role = wanted.role
+        is_unbounded = wanted.role == "by" or (wanted.role == "score" and reading.options.logits)
+        self._role = "number" if is_unbounded else wanted.role
+        self._may_be_blank = wanted.role == "by"
+        self._noun = {"weight": "weight", "by": "number"}.get(wanted.role)  # of those that may reach the thousands
+        self._separator = records.separator
         self._notes = reading.notes
-        names = _header_names(reading, records) if wanted.role == "score" else ()
-        self._parse = partial(numbers.number, role=wanted.role, separator=records.separator)
-        self._parsed = ParsedValues(self._parse, names)
+        self._parsed = ParsedValues(self._parse, _header_names(reading, records) if wanted.role == "score" else ())
+
+    def _parse(self, value: Any) -> float | Invalid | None:
+        return None if self._may_be_blank and is_blank(value) else numbers.number(value, self._role, self._separator)
 
     def __call__(self, column: RawColumn, records: Records) -> Field:
         array, blank = with_blanks_filled(column.arrow())
         whole_column = numbers.all_numbers(array, self._role)
         if whole_column is not None:
-            if self._role == "weight":
+            if self._noun:
                 self._note_thousands(array, records)
             if blank is not None:
                 whole_column = np.where(blank, 1, whole_column)  # left out, it is still a row
             return _with_blanks(whole_column, blank, self._parse)
         codes, parsed = self._parsed.of_used(column.coded())
-        if self._role == "weight":
+        if self._noun:
             self._note_marks(codes, records)
-        values = [1 if isinstance(value, Invalid) else value for value in parsed]  # left out, it is still a row
+        values = [1 if isinstance(value, Invalid | None) else value for value in parsed]  # likewise
         return Field(np.array(values, np.int64 if self._role == "count" else float)[codes], codes, self._parsed)
 
     def _note_thousands(self, array: Any, records: Records) -> None:
         noted = self._notes.maybe_thousands
         row = None if records.source in noted else numbers.first_thousands(array)
         if row is not None:
-            noted[records.source] = f"{records.location(row)}: The weight is {quote(array[row].as_py())}"
+            noted[records.source] = f"{records.location(row)}: The {self._noun} is {quote(array[row].as_py())}"
 
     def _note_marks(self, codes: Array, records: Records) -> None:
         notes = self._notes
         for code, raw in enumerate(self._parsed.raw):
             if records.source not in notes.maybe_thousands and numbers.may_mark_thousands(raw):
                 location = records.location(int((codes == code).argmax()))
-                notes.maybe_thousands[records.source] = f"{location}: The weight is {quote(raw)}"
+                notes.maybe_thousands[records.source] = f"{location}: The {self._noun} is {quote(raw)}"
             elif numbers.has_decimal_comma(raw) and not isinstance(self._parsed.values[code], Invalid):
                 notes.decimal_commas.setdefault(records.source, f"another is {quote(raw)}")
 

@@ -1,5 +1,6 @@
 """The one reader of labels. Single labels, sets and tags all come through it, from every format and side."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 from classtally._logs.options import LogOptions
 from classtally._logs.readers.notes import Notes
 from classtally._logs.readers.reading import Reading
-from classtally._logs.values.spelling import BLANK, is_blank, split_labels, split_tags
+from classtally._logs.values.spelling import BLANK, as_text, as_unicode, is_blank, split_labels, split_tags
+from classtally._state.coverage import ANSWER_LENGTH
 from classtally._support.errors import quote
 from classtally._support.labels import Invalid, Label
 from classtally._tasks.tags import Tag, tag_of
@@ -15,6 +17,17 @@ from classtally._tasks.tags import Tag, tag_of
 Rewrite = Callable[[Label], Label | Invalid]
 
 REMEMBERED = 2**16  # distinct values, by each cache
+_REMEMBERED_ANSWERS = 2**12
+_UNDECLARED = "which is not among the declared labels"
+_IF_IN_TEXT = "If the answer is a part of the text, pass --extract"
+
+
+class Outside(Invalid):
+    """An answer that names no class. It counts as a missing one."""
+
+    @property
+    def text(self) -> str:
+        return as_unicode(as_text(self.value)[:ANSWER_LENGTH])
 
 
 def _rewrites(options: LogOptions, notes: Notes) -> list[Rewrite]:
@@ -33,12 +46,24 @@ def _rewrites(options: LogOptions, notes: Notes) -> list[Rewrite]:
     return rewrites
 
 
+def _last_match(pattern: re.Pattern[str], text: str) -> str:
+    """Of the last match that has any text, the first group that has; or without groups, all of it."""
+    for found in reversed(pattern.findall(text)):
+        answer = found if isinstance(found, str) else next(filter(None, found), "")
+        if answer:
+            return answer
+    return ""
+
+
 def absent_label(reading: Reading) -> Any:
     """What --absent stands for, read as a cell of the truth would be."""
     options = reading.options
-    label = LabelReader(options, reading.notes, reading.score_width).for_task()(options.absent)
+    reader = LabelReader(options, reading.notes, reading.score_width)
+    label = reader.for_task()(options.absent)
     if isinstance(label, Invalid):
         raise label.error("--absent")
+    if reading.names_classes:
+        reader.note_class_name(options.absent, label)
     return label
 
 
@@ -67,6 +92,33 @@ class LabelReader:
             return self._single_label
         return self._tags if self._settings.task.has_sentences else self._label_set
 
+    def for_answers(self) -> Callable[[Any], Any]:
+        """The function that reads one prediction, which may be free text."""
+        read = self.for_task()
+        pattern = self._options.pattern
+        remembered = lru_cache(_REMEMBERED_ANSWERS)(read)
+
+        def read_answer(cell: Any) -> Any:
+            if pattern is not None and not (isinstance(cell, list | tuple | dict) or is_blank(cell)):
+                text = cell if isinstance(cell, str) else as_unicode(as_text(cell))
+                cell = _last_match(pattern, text)
+                if not cell:
+                    return Outside(text, "in which --extract finds no answer", kind="missing")
+            label = remembered(cell) if isinstance(cell, str) and len(cell) <= ANSWER_LENGTH else read(cell)
+            is_outside = isinstance(label, Invalid) and label.kind in ("undeclared", "too long")
+            if is_outside and self._settings.labels is not None:
+                remedy = "" if pattern or not isinstance(cell, str) else _IF_IN_TEXT
+                return Outside(cell, _UNDECLARED, remedy, "missing")
+            return label
+
+        return read_answer
+
+    def note_class_name(self, cell: Any, label: Any) -> None:
+        """For a cell of the truth that has become this label. Two names for a class show that it has no single one."""
+        names = self._notes.class_names.get(label)
+        if names is not None and len(names) < 2:
+            names.add(str(self._rewritten(self._spelling.label(cell))))
+
     def _rewritten(self, label: Label | Invalid) -> Label | Invalid:
         for rewrite in self._rewrites:
             if not isinstance(label, Invalid):
@@ -79,21 +131,21 @@ class LabelReader:
             return label
         if label in self._ignored:
             return self._ignored[label]
-        if self._options.positive is not None:
+        if self._options.is_one_against_rest:
             return int(label == self._options.positive)
         if self._settings.axis is None or label in self._settings.axis:
             return label
-        if not self._options.score:
-            return Invalid(cell, "which is not among the declared labels")
+        if not (self._options.score_columns and isinstance(self._settings.labels, range)):
+            return Invalid(cell, _UNDECLARED, kind="undeclared")
         return self._unscored_label(cell, label)
 
     def _unscored_label(self, cell: Any, label: Label) -> Label | Invalid:
         """For a label that is not the number of a score."""
-        if isinstance(self._settings.labels, range) and label in ("false", "true"):
+        if label in ("false", "true"):
             return int(label == "true")
         if self._score_width and self._score_width > 2:
             reason = f"but the scores are for the labels 0 to {self._score_width - 1}"
-            remedy = "Give each label the number of its score with --map, as in --map cat=0"
+            remedy = "Name the classes in the order of their scores with --labels, or number them, as in --map cat=0"
         else:
             reason = "but scores are for the label 1 against 0"
             remedy = "Name the positive label with --pos-label"
@@ -113,7 +165,7 @@ class LabelReader:
         labels = tuple(label for label in map(self._rewritten, spelled) if not isinstance(label, Invalid))
         axis = self._settings.axis
         if axis is not None and not all(label in axis or label in self._settings.ignore for label in labels):
-            return Invalid(cell, "which holds a label that is not declared")
+            return Invalid(cell, "which holds a label that is not declared", kind="undeclared")
         return labels
 
     def _members(self, cell: Any) -> list[Any] | tuple[Any, ...] | Invalid:

@@ -11,6 +11,7 @@ import numpy as np
 
 from classtally._kernels.threads import thread_limit
 from classtally._logs.options import LogOptions
+from classtally._logs.options.settings import declared_width
 from classtally._logs.pipeline.counting import count_columns, finished_state, require_few_gaps, require_few_groups
 from classtally._logs.pipeline.screening import Screened, screen
 from classtally._logs.pipeline.unseen import Unseen
@@ -121,7 +122,11 @@ def with_score_width_known(job: ReadJob, reading: Reading) -> ReadJob:
         scores = first.wanted()[roles.index("score")].coded()
         _, values = scores.take(np.arange(min(first.size, 4096))).used()
         items = as_list(next((value for value in values if not is_blank(value)), None))
-        reading.set_score_width(0 if items is None else len(items))
+        width = 0 if items is None else len(items)
+        if items is not None and reading.options.logits:  # whose lists may differ in length
+            lists = [own for own in map(as_list, values) if own is not None]
+            width = declared_width(reading.options) or max(map(len, lists))
+        reading.set_score_width(width)
     return lambda: chain([first], rest)
 
 

@@ -13,11 +13,13 @@ import numpy as np
 from classtally._inputs.arrays import Array
 from classtally._inputs.coded import Coded
 from classtally._logs.pipeline.fields import Field, FieldReader, field_reader
+from classtally._logs.pipeline.labels import LabelReader
 from classtally._logs.pipeline.unseen import Unseen
 from classtally._logs.readers.header import Constant
 from classtally._logs.readers.reading import Reading
 from classtally._logs.readers.records import SKIP_REMEDY, Records
 from classtally._logs.values.times import NeedsOption
+from classtally._state.coverage import commonest
 from classtally._state.origin import answered_by
 from classtally._support.errors import InputError, quote
 from classtally._support.labels import Invalid
@@ -38,6 +40,7 @@ class Screened(NamedTuple):
     counts: Array | None
     answered: dict[str, Array]  # for each of several models, the unanswered rows that it did answer
     slices: list[Coded]  # a column for each part of the rows' keys
+    outside: dict[str, int]  # the commonest answers that name no class
 
     def amounts(self, reason: str) -> Array | None:
         """How many rows each stands for, if not one. The count of a broken or filtered row isn't trusted."""
@@ -58,7 +61,7 @@ class Screened(NamedTuple):
 
     def unseen(self) -> Unseen:
         """For rows that hold both labels."""
-        unseen = Unseen(self.left_out())
+        unseen = Unseen(self.left_out(), outside=self.outside)
         for reason, rows in self._reported(with_missed=True):
             if reason not in ("skipped", "filtered"):
                 unseen.add_gaps(reason, rows, self.slices, self.counts)
@@ -89,8 +92,12 @@ def screen(records: Records, reading: Reading) -> Iterator[Screened]:
         kept = ~uneven if kept is None else kept & ~uneven
     if missed is not None and kept is not None:
         missed = missed & kept
-    answered = rows.answered_among(reasons.get("unanswered", missed))
-    yield Screened(records, rows.fields, kept, reasons, missed, rows.counts(), answered, rows.slices())
+    if reading.names_classes:
+        rows.note_class_names(kept)
+    lacks_answer = reasons.get("unanswered", missed)
+    answered = rows.answered_among(lacks_answer)
+    outside = {} if lacks_answer is None else commonest(rows.outside_among(lacks_answer))
+    yield Screened(records, rows.fields, kept, reasons, missed, rows.counts(), answered, rows.slices(), outside)
 
 
 def _one_reason_each(
@@ -147,6 +154,27 @@ class _Rows:
             return {}
         gaps = (field.missing() for field in models)
         return {answered_by(model): unanswered if own is None else unanswered & ~own for model, own in enumerate(gaps)}
+
+    def outside_among(self, unanswered: Array) -> Iterator[Counter[str]]:
+        """For each model, the rows of each answer that names no class."""
+        counts = self.counts()
+        for _, codes, parsed in self._of("pred"):
+            if parsed is None or codes is None or not parsed.outside:
+                continue
+            rows = np.zeros(len(parsed.values), np.int64)
+            np.add.at(rows, codes[unanswered], 1 if counts is None else counts[unanswered])
+            found = Counter[str]()
+            for code, text in parsed.outside.items():
+                found[text] += rows.item(code)
+            yield +found
+
+    def note_class_names(self, kept: Array | None) -> None:
+        reader = LabelReader(self._options, self._reading.notes, self._reading.score_width)
+        for _, codes, parsed in self._of("true"):
+            assert parsed is not None
+            assert codes is not None
+            for code in Coded(codes).take(kept).used()[1]:
+                reader.note_class_name(parsed.raw[code], parsed.values[code])
 
     def excused(self, unanswered: Array | None) -> dict[str, Array | None]:
         """The rows that options leave out, by reason."""

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from classtally._logs.options.log_options import INPUT_FORMATS
+from classtally._logs.options.table import INPUT_FORMATS
 from classtally._logs.readers.reading import Reading
 from classtally._logs.readers.records import ReadJob, Records
 from classtally._logs.readers.sentences import sentence_jobs

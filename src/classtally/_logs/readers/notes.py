@@ -8,11 +8,17 @@ from itertools import pairwise
 import numpy as np
 
 from classtally._logs.options import LogOptions
+from classtally._logs.values.cuts import Cut
 from classtally._logs.values.filters import spellings_warning
+from classtally._logs.values.numbers import NUMBER
+from classtally._state.sparse import as_sparse
 from classtally._state.state import State
 from classtally._state.tables import FN, TP
 from classtally._support.errors import ClasstallyWarning, InputError, quote
-from classtally._support.labels import Invalid
+from classtally._support.labels import Invalid, Label
+
+_MANY_FRACTIONS = 20
+_MANY_WHOLE_NUMBERS = 50
 
 
 @dataclass
@@ -33,6 +39,9 @@ class Notes:
     # By file, the values of --sentence that it starts and ends with.
     first_sentences: dict[str, object] = field(default_factory=dict)
     last_sentences: dict[str, object] = field(default_factory=dict)
+    # Under scores for two classes, what the truth calls each.
+    class_names: dict[Label, set[str]] = field(default_factory=lambda: {0: set(), 1: set()})
+    longer_lists: set[int] = field(default_factory=set)  # the lengths of those with more logits than there are classes
 
     def warn(self, kind: str, source: str, text: str, line: int = 0) -> None:
         if line < self.warnings.setdefault((kind, source), (line, text))[0]:
@@ -49,13 +58,15 @@ class Notes:
             self.spellings.setdefault(key, set()).update(spellings)
         self.first_sentences |= other.first_sentences
         self.last_sentences |= other.last_sentences
+        for label, names in other.class_names.items():
+            self.class_names[label] |= names
 
     def check(self) -> None:
         if unclear := self.maybe_thousands.keys() & self.decimal_commas.keys():
             source = min(unclear)
             raise InputError(
                 f"{self.maybe_thousands[source]}, in which the point may mark thousands, since "
-                f"{self.decimal_commas[source]}. Write the weights without marks for thousands."
+                f"{self.decimal_commas[source]}. Write them without marks for thousands."
             )
 
     def conclude(self, state: State, options: LogOptions, *, is_part: bool = False) -> Iterator[ClasstallyWarning]:
@@ -93,9 +104,10 @@ class Notes:
     def _about_the_whole(self, state: State, options: LogOptions) -> Iterator[ClasstallyWarning]:
         for name in self.empty:
             yield ClasstallyWarning("empty file", f"{name} is empty.")
-        if options.positive is not None and state.rows and not state.dense("classes").values[:, 1, [TP, FN]].any():
+        if options.positive is not None and state.rows and not _has_positives(state, options):
             text = f"No row has the true label {quote(options.positive)}. Check the spelling of --pos-label."
             yield ClasstallyWarning("no positives", text)
+        yield from _many_numbers(state, options)
         if _has_stray_1970(state, options):
             text = f"Some times fall in 1970. They may be in a larger unit than --time-unit {options.time_unit}."
             yield ClasstallyWarning("time unit", text)
@@ -107,6 +119,33 @@ class Notes:
                     f"{location}: The file ends in {quote(label)}, which starts another label and occurs nowhere "
                     "else. It may be cut short.",
                 )
+
+
+def _has_positives(state: State, options: LogOptions) -> bool:
+    (slot,) = state.labels.locate([1 if options.is_one_against_rest else options.positive])
+    if slot < 0:
+        return False
+    if "classes" in state.tables:
+        return bool(state.dense("classes").values[:, slot, [TP, FN]].any())
+    return slot in as_sparse(state.content("joint")).cells().coords[1]
+
+
+def _many_numbers(state: State, options: LogOptions) -> Iterator[ClasstallyWarning]:
+    """Whole numbers often name things, such as shops, so it takes more of them."""
+    for part, name in enumerate(state.group_names):
+        if name not in options.group_names or len(state.groups) <= _MANY_FRACTIONS:
+            continue
+        keys = {key[part] for key in state.groups.keys[1:]} - {None}
+        many = _MANY_WHOLE_NUMBERS if all(isinstance(key, int) for key in keys) else _MANY_FRACTIONS
+        texts = [str(key).replace(",", ".") for key in keys]
+        if len(keys) > many and all(map(NUMBER.fullmatch, texts)):
+            thirds = np.quantile(list(map(float, texts)), [1 / 3, 2 / 3], method="nearest")
+            cut = Cut(tuple(sorted({float(f"{edge:.2g}") for edge in thirds})))
+            yield ClasstallyWarning(
+                "many numbers",
+                f"--by makes a slice of each of the {len(keys):,} numbers in {quote(name)}. "
+                f"For ranges, pass --cut {quote(f'{name}={cut}')}.",
+            )
 
 
 def _has_stray_1970(state: State, options: LogOptions) -> bool:

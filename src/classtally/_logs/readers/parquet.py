@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from classtally._inputs.arrays import Array
 from classtally._logs.readers.arrow import (
+    BATCH_BYTES,
     BATCH_ROWS,
     column_names,
     empty_rows_of,
@@ -28,6 +29,7 @@ from classtally._support.files import is_url
 
 _PART_ROWS = 2**19
 _PART_BYTES = 2**26  # of a remote file, this much may be held at once
+_LABEL_BYTES = 32  # a column that takes more a row is not stored as codes
 _DELTAS = frozenset({"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"})
 
 
@@ -53,15 +55,22 @@ def parquet_jobs(_: Opened, file: LogFile, reading: Reading) -> Iterator[ReadJob
 
     def batches(part: LogFile, columns: list[str] | None) -> Iterator[Any]:
         chunks = _chunks(metadata, part.row_groups or (), columns)
-        # pyarrow can't read the DELTA encodings as a dictionary.
-        deltas = {chunk.path_in_schema for chunk, _ in chunks if _DELTAS.intersection(chunk.encodings)}
+        # pyarrow can't read the DELTA encodings as a dictionary, and one of free text would grow with the row group.
+        uncoded = {
+            chunk.path_in_schema
+            for chunk, rows in chunks
+            if _DELTAS.intersection(chunk.encodings) or _row_bytes(chunk, rows) > _LABEL_BYTES
+        }
         longest_list = max((chunk.num_values // rows for chunk, rows in chunks if rows), default=1)
-        batch_rows = min(BATCH_ROWS if columns else 2**13, BATCH_ROWS // max(1, longest_list))
+        longest_text = max((_row_bytes(chunk, rows) for chunk, rows in chunks), default=1)
+        batch_rows = min(
+            BATCH_ROWS if columns else 2**13, BATCH_ROWS // max(1, longest_list), BATCH_BYTES // max(1, longest_text)
+        )
         with naming_damage(file), random_access(file, [_bytes_of(chunk) for chunk, _ in chunks]) as source:
             reader = pq.ParquetFile(
                 source,
                 metadata=metadata,
-                read_dictionary=[name for name in coded if name not in deltas],
+                read_dictionary=[name for name in coded if name not in uncoded],
                 pre_buffer=False,  # or memory would grow with the file
                 buffer_size=REQUEST_BYTES if is_url(file.path) else 2**20,
                 coerce_int96_timestamp_unit="us",  # as nanoseconds, times past 2262 wrap
@@ -95,6 +104,10 @@ def _chunks(metadata: Any, groups: Iterable[int], columns: list[str] | None) -> 
     starts = ("",) if columns is None else tuple(f"{name}." for name in columns)
     indexes = [index for index, path in enumerate(paths) if f"{path}.".startswith(starts)]
     return [(group.column(index), group.num_rows) for group in map(metadata.row_group, groups) for index in indexes]
+
+
+def _row_bytes(chunk: Any, rows: int) -> int:
+    return int(chunk.total_uncompressed_size // max(1, rows))
 
 
 def _bytes_of(chunk: Any) -> range:

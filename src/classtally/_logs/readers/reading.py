@@ -14,7 +14,7 @@ from classtally._logs.options.wanted import Wanted, wanted_key
 from classtally._logs.readers.header import ColumnChoice
 from classtally._logs.readers.notes import Notes
 from classtally._logs.sources.open import Advance
-from classtally._state.origin import Origin
+from classtally._state.origin import MIXED, Origin
 from classtally._state.settings import Settings
 
 Kept = TypeVar("Kept")
@@ -83,12 +83,18 @@ class Reading:
 
     @property
     def score_width(self) -> int | None:
-        """How many probabilities a row has as a list; 0 for one alone, and None before the first is seen."""
+        """How many scores a row has as a list; 0 for one alone, and None before the first is seen."""
         return self._shared.score_width
 
     def set_score_width(self, width: int) -> None:
         self._shared.options = with_score_width(self.options, width)
         self._shared.score_width = width
+
+    @property
+    def names_classes(self) -> bool:
+        """Whether the state calls its two classes 0 and 1, whatever the log does."""
+        options = self.options
+        return bool(options.score_columns) and options.like is None and not options.classes
 
     def allow_missing(self) -> None:
         """Among several files, older ones may lack a column to slice or filter by."""
@@ -126,7 +132,9 @@ class Reading:
             if wanted.role in ("true", "pred", "score", "weight", "count", "cluster"):
                 by_role[wanted.role].append(name)
         columns = {role: names if len(names) > 1 else names[0] for role, names in by_role.items()}
-        return Origin(columns, self.options.recorded())
+        found = {str(label): names for label, names in self.notes.class_names.items() if names}
+        class_names = {label: min(names) if len(names) == 1 else MIXED for label, names in found.items()}
+        return Origin(columns, self.options.recorded(), class_names=class_names if self.names_classes else None)
 
     def of_thread(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         """This thread's own object for `key`. It is a cache, and may be made anew at any time."""

@@ -112,6 +112,8 @@ class _Gatherer:
         values = tuple(row[index] for row in sentence.rows)
         if wanted.role in ("true", "pred"):
             return None if all(map(is_blank, values)) else tuple(tag for cell in values for tag in self._tags(cell))
+        if wanted.is_raw:  # one that differs between the tokens is a list of them
+            return values[0] if all(value == values[0] for value in values) else values
         if wanted.role == "where":  # a value that can't be compared makes the whole sentence a broken row
             passes = dict(self._filters)[index].passes
             return next((value for value in values if isinstance(passes(value), Invalid)), values[0])

@@ -14,11 +14,15 @@ from classtally._logs.values.spelling import BLANK, as_text, is_blank
 from classtally._support.extras import require
 from classtally._support.labels import INT64_MAX, Invalid
 
+_LARGEST = float(np.finfo(float).max)
 LIMITS = {
-    "weight": (math.inf, "a weight, 0 or more"),
-    "score": (1, "a probability from 0 to 1"),
-    "count": (INT64_MAX, "a whole number, 0 or more"),
+    "weight": (0, _LARGEST, "a weight, 0 or more"),
+    "score": (0, 1, "a probability from 0 to 1"),
+    "count": (0, INT64_MAX, "a whole number, 0 or more"),
+    "number": (-math.inf, math.inf, "a number"),  # a logit, or one to cut
 }
+_INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
+_USE_LOGITS = "If these are logits, name the column with --logits instead"
 NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _NUMERIC = ("int", "uint", "float", "double", "decimal", "string", "large_string")
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
@@ -31,25 +35,32 @@ def number(value: Any, role: str, separator: str | None) -> float | Invalid:
         return Invalid(value, BLANK, kind="missing")
     text = str(as_text(int(value) if isinstance(value, bool) else value))
     is_whole = role == "count"
-    if isinstance(value, str) and _THOUSANDS.fullmatch(text) and (is_whole or ("," in text and separator != ";")):
+    if (
+        isinstance(value, str)
+        and _THOUSANDS.fullmatch(text.lstrip("+-"))
+        and (is_whole or ("," in text and separator != ";"))
+    ):
         return Invalid(value, "in which the mark may stand for decimals or for thousands. Write it without one")
     text = _without_marks(text)
+    if role == "number" and _INFINITY.fullmatch(text):
+        return float(text)
     if not NUMBER.fullmatch(text) or not math.isfinite(float(text)):
         return Invalid(value, "which is not a plain, finite number")
     parsed = Decimal(text) if is_whole else float(text)
-    highest, description = LIMITS[role]
-    if 0 <= parsed <= highest and (not is_whole or parsed == int(parsed)):
+    lowest, highest, description = LIMITS[role]
+    if lowest <= parsed <= highest and (not is_whole or parsed == int(parsed)):
         return int(parsed) if is_whole else float(parsed)
     if role == "score":
-        return Invalid(value, f"which is not {description}", "If these are logits, take their sigmoid", "other kind")
+        return Invalid(value, f"which is not {description}", _USE_LOGITS, "other kind")
     return Invalid(value, f"which is not {description}")
 
 
 def _without_marks(text: str) -> str:
     """With a decimal point, and no marks between the thousands."""
     text = unicodedata.normalize("NFKC", text)
-    grouped = _GROUPED.fullmatch(text)
-    if grouped and not _THOUSANDS.fullmatch(text):
+    digits = text.lstrip("+-")
+    grouped = _GROUPED.fullmatch(digits)
+    if grouped and not _THOUSANDS.fullmatch(digits):
         text = text.replace(grouped["mark"], "")
     return text.replace(",", ".")
 
@@ -59,8 +70,8 @@ def all_numbers(array: Any, role: str) -> Array | None:
     numbers = plain_numbers(array, role)
     if numbers is None:
         return None
-    highest = min(LIMITS[role][0], np.finfo(float).max)
-    return numbers if numbers.min() >= 0 and numbers.max() <= highest else None
+    lowest, highest, _ = LIMITS[role]
+    return numbers if numbers.min() >= lowest and numbers.max() <= highest else None
 
 
 def plain_numbers(array: Any, role: str = "") -> Array | None:
@@ -99,8 +110,7 @@ def probabilities(value: Any, width: int) -> tuple[float, ...] | Invalid:
     if found is None or len(found) != width:
         return Invalid(value, f"which is not a list of {width} probabilities, as the first row has")
     if not all(0 <= item <= 1 for item in found):
-        remedy = "If these are logits, take their softmax"
-        return Invalid(value, "which are not probabilities from 0 to 1", remedy, "other kind")
+        return Invalid(value, "which are not probabilities from 0 to 1", _USE_LOGITS, "other kind")
     return found
 
 
@@ -139,12 +149,16 @@ def arrow_of(numbers: Array, is_present: Array | None = None) -> Any:
 
 def _arrow_matrix(array: Any, width: int) -> Array | None:
     """An Arrow array of lists of floats, if each list is whole and of this length."""
-    if not hasattr(array, "flatten") or str(array.type.value_type) not in ("float", "double"):
+    found = float_items(array)
+    return None if found is None or (found[1] != width).any() else found[0].reshape(-1, width)
+
+
+def float_items(array: Any) -> tuple[Array, Array] | None:
+    """The items and lengths of an Arrow array of lists of floats, unless it has nulls."""
+    if not hasattr(array, "value_lengths") or str(array.type.value_type) not in ("float", "double"):
         return None
     flat = array.flatten()
-    if array.null_count or flat.null_count or not (numbers_of(array.value_lengths()) == width).all():
-        return None
-    return numbers_of(flat).reshape(-1, width)
+    return None if array.null_count or flat.null_count else (numbers_of(flat), numbers_of(array.value_lengths()))
 
 
 def may_mark_thousands(value: Any) -> bool:

@@ -105,7 +105,7 @@ def as_text(value: Any) -> str | bytes:
     if isinstance(value, str):
         text = value.strip().removeprefix("\ufeff")  # where files were joined, a row may start with a BOM
         # After a space, a CSV reader takes quotes for part of the field.
-        is_quoted = value[0] in " \ufeff" and len(text) > 2 and text[0] == text[-1] == '"'
+        is_quoted = value.startswith((" ", "\ufeff")) and len(text) > 2 and text[0] == text[-1] == '"'
         return text[1:-1].strip() if is_quoted else text
     if isinstance(value, bytes):
         return value.strip()

@@ -30,7 +30,7 @@ _NAMED_MONTH = re.compile(r"(\w{3}, )?\d\d? \w+ \d{4} \d\d?:\d\d(:\d\d)?( GMT| U
 
 
 class NeedsOption(Invalid):
-    """A time that is fine, but can't be read until the user says how. It is never skipped."""
+    """A value that is fine, but can't be read until the user says how. It is never skipped."""
 
 
 class Clock(NamedTuple):
