@@ -44,7 +44,8 @@ def all_logits(column: Any, width: int, has_threshold: bool) -> Array | None:
     """Rows × classes, if they lie as numbers already and every one is good. See `all_probabilities`."""
     codes, values = getattr(column, "distinct", (None, None))
     if isinstance(values, np.ndarray):
-        found: tuple[Array, Array] | None = values[codes].reshape(-1), np.full(len(codes), values.shape[1])
+        matrix = values[codes]
+        found: tuple[Array, Array] | None = matrix.reshape(-1), np.full(len(matrix), matrix.shape[1])
     else:
         found = float_items(getattr(column, "array", None))
     if found is None:
@@ -52,6 +53,6 @@ def all_logits(column: Any, width: int, has_threshold: bool) -> Array | None:
     items, lengths = found
     if lengths.min() < 1 or lengths.max() > width or np.isnan(items).any():
         return None
-    matrix = np.full((len(lengths), width), np.nan)
-    matrix[np.arange(width) < lengths[:, None]] = as_written(items) if has_threshold else items
-    return matrix
+    padded = np.full((len(lengths), width), np.nan)
+    padded[np.arange(width) < lengths[:, None]] = as_written(items) if has_threshold else items
+    return padded
