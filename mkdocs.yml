@@ -66,6 +66,7 @@ nav:
   - Logs:
       - logs.md
       - joins.md
+      - answers.md
       - reports.md
       - gates.md
   - Live:

@@ -6,6 +6,7 @@ from classtally._support import old_names as _old_names
 
 if TYPE_CHECKING:
     from classtally._analysis.diff import Diff, Effect, diff
+    from classtally._analysis.findings import Finding, Findings
     from classtally._analysis.leaderboard import Leaderboard, leaderboard
     from classtally._api.accumulator import Accumulator, score
     from classtally._api.comparison import Comparison
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from classtally._api.reporting import GateCheck
     from classtally._api.result import Confusion, Result, TwoByTwo
     from classtally._api.window import Window
+    from classtally._logs.find import find_slices
     from classtally._logs.score import score_files, score_table
     from classtally._metrics.curves import Curve
     from classtally._metrics.intervals import Difference, Interval
@@ -36,6 +38,8 @@ __all__ = [
     "Diff",
     "Difference",
     "Effect",
+    "Finding",
+    "Findings",
     "GateCheck",
     "Interval",
     "Leaderboard",
@@ -44,6 +48,7 @@ __all__ = [
     "TwoByTwo",
     "Window",
     "diff",
+    "find_slices",
     "from_bytes",
     "leaderboard",
     "load",

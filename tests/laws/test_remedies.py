@@ -23,6 +23,8 @@ GRADES = ["low", "mid", "high", "high"], ["mid", "mid", "high", "low"]
 IDS = range(120)
 RARE = [1] * 10 + [0] * 990, [0.9008] * 10 + [0.9002] * 40 + [0.1] * 950
 MASKS = np.array([[0, 255, 255, 0], [0, 1, 1, 0]])
+MANY = np.arange(10**5) >= 50_000, np.linspace(0, 1, 10**5)
+PIXELS = [[1, 1]] * 120, [[1, 1], [0, 0]] * 60
 PADDED = [["B-PER", "O", "<PAD>"]], [["O", "O", "<PAD>"]]
 
 
@@ -40,6 +42,11 @@ def shard(name, *rows):
 
 def last_rows(like):
     return Window(like, rows=4, buckets=4).update(*ROWS).result()
+
+
+def change_in_mean_dice(**options):
+    both = ct.Comparison().update([1, 1, 0], [1, 0, 1], [1, 1, 0], groups=range(3)).result()
+    return both.difference("dice[1].group_mean", **options).estimate
 
 
 def fails(message, *calls):
@@ -102,8 +109,8 @@ CASES = [
     fails("with loss=True or bins=True", lambda: proba([1], [0.25]).log_loss(),
           lambda: proba([1], [0.25], loss=True).log_loss(), math.log(4),
           lambda: proba([1], [0.25], bins=True).log_loss(), math.log(4)),
-    fails("pass bins= with finer edges", lambda: proba(*CROWDED, bins=True).roc_auc("binary"),
-          lambda: proba(*CROWDED, bins=np.linspace(0.5, 0.501, 11)).roc_auc("binary"), 3 / 4),
+    fails('pass bins="exact"', lambda: proba(*CROWDED, bins=True).roc_auc("binary"),
+          lambda: proba(*CROWDED, bins="exact").roc_auc("binary"), 3 / 4),
     fails("average precision may be off by up to 0.80", lambda: proba(*RARE, bins=True).average_precision("binary"),
           lambda: proba(*RARE, bins=[0.1, 0.9002, 0.9008]).average_precision("binary"), 1),
     fails("If both are the foreground, pass both masks as mask > 0", lambda: score(*MASKS).f1("macro"),
@@ -134,6 +141,16 @@ CASES = [
           lambda: score(*ROWS, ignore=0).accuracy(), 2 / 3),
     fails("Pass groups=", lambda: score(*ROWS).metric("accuracy.group_min"),
           lambda: score(*ROWS, groups=ROWS[0]).metric("accuracy.group_min"), 2 / 3),
+    fails("Use fixed bins, with bins=True", lambda: proba(*MANY, bins="exact", max_bytes=300_000),
+          lambda: proba(*MANY, bins=True, max_bytes=300_000).roc_auc("binary"), 1),
+    fails('as clusters=, or as groups= and then ask with over="groups"', lambda: score(*PIXELS).interval("accuracy"),
+          lambda: score(*PIXELS, clusters=IDS).interval("accuracy").estimate, 1 / 2,
+          lambda: score(*PIXELS, groups=IDS).interval("accuracy", over="groups").estimate, 1 / 2),
+    fails("pass zero_division=1, or for Dice or IoU min_support=1", lambda: change_in_mean_dice(),
+          lambda: change_in_mean_dice(zero_division=1), 2 / 3,
+          lambda: change_in_mean_dice(min_support=1), 1 / 2),
+    fails("make it with models=3", lambda: ct.Comparison().update(*ROWS, ROWS[1], ROWS[0]),
+          lambda: ct.Comparison(models=3).update(*ROWS, ROWS[1], ROWS[0]).result().against_first[1].b.accuracy(), 1),
     fails('pass duplicates="skip"', lambda: shard("a").merge(shard("a")),
           lambda: shard("a").merge(shard("a"), duplicates="skip").result().n, 120),
     fails("Merge the original shards", lambda: shard("a").merge(shard("a") + shard("b"), duplicates="skip"),
