@@ -242,7 +242,7 @@ def test_the_chosen_metrics_lead_the_report_and_join_the_gauges(monkeypatch, tmp
 
 
 @pytest.mark.parametrize("window", [(), ("--last", "1000d")], ids=["all rows", "a window"])
-@pytest.mark.parametrize("source", [("--score", "p")], ids=["scores"])
+@pytest.mark.parametrize("source", [("--score", "p"), ("--pred", "pred")], ids=["scores", "labels"])
 def test_of_two_classes_the_positive_one_leads(monkeypatch, tmp_path, source, window):
     line, served = one_round(monkeypatch, tmp_path, *source, "--pos-label", "spam", *window)
     assert line["leading"][:3] == ["binary_f1", "binary_precision", "binary_recall"]
@@ -257,3 +257,8 @@ def test_a_metric_that_the_rows_rule_out_does_not_end_it(monkeypatch, tmp_path):
         assert summary["leading"] == ["mcc"]
         assert "--metric binary_f1 is left out" in summary["warnings"][0]
     assert math.isnan(served["metric"]["binary_f1",])
+
+
+def test_the_ranges_of_a_cut_are_served(monkeypatch, tmp_path):
+    _, served = one_round(monkeypatch, tmp_path, "--cut", "p=0.5")
+    assert sorted(served["slice_rows_total"].values()) == [1, 2]

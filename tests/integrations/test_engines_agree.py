@@ -174,6 +174,13 @@ def test_default_state_of_scores_merges_with_the_commands(accumulate, folder):
     assert (ours + theirs).result().tp.tolist() == (2 * theirs.result().tp).tolist()
 
 
+def test_default_comparison_of_scores_merges_with_the_commands(request, folder, tmp_path):
+    command("compare", folder, "--true", "flagged", "--score", "p", "--score", "q", "--save", tmp_path / "both.tally")
+    theirs = ct.load(tmp_path / "both.tally")
+    ours = counter(request, "dask", folder)("flagged", score=["p", "q"])
+    assert (ours + theirs).result().b.tp.tolist() == (2 * theirs.result().b.tp).tolist()
+
+
 def test_a_list_of_scores_in_each_row(accumulate, rows):
     expected = ct.Accumulator(["a", "b", "c"], top_k=2).update_proba(rows["label"], rows["ps"])
     assert accumulate("label", score="ps", like=expected).to_bytes() == expected.to_bytes()
