@@ -46,11 +46,13 @@ class Rows:
         self._max_bytes = max_bytes
         self._blocks: list[list[Spooled | None]] = []
         self._waiting: list[Block] = []  # small blocks are joined, since each costs every pass the same in Python
+        self._has_weights = False
         self._lock = threading.Lock()
 
     def add(self, block: Block) -> None:
         """Any thread may call it. The last call is followed by `flush`."""
         with self._lock:
+            self._has_weights = block.weights is not None
             self._waiting.append(block._replace(kinds=block.kinds.astype(np.int32, copy=False)))
             if sum(len(each.kinds) for each in self._waiting) >= BLOCK_ROWS // 2:
                 self.flush()
@@ -124,16 +126,23 @@ class Rows:
             for of_slice in by_cell
         ]
 
-    def by_kind(self, slices: Sequence[Slice], kinds: int, *, is_weighted: bool = False) -> Array:
-        """Slices × kinds: how many rows, or their weight."""
+    def by_kind(self, slices: Sequence[Slice], kinds: int) -> Array:
+        """Slices × kinds: how many rows."""
 
         def add(block: Block, sums: Array) -> None:
-            amounts = block.weights if is_weighted and block.weights is not None else block.counts
             for conditions, of_slice in zip(slices, sums, strict=True):
-                rows = _rows_in(conditions, block)
-                of_slice += np.bincount(block.kinds[rows], None if amounts is None else amounts[rows], kinds)
+                rows = _rows_in(conditions, block) if conditions else slice(None)
+                of_slice += np.bincount(block.kinds[rows], None if block.counts is None else block.counts[rows], kinds)
 
         return self._summed((len(slices), kinds), add)
+
+    def weights(self, sizes: Array) -> Array:
+        """Of each kind, given its rows."""
+
+        def add(block: Block, sums: Array) -> None:
+            sums += np.bincount(block.kinds, block.weights, len(sizes))
+
+        return self._summed(sizes.shape, add) if self._has_weights else sizes
 
     def split(self, conditions: Slice, new_kinds: Array) -> None:
         """Give each row `new_kinds[0, kind]`, or if it is in the slice `new_kinds[1, kind]`."""

@@ -49,7 +49,7 @@ class Search:
         """The rows' kinds are their outcomes. With clusters, a column beyond the `axes` has each one's bucket."""
         outcomes = measure.outcomes
         (self.sizes,) = rows.by_kind([()], len(outcomes))  # these three are by outcome
-        (self.weights,) = rows.by_kind([()], len(outcomes), is_weighted=True)
+        self.weights = rows.weights(self.sizes)
         self.costs = measure.costs(self.weights)
         self.measure = measure
         self._rows = rows
@@ -71,7 +71,7 @@ class Search:
         standing: dict[int, float] = {}
         while len(standing) < wanted and len(self._accepted) < 2 * wanted and self._accept_next():
             standing = self._significant(self._distinct(self._significant(range(len(self._accepted)))))
-        (weights,) = self._rows.by_kind([()], len(self._kind_sizes), is_weighted=True)
+        weights = self._rows.weights(self._kind_sizes)
         in_order = sorted(standing, key=standing.__getitem__)
         found = [self._found(number, math.exp(standing[number]), weights) for number in in_order]
         # A slice can lose more than its share and still score well, by a metric that is far from linear.
@@ -120,7 +120,11 @@ class Search:
         # The quick form may have overrated a condition or a value, so the exact one gets to leave it out.
         simpler = [parent for each in leaders for parent in parents_of(each) if parent in scan.scores]
         simpler += [each for best in leaders[:1] for each in trimmed(best, self._axes)]
-        return list(dict.fromkeys([*leaders, *simpler]))
+        finalists = dict.fromkeys([*leaders, *simpler])
+        if self._has_clusters or not leaders:
+            return list(finalists)
+        least = scan.scores[leaders[0]] / 2 + _HOPELESS
+        return [each for each in finalists if scan.scores.get(each, math.inf) > least]
 
     def _judged(self, finalists: list[Slice], test: Test) -> list[tuple[float, _Candidate, Array]]:
         """Those that are beyond chance, each with its rank and its rows by kind."""
