@@ -24,7 +24,7 @@ def render_findings_html(summary: FindingsSummary, wording: Wording, title: str)
         title,
         [
             *map(paragraph, wording.heading),
-            _verdict(overall(summary, wording)),
+            f'<p class="verdict">{text(overall(summary, wording))}</p>',
             warning_list(summary["warnings"]),
             section("chart", f"{capitalized(wording.metric)} in each finding", _chart(findings) if findings else ""),
             *(
@@ -34,10 +34,6 @@ def render_findings_html(summary: FindingsSummary, wording: Wording, title: str)
             section("search", "The search", "".join(map(paragraph, closing(summary)))),
         ],
     )
-
-
-def _verdict(words: str) -> str:
-    return f'<p class="verdict">{text(words)}</p>'
 
 
 def _chart(findings: Sequence[FindingSummary]) -> str:
@@ -64,7 +60,7 @@ def _chart(findings: Sequence[FindingSummary]) -> str:
 
 
 def _finding(finding: FindingSummary, wording: Wording) -> str:
-    body = f'{_verdict(sentence(finding, wording))}<p class="note"><code>{text(flags(finding))}</code></p>'
+    body = f'<p>{text(sentence(finding, wording))}</p><p class="note"><code>{text(flags(finding))}</code></p>'
     if not finding["examples"]:
         return body
     header = ["wrong row", "true", "predicted", *finding["examples"][0]["values"]]

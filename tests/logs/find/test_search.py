@@ -64,6 +64,17 @@ def test_two_causes_in_the_same_columns_stay_apart(rng):
     assert sorted(wheres(found)) == [["channel=chat", "lang=de"], ["channel=web", "lang=fr"]]
 
 
+def test_causes_that_merely_meet_are_a_finding_each_and_a_worse_meeting_is_one_too(rng):
+    frame = log(rng, 20_000)
+    true = rng.integers(0, 3, len(frame))
+    is_web, is_romance = frame.channel == "web", frame.lang.isin(["es", "fr", "it"])
+    rates = 0.03 * (1 + is_web) * (1 + is_romance)
+    causes = [["channel=web"], ["lang=es", "lang=fr", "lang=it"]]
+    assert sorted(wheres(ct.find_slices(with_predictions(rng, frame, true, rates)))) == causes
+    first, *others = wheres(ct.find_slices(with_predictions(rng, frame, true, rates.mask(is_web & is_romance, 0.7))))
+    assert (first, sorted(others)) == ([*causes[0], *causes[1]], causes)
+
+
 def test_a_column_that_follows_another_is_no_second_finding(rng):
     frame = log(rng, weak=lambda frame: frame.lang == "de")
     frame["country"] = frame.lang.where(rng.random(len(frame)) < 0.8, rng.permutation(frame.lang))

@@ -76,6 +76,10 @@ class Test(ABC):
     def exact_strength(self, inside: Array) -> float:
         """For a slice with so many rows of each kind."""
 
+    @abstractmethod
+    def severity(self, inside: Array) -> float:
+        """Likewise, how many times the expected loss it has. NaN if there is no telling."""
+
 
 def _summable(amounts: Array, rows: Array) -> Array:
     """Rounded to a power of two so coarse that no sum of them is rounded, whatever its order."""
@@ -118,6 +122,10 @@ class Weakness(Test):
     def _effects(self, *sums: Array) -> Array:
         _, excess, variance, _ = sums
         return excess / variance
+
+    def severity(self, inside: Array) -> float:
+        rows = inside * self.kinds.is_current
+        return float(divide(rows @ self.kinds.costs, rows @ (self.kinds.costs - self._excess), math.nan))
 
     def exact_strength(self, inside: Array) -> float:
         """The greatest t × excess − Σ log MGF(t) over the slice's rows, each with its stratum's generating function."""
@@ -191,6 +199,12 @@ class Worsening(Test):
     def _effects(self, *sums: Array) -> Array:
         _, now, before, expected_now, expected_before, *_ = sums
         return now / (now + before) - expected_now / (expected_now + expected_before)
+
+    def severity(self, inside: Array) -> float:
+        """One more mistake on each side keeps it finite."""
+        _, now, before, expected_now, expected_before, *_ = inside @ self.amounts
+        mistake = self.total[5] / (self.total[1] + self.total[2])
+        return float(divide((now + mistake) * expected_before, (before + mistake) * expected_now, math.nan))
 
     def exact_strength(self, inside: Array) -> float:
         """Each stratum has its own chance, so a slice that was always weak in one class may gain rows of it."""

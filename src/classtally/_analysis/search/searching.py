@@ -6,6 +6,7 @@ weak beyond the findings so far, and a slice that owes its loss to one of them i
 
 import math
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from classtally._analysis.search.measures import Measure
 from classtally._analysis.search.rows import Rows
 from classtally._analysis.search.scanning import Scan
 from classtally._analysis.search.slices import Axis, Slice, lies_by, parents_of, penalty_of, trimmed
+from classtally._metrics.formulas import divide
 from classtally._state.sparse import Array
 
 LEVEL = 0.05
@@ -42,6 +44,14 @@ class _Candidate(NamedTuple):
 
     def log_p(self, strength: float) -> float:
         return max(log_chance(strength), self.log_chance_in_clusters) + self.penalty
+
+
+class _Judged(NamedTuple):
+    """A candidate that is beyond chance."""
+
+    candidate: _Candidate
+    rank: float
+    inside: Array  # its rows by kind
 
 
 class Search:
@@ -104,8 +114,7 @@ class Search:
         for kind in (Weakness, Worsening) if self._has_baseline else (Weakness,):
             test = self._test(kind, given)
             if judged := self._judged(self._finalists(test), test):
-                _, candidate, inside = max(judged, key=lambda each: each[0])
-                self._accept(candidate, inside)
+                self._accept(self._one_cause(max(judged, key=attrgetter("rank")), test))
                 return True
         return False
 
@@ -126,8 +135,7 @@ class Search:
         least = scan.scores[leaders[0]] / 2 + _HOPELESS
         return [each for each in finalists if scan.scores.get(each, math.inf) > least]
 
-    def _judged(self, finalists: list[Slice], test: Test) -> list[tuple[float, _Candidate, Array]]:
-        """Those that are beyond chance, each with its rank and its rows by kind."""
+    def _judged(self, finalists: list[Slice], test: Test) -> list[_Judged]:
         if not finalists:
             return []
         of_test = math.log(2) if self._has_baseline else 0.0
@@ -145,13 +153,35 @@ class Search:
             scores = np.array([own.score for own in held]).clip(1e-3)
             inflation = max(1.0, float(np.median(2 * strengths / scores**2)))
         return [
-            (strength / inflation - candidate.penalty, candidate, inside)
+            _Judged(candidate, strength / inflation - candidate.penalty, inside)
             for candidate, strength, inside in zip(candidates, strengths, insides, strict=True)
             if candidate.log_p(strength) < math.log(LEVEL) and inside @ test.kinds.is_current >= self._min_rows
         ]
 
-    def _accept(self, candidate: _Candidate, inside: Array) -> None:
+    def _one_cause(self, judged: _Judged, test: Test) -> _Judged:
+        """Where two causes merely meet, the rows are worst of all. But each cause is to be a finding of its own.
+
+        So a condition is dropped if the others do at least half as much harm outside it as inside it.
+        """
+        conditions = judged.candidate.conditions
+        if len(conditions) == 1:
+            return judged
+        parents = parents_of(conditions)
+        insides = self._rows.by_kind([*parents, *((each,) for each in conditions)], len(self._kind_sizes))
+        independent = []
+        for parent, in_parent, in_condition in zip(parents, *np.split(insides, 2), strict=True):
+            both = judged.inside
+            neither = self._kind_sizes - in_parent - in_condition + both
+            harm_inside = divide(test.severity(both), test.severity(in_condition - both), math.nan)
+            harm_outside = divide(test.severity(in_parent - both), test.severity(neither), math.nan)
+            if harm_outside**2 > harm_inside > 0:
+                independent.append(parent)
+        simpler = self._judged(independent, test)
+        return self._one_cause(max(simpler, key=attrgetter("rank")), test) if simpler else judged
+
+    def _accept(self, judged: _Judged) -> None:
         """Each kind splits into its rows outside the slice and inside."""
+        candidate, _, inside = judged
         sizes = np.array([self._kind_sizes - inside, inside])
         is_inside, old_kinds = np.nonzero(sizes)
         new_kinds = np.zeros(sizes.shape, np.int32)
@@ -178,17 +208,12 @@ class Search:
 
     def _distinct(self, numbers: dict[int, float]) -> list[int]:
         """Without those that only redraw the edges of an earlier one."""
-        plain = self._test(Weakness, ()).kinds
-        rows = self._kind_sizes * plain.is_current
-        expected = plain.means(plain.costs, rows)
-
-        def severity(number: int) -> float:
-            inside = rows * self._is_inside[number]
-            return float(inside @ plain.costs / (inside @ expected))
+        plain = self._test(Weakness, ())
+        severities = {number: plain.severity(self._kind_sizes * self._is_inside[number]) for number in numbers}
 
         def restates(later: int, earlier: int) -> bool:
             is_near = lies_by(self._accepted[later].conditions, self._accepted[earlier].conditions, self._axes)
-            return is_near and severity(later) < _MUCH_WORSE * severity(earlier)
+            return is_near and severities[later] < _MUCH_WORSE * severities[earlier]
 
         return [later for later in numbers if not any(restates(later, each) for each in numbers if each < later)]
 

@@ -70,7 +70,7 @@ class Binning:
         outside = [name for bin, name in self._names.items() if bin not in bins]
         has_pool = len(inside) < len(bins)
         can_exclude = has_pool or len(self._names) == self.axis.size
-        is_shorter = len(inside) > max(_WORDED_VALUES, len(outside))
+        is_shorter = len(outside) <= _WORDED_VALUES < len(inside)
         return (outside, False) if has_pool or (can_exclude and is_shorter) else (inside, True)
 
     def where(self, bins: Sequence[int]) -> list[str]:
@@ -89,8 +89,11 @@ class Binning:
             return f"{self.name} is {self._range_words(*bounds)}"
         names, is_inside = self._listed(bins)
         if not is_inside and len(names) > _WORDED_VALUES:
-            return f"{self.name} is none of {len(names)} {'common ' * (len(self._names) < self.axis.size)}values"
+            return f"{self.name} is none of {len(names)} common values"
         *others, last = [name or "missing" for name in names]
+        if len(names) > _WORDED_VALUES:
+            others = others[: _WORDED_VALUES - 1]
+            last = f"one of {len(names) - len(others)} more"
         listed = f"{', '.join(others)} or {last}" if others else last
         return f"{self.name} is {listed}" if is_inside else f"{self.name} is not {listed}"
 
