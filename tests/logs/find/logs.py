@@ -15,7 +15,7 @@ def log(rng, rows=6000, weak=lambda frame: False, rate=0.6, **columns):
         {
             "channel": rng.choice(["chat", "email", "web"], rows),
             "lang": rng.choice(["en", "de", "fr", "es", "it"], rows),
-            "length": rng.lognormal(5, 1, rows).round(2),
+            "length": rng.lognormal(5, 1, rows).round(),
         }
         | columns
     )

@@ -11,7 +11,7 @@ from classtally._logs.find import column
 from tests.logs.find.logs import checked, log, wheres
 from tests.logs.writers import WRITERS
 
-ROWS = 6000
+ROWS = 3000
 START = pd.Timestamp("2026-03-01")
 
 
@@ -53,7 +53,8 @@ COLUMNS = {
 
 @pytest.mark.parametrize("name", COLUMNS)
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
-def test_a_column_gives_the_same_conditions_in_each_format(rng, tmp_path, name, suffix):
+def test_a_column_gives_the_same_conditions_in_each_format(rng, tmp_path, monkeypatch, name, suffix):
+    monkeypatch.setattr(column, "_MOST_POSITIONS", 500)  # so that fewer values are read one by one
     make, weak, where = COLUMNS[name]
     values = make(rng)
     frame = one_column(rng, values, weak(values))
@@ -106,6 +107,21 @@ def test_the_rare_values_of_a_long_tail_are_pooled(rng):
     assert finding.description == "x is none of 200 common values"
 
 
+def test_of_many_weak_values_the_worst_are_named(rng):
+    codes = rng.integers(0, 30, 9000)
+    frame = log(rng, 9000, lambda _: (codes < 10) & (rng.random(9000) < np.where(codes == 7, 1, 0.7)), 0.9)
+    (finding,) = checked(frame.assign(x=np.char.add("v", codes.astype(str))), "x")
+    assert finding.where == [f"x=v{code}" for code in range(10)]
+    assert finding.description.startswith("x is v7, ")
+    assert finding.description.endswith(" or one of 5 more")
+
+
+def test_a_cut_gives_a_columns_edges(rng):
+    frame = log(rng, weak=lambda frame: frame.length >= 300)
+    found = checked(frame, cut="length=33.3,277.7")
+    assert (wheres(found), len(found.columns)) == ([["length>=277.7"]], 3)
+
+
 def test_columns_are_passed_over_with_a_reason(rng):
     rows = np.arange(1000)
     frame = log(rng, 1000).assign(
@@ -152,9 +168,9 @@ def test_a_column_of_ids_is_given_up_as_it_is_read(rng, monkeypatch):
 def test_reading_numbers_at_once_changes_nothing(rng, monkeypatch):
     values = with_gaps(numbers(rng).round(1))
     frame = one_column(rng, values, values.between(333, 555))
-    at_once = ct.find_slices(frame)
-    monkeypatch.setattr(column, "_MOST_POSITIONS", 10**6)
-    assert ct.find_slices(frame).to_dict() == at_once.to_dict()
+    one_by_one = ct.find_slices(frame)
+    monkeypatch.setattr(column, "_MOST_POSITIONS", 300)
+    assert ct.find_slices(frame).to_dict() == one_by_one.to_dict()
 
 
 def test_a_log_with_nothing_to_search_is_refused(rng):

@@ -115,6 +115,43 @@ def test_scores_make_the_predictions(frame):
     assert checked(listed, score="p", map=numbers)[0][:6] == ct.find_slices(frame)[0][:6]
 
 
+def test_lists_of_logits_may_grow_longer(frame, tmp_path, monkeypatch):
+    monkeypatch.setattr("classtally._logs.sources.chunks.CHUNK_BYTES", 2**16)
+    numbers = {"billing": 0, "delivery": 1, "refund": 2}
+    logits = [[*np.eye(3)[numbers[pred]], *[-1] * (row > 2900)] for row, pred in enumerate(frame.pred)]
+    WRITERS["jsonl"](frame.drop(columns="pred").assign(out=logits), tmp_path / "log.jsonl")
+    assert checked(tmp_path, logits="out", map=numbers)[0][:6] == ct.find_slices(frame)[0][:6]
+
+
+def test_answers_are_extracted_and_absent_truths_filled_in(frame):
+    pytest.importorskip("duckdb")
+    truth = frame[frame.label != "billing"][["id", "label"]]
+    answers = frame.drop(columns="label").assign(pred="It is " + frame.pred).rename(columns={"id": "custom_id"})
+    options = {"true_table": truth, "on": "id=custom_id", "absent": "billing", "extract": r"is (\w+)"}
+    (finding,) = checked(answers, **options, unanswered="miss", examples=50)
+    assert finding[:-1] == ct.find_slices(frame)[0][:-1]
+    wrong = first_wrong(frame, None).sort_values("id")[:50]
+    assert [each["location"] for each in finding.examples] == [f"data, row {row + 1}" for row in wrong.index]
+
+
+@pytest.mark.parametrize("column", ["channel", "lang"], ids=["of the truth", "of the predictions"])
+def test_rows_without_a_prediction_can_be_a_finding(rng, column):
+    pytest.importorskip("duckdb")
+    frame = log(rng, 3000).assign(id=range(3000))
+    answers = frame[(frame.channel != "web") | (frame.id % 2 == 0)][["id", "lang", "pred"]]
+    options = {"true_table": frame[["id", "channel", "label"]], "on": "id", "unanswered": "miss"}
+    (finding,) = checked(answers, column, **options, examples=3)
+    assert finding.where == {"channel": ["channel=web"], "lang": ["lang="]}[column]
+    assert any(each["location"].startswith("true_table, row") for each in finding.examples)
+
+
+def test_a_slice_of_the_predictions_column_holds_no_row_that_lacks_one(frame):
+    pytest.importorskip("duckdb")
+    answers = frame.drop(columns="label")[10:]
+    (finding,) = ct.find_slices(answers, true_table=frame[["id", "label"]], on="id", unanswered="miss")
+    assert (finding.where, finding.n) == (WHERE[0], ct.score_table(frame[10:], where=WHERE[0]).result().n)
+
+
 def test_a_bad_row_is_refused_as_score_refuses_it(frame, tmp_path):
     frame.loc[70, "label"] = None
     frame.to_csv(tmp_path / "log.csv", index=False)

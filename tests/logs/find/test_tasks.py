@@ -1,6 +1,7 @@
 """Rows with several labels, and sentences."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import classtally as ct
@@ -59,3 +60,12 @@ def test_sentences_are_searched(sentences, metric):
     found = checked(sentences, metric=metric, spans=True)
     assert wheres(found) == [["lang=de"]]
     assert f"on {found[0].n:,} tokens" in str(found)
+
+
+def test_a_token_a_row_gives_the_same_findings(sentences):
+    tokens = sentences.reset_index(names="number").explode(["label", "pred"])
+    tokens["word"] = "w" + pd.Series(range(len(tokens)), tokens.index).astype(str)
+    found = ct.find_slices(tokens, metric="micro_f1", spans=True, sentence="number", examples=1, show="word")
+    assert found[0][:-1] == ct.find_slices(sentences, metric="micro_f1", spans=True)[0][:-1]
+    (example,) = found[0].examples
+    assert len(example["values"]["word"].split()) == len(example["true"])

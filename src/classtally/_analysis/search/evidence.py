@@ -16,7 +16,7 @@ from classtally._state.sparse import Array
 
 ROWS = 0  # every test's first field: the rows of the log itself, without the baseline's
 _LARGEST_SHARE = 0.9  # a larger slice says only that the other rows are easy
-_BISECTIONS = 24
+_BISECTIONS = 14  # the strength is flat at its peak
 
 
 class Kinds(NamedTuple):

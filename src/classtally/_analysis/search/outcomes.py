@@ -30,9 +30,12 @@ class Outcomes:
         places = {label: place for place, label in enumerate(labels)}
 
         def as_places(own: tuple[Label, ...]) -> list[int]:
-            return sorted(places[label] for label in own)
+            return [places[label] for label in own]
 
-        keys = [(is_current, *map(as_places, outcome[:3]), *outcome[3:]) for outcome, is_current in met]
+        keys = [
+            (is_current, size, right, len(hits), len(misses), *as_places(hits + misses + false_alarms))
+            for (hits, false_alarms, misses, size, right), is_current in met
+        ]
         order = sorted(range(len(met)), key=keys.__getitem__)
         self.labels = labels
         self.numbers = np.argsort(order).astype(np.int32)  # of each in `met`
@@ -42,7 +45,7 @@ class Outcomes:
         self.rights = np.array([outcome.right for outcome in self.listed], np.int64)
 
         truths: dict[tuple[int, ...], int] = {}
-        true_places = (tuple(as_places(outcome.hits + outcome.misses)) for outcome in self.listed)
+        true_places = (tuple(sorted(as_places(outcome.hits + outcome.misses))) for outcome in self.listed)
         self.truths = np.array([truths.setdefault(each, len(truths)) for each in true_places], np.int64)
 
         # An event is one label of one outcome.

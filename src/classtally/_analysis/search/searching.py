@@ -15,7 +15,7 @@ from classtally._analysis.search.evidence import Kinds, Test, Weakness, Worsenin
 from classtally._analysis.search.measures import Measure
 from classtally._analysis.search.rows import Rows
 from classtally._analysis.search.scanning import Scan
-from classtally._analysis.search.slices import Axis, Slice, lies_by, parents_of, penalty_of, trimmed
+from classtally._analysis.search.slices import Axis, Condition, Slice, lies_by, parents_of, penalty_of, trimmed
 from classtally._metrics.formulas import divide
 from classtally._state.sparse import Array
 
@@ -24,11 +24,13 @@ _FINALISTS = 4
 _FINALISTS_IN_CLUSTERS = 24  # there, the very best may owe it all to a few clusters
 _HOPELESS = -6.0  # a score that the exact test won't lift to the level
 _LEAST_ROUNDS = 10  # a later finding may replace an earlier one, even if few are asked for
+_MOSTLY = 0.8
 _MUCH_WORSE = 1.5  # a part of a finding is one of its own, if it has this many times the loss
 
 
 class Found(NamedTuple):
     conditions: Slice
+    worst_first: Slice  # the same, with each one's bins in that order
     p_value: float  # corrected for the whole search
     value: float
     expected: float
@@ -95,7 +97,19 @@ class Search:
         )
         value = self.measure.value(weights * now)
         expected = self.measure.expected(weights * now, weights * ~now, self.weights * now)
-        return Found(self._accepted[number].conditions, p_value, value, expected, rows, weights)
+        candidate = self._accepted[number]
+        return Found(candidate.conditions, self._worst_first(candidate), p_value, value, expected, rows, weights)
+
+    def _worst_first(self, candidate: _Candidate) -> Slice:
+        conditions = candidate.conditions
+        if all(len(bins) == 1 or self._axes[column].is_range(bins) for column, bins in conditions):
+            return conditions
+        test = self._test(candidate.test, ())
+        (tables,) = self._rows.column_tables([conditions], [column for column, _ in conditions], test.amounts)
+        return tuple(
+            Condition(column, tuple(sorted(bins, key=(-test.strengths(table)).item)))
+            for (column, bins), table in zip(conditions, tables, strict=True)
+        )
 
     def _test(self, kind: type[Test], given: Sequence[int]) -> Test:
         """With the strata that these accepted slices make."""
@@ -195,16 +209,23 @@ class Search:
     # Which of the accepted slices stand
 
     def _significant(self, numbers: Sequence[int]) -> dict[int, float]:
-        """Those that are beyond chance given all the others, with the logarithms of their p-values."""
+        """Those that are beyond chance given the others, with the logarithms of their p-values."""
         log_ps = {}
         for number in numbers:
             candidate = self._accepted[number]
-            test = self._test(candidate.test, [other for other in numbers if other != number])
+            test = self._test(candidate.test, [other for other in numbers if self._may_explain(other, number)])
             log_ps[number] = candidate.log_p(test.exact_strength(self._kind_sizes * self._is_inside[number]))
         weakest = max(log_ps, key=log_ps.__getitem__, default=None)
         if weakest is None or log_ps[weakest] < math.log(LEVEL):
             return log_ps
         return self._significant([number for number in numbers if number != weakest])
+
+    def _may_explain(self, other: int, number: int) -> bool:
+        """Not a later slice that holds this one: two such could leave it no row to be compared with."""
+        if other <= number:
+            return other < number
+        rows = self._kind_sizes * self._is_inside[number]
+        return bool(rows @ self._is_inside[other] < _MOSTLY * rows.sum())
 
     def _distinct(self, numbers: dict[int, float]) -> list[int]:
         """Without those that only redraw the edges of an earlier one."""

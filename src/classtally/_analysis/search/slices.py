@@ -86,7 +86,7 @@ def trimmed(conditions: Slice, axes: Sequence[Axis]) -> list[Slice]:
 
 
 def lies_by(inner: Slice, outer: Slice, axes: Sequence[Axis]) -> bool:
-    """Whether one slice is a part of another, or would be if that one's ranges were drawn a little differently."""
+    """Whether one slice is a part of another, or would be if that one's ranges or sets were drawn a little differently."""
     own = dict(inner)
 
     def fits(column: int, bins: tuple[int, ...]) -> bool:
@@ -94,6 +94,8 @@ def lies_by(inner: Slice, outer: Slice, axes: Sequence[Axis]) -> bool:
             return False
         if axes[column].is_range(bins) and axes[column].is_range(own[column]):
             return own[column][0] <= bins[-1] + 1 and bins[0] <= own[column][-1] + 1
+        if len(inner) == len(outer):
+            return not set(own[column]).isdisjoint(bins)
         return set(own[column]) <= set(bins)
 
     return all(fits(*condition) for condition in outer)

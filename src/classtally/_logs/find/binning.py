@@ -9,8 +9,9 @@ import numpy as np
 from classtally._analysis.search.edges import Sketch, bins_of, edges_between, roundest_number, roundest_time
 from classtally._analysis.search.slices import Axis
 from classtally._inputs.arrays import Array
-from classtally._logs.find.cells import UNNAMEABLE, spelled, spelled_number, spelled_time
+from classtally._logs.find.cells import UNNAMEABLE, spelled, spelled_time
 from classtally._logs.find.column import NO_CODE, Cells, Column
+from classtally._logs.values.cuts import number_text
 from classtally._logs.values.times import UNITS, Clock, bucket_keys, ticks_of
 
 MOST_NAMED = 200  # values with a bin each, which takes in any that has 0.5% of the rows. The others are pooled.
@@ -32,7 +33,7 @@ class Binning:
     def __init__(self, column: Column, edges: Sequence[float] | None, names: Sequence[int], is_exact: bool) -> None:
         """`names` are the codes of the values with a bin each. With `is_exact`, the first of them are the ranges."""
         self.name = column.name
-        self._spell = spelled_time if "time" in column.kinds else spelled_number
+        self._spell = spelled_time if "time" in column.kinds else number_text
         self._edges = np.array(edges or (), np.float64)
         ordered = 0 if edges is None else len(edges) + 1
         first_named = 0 if is_exact else ordered
@@ -84,12 +85,15 @@ class Binning:
         return [*conditions, *(f"{self.name}!={_quoted(word)}" for word in words)]
 
     def words(self, bins: Sequence[int]) -> str:
-        bounds = self._bounds(bins)
+        """Of many values, only the first are named."""
+        bounds = self._bounds(sorted(bins))
         if bounds is not None:
             return f"{self.name} is {self._range_words(*bounds)}"
         names, is_inside = self._listed(bins)
         if not is_inside and len(names) > _WORDED_VALUES:
             return f"{self.name} is none of {len(names)} common values"
+        if len(names) <= _WORDED_VALUES:
+            names, _ = self._listed(sorted(bins))
         *others, last = [name or "missing" for name in names]
         if len(names) > _WORDED_VALUES:
             others = others[: _WORDED_VALUES - 1]
@@ -147,7 +151,7 @@ def _nameable(column: Column, codes: Sequence[int]) -> list[int]:
 
 def _in_ranges(column: Column, cuts: Cuts, words: list[int], is_chosen: bool) -> Binning | str:
     if cuts.edges is not None:
-        return Binning(column, cuts.edges, words, is_exact=False)
+        return "no numbers" if "time" in column.kinds else Binning(column, cuts.edges, words, is_exact=False)
     roundest = roundest_time if "time" in column.kinds else roundest_number
     codes = [code for code, value in enumerate(column.values) if value.kind != "text"]
     codes.sort(key=lambda code: column.values[code].position)

@@ -88,10 +88,6 @@ def spelled_time(microseconds: float) -> str:
     return str(moment.astype(f"M8[{unit}]")) + ("" if unit == "D" else "Z")
 
 
-def spelled_number(number: float) -> str:
-    return f"{number:.0f}" if number.is_integer() and abs(number) < 1e16 else repr(number)
-
-
 def some_rows(column: RawColumn, rows: slice | Array) -> RawColumn:
     """Still unparsed."""
     if isinstance(column, Tokens):

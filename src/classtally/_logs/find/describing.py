@@ -89,7 +89,7 @@ class Described:
 
     def _finding(self, found: Found) -> FindingSummary:
         rows = found.rows * self._outcomes.is_current
-        *others, last = [self._binnings[column].words(bins) for column, bins in found.conditions]
+        *others, last = [self._binnings[column].words(bins) for column, bins in found.worst_first]
         return {
             "where": self._where(self._conditions(found)),
             "description": f"{', '.join(others)} and {last}" if others else last,
@@ -123,7 +123,7 @@ class Described:
             "source": result["source"],
             "warnings": list(map(str, warnings)),
         }
-        names = {entry["label"]: entry["name"] for entry in result["names"]}
+        names = {entry["label"]: entry["name"] for entry in (*result["names"], *result["own_names"])}
         heading = [headline(result), *source_lines(result)]
         return summary, Wording(self._search.measure.title, result["task"], heading, names)
 

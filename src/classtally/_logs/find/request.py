@@ -9,7 +9,7 @@ import numpy as np
 
 from classtally._analysis.search.measures import measure_of
 from classtally._analysis.search.outcomes import Outcomes
-from classtally._logs.find.binning import Cuts
+from classtally._logs.find.binning import MOST_NAMED, Cuts
 from classtally._logs.find.listing import is_nameable
 from classtally._logs.options import LogOptions, listed
 from classtally._metrics.choice import Options
@@ -47,8 +47,10 @@ class Request(NamedTuple):
         for column in (*listed(options.by), *self.show):
             if not isinstance(column, str) or not column:
                 raise InputError(f"A column is {quote(column)}. Pass its name.")
-        if unnameable := [column for column in listed(options.by) if not is_nameable(column)]:
-            raise InputError(f"--by is {quote(unnameable[0])}, and --where can't take that name. Rename the column.")
+        if unnameable := [column for column in (*listed(options.by), *options.cuts) if not is_nameable(column)]:
+            raise InputError(f"--where can't take the name {quote(unnameable[0])}. Rename the column.")
+        if any(len(cut.edges) > MOST_NAMED for cut in options.cuts.values()):
+            raise InputError(f"--cut has more than {MOST_NAMED} edges for a column. Pass fewer, or leave it out.")
         if options.update or options.dask or options.shard is not None:
             raise InputError("A search keeps no state, and runs on this machine. Leave out update, dask and shard.")
         options = as_read(options)
@@ -67,12 +69,12 @@ class Request(NamedTuple):
 
 def as_read(options: LogOptions) -> LogOptions:
     """The options for the pipeline, which is to slice by nothing. It still checks the column of --time."""
-    return replace(options, by=(), every=_COARSEST_TIME if options.time else options.every)
+    return replace(options, by=(), cut=(), every=_COARSEST_TIME if options.time else options.every)
 
 
 def cuts_of(options: LogOptions) -> dict[str, Cuts]:
     """The columns for which the options ask for ranges."""
-    cuts = {}
+    cuts = {name: Cuts(cut.edges) for name, cut in options.cuts.items()}
     if options.time:
         cuts[options.time] = Cuts(every=options.clock.seconds if options.every else None)
     return cuts

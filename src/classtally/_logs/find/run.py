@@ -20,6 +20,7 @@ from classtally._logs.find.gathering import Gathered, raw
 from classtally._logs.find.listing import Log, rereadable
 from classtally._logs.find.request import MIN_ROWS, Request, as_read
 from classtally._logs.options import LogOptions, listed
+from classtally._logs.options.settings import declared_width, with_score_width
 from classtally._logs.pipeline.progress import progress_bar
 from classtally._logs.readers.reading import Tap
 from classtally._logs.score import find_sides, respeller, score_sides, table_options
@@ -118,12 +119,13 @@ def _options_for(data: Any, true_table: Any, keywords: Mapping[str, Any], name: 
         table: Any = options.paths or options.pred_file
         table.name = name
         return options
-    if not all(isinstance(path, str | os.PathLike) for path in listed(data)) or isinstance(data, Mapping):
+    paths = listed(data)
+    if not all(isinstance(path, str | os.PathLike) for path in paths) or isinstance(data, Mapping):
         raise InputError(
             f"{name} is of type {type(data).__name__}. Pass files, or a table of pandas, Polars, Arrow or DuckDB."
         )
     options = LogOptions((), **keywords)
-    return with_baseline(options, listed(data)) if name == "baseline" else replace(options, paths=listed(data))
+    return with_baseline(options, paths) if name == "baseline" else replace(options, paths=paths)
 
 
 def with_baseline(options: LogOptions, paths: Sequence[Any]) -> LogOptions:
@@ -145,8 +147,10 @@ def search_logs(
     heard = list(warnings)
     with ExitStack() as stack:
         logs = [_find_log(each, request, on_found, heard) for each in (options, baseline) if each is not None]
-        if request.examples or baseline is not None or not listed(options.by):
+        if request.examples or baseline is not None or options.logits or not listed(options.by):
             logs = rereadable(logs, stack)
+        if options.logits and not declared_width(logs[0].options):
+            logs = _at_full_width(logs)
         choice = choose_columns(options, logs, request.show)
 
         codes = stack.enter_context(closing(Spool()))
@@ -182,6 +186,12 @@ def _find_log(
     sides = find_sides(options, heard.append)
     on_found([file for side in sides for file in side])
     return Log(options, sides)
+
+
+def _at_full_width(logs: Sequence[Log]) -> list[Log]:
+    """The longest list of logits says how many classes there are, and a search can't start over as `score` does."""
+    width = max(len(score_sides(options, sides, []).state.settings.labels or ()) for options, sides in logs)
+    return [Log(with_score_width(options, width), sides) for options, sides in logs]
 
 
 def _read(log: Log, gathered: Gathered, is_current: bool, heard: list[ClasstallyWarning]) -> State:
