@@ -191,13 +191,24 @@ class TestBaseline:
         assert not ct.find_slices(side(0.4), "lang", baseline=side(0.3))
 
     def test_a_new_value_that_is_weak_is_a_finding(self, rng):
-        before = log(rng, weak=self.always_weak, app=rng.choice(["v1", "v2"], 6000))
-        apps = rng.choice(["v2", "v3", "v4"], 6000)
-        after = log(rng, weak=lambda frame: self.always_weak(frame) | (frame.app == "v4"), app=apps)
+        """It is rolled out in German first, so German got worse too, but only through it."""
+        before = log(rng, weak=self.always_weak, rate=0.1, app=rng.choice(["v1", "v2"], 6000))
+        after = log(rng, app=rng.choice(["v2", "v3"], 6000))
+        after["app"] = after.app.mask(rng.random(6000) < np.where(after.lang == "de", 0.8, 0.1), "v4")
+        rates = np.where(self.always_weak(after), 0.1, 0.05) * np.where(after.app == "v4", 8, 1)
+        after = with_predictions(rng, after, rng.integers(0, 3, 6000), rates)
         found = checked(after, baseline=before)
         assert wheres(found) == [["app=v4"]]
         assert found[0].baseline == {"n": 0, "value": None}
         assert "the baseline has no such rows" in str(found)
+
+    def test_a_slice_that_broke_at_some_time_is_named_beside_that_time(self, rng):
+        def week(start, weak):
+            return log(rng, weak=weak, rate=0.4, at=pd.Timestamp(start) + pd.to_timedelta(range(6000), "min"))
+
+        before = week("2026-03-02", self.always_weak)
+        after = week("2026-03-09", lambda f: self.always_weak(f) | (f.channel == "chat") & (f["at"] >= "2026-03-11"))
+        assert sorted(wheres(checked(after, baseline=before))) == [["at>=2026-03-11"], ["channel=chat"]]
 
     def test_after_a_baseline_without_mistakes_all_that_is_weak_is_new(self, rng):
         before = log(rng)

@@ -16,7 +16,6 @@ from classtally._analysis.search.measures import Measure
 from classtally._analysis.search.rows import Rows
 from classtally._analysis.search.scanning import Scan
 from classtally._analysis.search.slices import Axis, Condition, Slice, lies_by, parents_of, penalty_of, trimmed
-from classtally._metrics.formulas import divide
 from classtally._state.sparse import Array
 
 LEVEL = 0.05
@@ -24,7 +23,8 @@ _FINALISTS = 4
 _FINALISTS_IN_CLUSTERS = 24  # there, the very best may owe it all to a few clusters
 _HOPELESS = -6.0  # a score that the exact test won't lift to the level
 _LEAST_ROUNDS = 10  # a later finding may replace an earlier one, even if few are asked for
-_MOSTLY = 0.8
+_INDEPENDENT = 0.5  # a cause that does this share of its harm outside a slice is one of its own
+_MOSTLY = 0.8  # of a slice's rows, for another to hold it
 _MUCH_WORSE = 1.5  # a part of a finding is one of its own, if it has this many times the loss
 
 
@@ -124,8 +124,8 @@ class Search:
 
     def _accept_next(self) -> bool:
         given = range(len(self._accepted))
-        # New values come first. One that is weak would otherwise pass for a change in all that it lies in.
-        for kind in (Weakness, Worsening) if self._has_baseline else (Weakness,):
+        # New values come last. Once a span of time is a finding, no row in it can be compared with the baseline.
+        for kind in (Worsening, Weakness) if self._has_baseline else (Weakness,):
             test = self._test(kind, given)
             if judged := self._judged(self._finalists(test), test):
                 self._accept(self._one_cause(max(judged, key=attrgetter("rank")), test))
@@ -182,14 +182,11 @@ class Search:
             return judged
         parents = parents_of(conditions)
         insides = self._rows.by_kind([*parents, *((each,) for each in conditions)], len(self._kind_sizes))
-        independent = []
-        for parent, in_parent, in_condition in zip(parents, *np.split(insides, 2), strict=True):
-            both = judged.inside
-            neither = self._kind_sizes - in_parent - in_condition + both
-            harm_inside = divide(test.severity(both), test.severity(in_condition - both), math.nan)
-            harm_outside = divide(test.severity(in_parent - both), test.severity(neither), math.nan)
-            if harm_outside**2 > harm_inside > 0:
-                independent.append(parent)
+        independent = [
+            parent
+            for parent, in_parent, in_condition in zip(parents, *np.split(insides, 2), strict=True)
+            if _harm_outside(test, in_parent, in_condition, judged.inside) > _INDEPENDENT
+        ]
         simpler = self._judged(independent, test)
         return self._one_cause(max(simpler, key=attrgetter("rank")), test) if simpler else judged
 
@@ -221,11 +218,13 @@ class Search:
         return self._significant([number for number in numbers if number != weakest])
 
     def _may_explain(self, other: int, number: int) -> bool:
-        """Not a later slice that holds this one: two such could leave it no row to be compared with."""
-        if other <= number:
-            return other < number
-        rows = self._kind_sizes * self._is_inside[number]
-        return bool(rows @ self._is_inside[other] < _MOSTLY * rows.sum())
+        inside, in_other = self._kind_sizes * self._is_inside[[number, other]]
+        both = inside * self._is_inside[other]
+        if self._accepted[number].test is Worsening and self._accepted[other].test is Weakness:
+            # A new value explains a change, unless it does its harm only where that is.
+            return not _harm_outside(self._test(Weakness, ()), in_other, inside, both) < _INDEPENDENT
+        # Two later slices that hold this one could leave it no row to be compared with.
+        return other < number or bool(both.sum() < _MOSTLY * inside.sum())
 
     def _distinct(self, numbers: dict[int, float]) -> list[int]:
         """Without those that only redraw the edges of an earlier one."""
@@ -237,6 +236,17 @@ class Search:
             return is_near and severities[later] < _MUCH_WORSE * severities[earlier]
 
         return [later for later in numbers if not any(restates(later, each) for each in numbers if each < later)]
+
+
+def _harm_outside(test: Test, cause: Array, place: Array, both: Array) -> float:
+    """How much one slice raises the loss outside another, as a share of that inside it. The arrays are rows by kind.
+
+    It is 1 for a cause that multiplies the loss alike everywhere, and NaN if there is no telling.
+    """
+    neither = test.kinds.rows - cause - place + both
+    with np.errstate(all="ignore"):
+        logs = np.log([test.severity(rows) for rows in (cause - both, neither, both, place - both)])
+        return float((logs[0] - logs[1]) / np.maximum(0, logs[2] - logs[3]))
 
 
 def _renumbered(numbers: Array) -> Array:

@@ -86,7 +86,7 @@ def trimmed(conditions: Slice, axes: Sequence[Axis]) -> list[Slice]:
 
 
 def lies_by(inner: Slice, outer: Slice, axes: Sequence[Axis]) -> bool:
-    """Whether one slice is a part of another, or would be if that one's ranges or sets were drawn a little differently."""
+    """Whether one slice is a part of another, or would be if that one's edges were drawn a little differently."""
     own = dict(inner)
 
     def fits(column: int, bins: tuple[int, ...]) -> bool:
