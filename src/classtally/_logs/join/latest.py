@@ -16,6 +16,8 @@ class LatestSpools(Spools):
         self._truth = sides[0]
         wanted = self._truth.reading.wanted
         time = f"c{len(wanted) - 1}"
+        # DuckDB takes a stream for tiny, and would hash all of it instead of the few repeated keys.
+        database.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
         database.execute(
             f"CREATE TEMP TABLE repeated AS SELECT {self.keys}, count(*) - 1 AS superseded "
             f"FROM {self._rivals()} GROUP BY ALL HAVING count(*) > 1"

@@ -96,22 +96,28 @@ class LabelReader:
         """The function that reads one prediction, which may be free text."""
         read = self.for_task()
         pattern = self._options.pattern
-        remembered = lru_cache(_REMEMBERED_ANSWERS)(read)
 
         def read_answer(cell: Any) -> Any:
-            if pattern is not None and not (isinstance(cell, list | tuple | dict) or is_blank(cell)):
-                text = cell if isinstance(cell, str) else as_unicode(as_text(cell))
-                cell = _last_match(pattern, text)
-                if not cell:
-                    return Outside(text, "in which --extract finds no answer", kind="missing")
-            label = remembered(cell) if isinstance(cell, str) and len(cell) <= ANSWER_LENGTH else read(cell)
+            label = read(cell)
             is_outside = isinstance(label, Invalid) and label.kind in ("undeclared", "too long")
             if is_outside and self._settings.labels is not None:
                 remedy = "" if pattern or not isinstance(cell, str) else _IF_IN_TEXT
                 return Outside(cell, _UNDECLARED, remedy, "missing")
             return label
 
-        return read_answer
+        if pattern is None:
+            return read_answer
+        remembered = lru_cache(_REMEMBERED_ANSWERS)(read_answer)
+
+        def extract_answer(cell: Any) -> Any:
+            if not isinstance(cell, str):
+                is_text = not (isinstance(cell, list | tuple | dict) or is_blank(cell))
+                return extract_answer(as_unicode(as_text(cell))) if is_text else read(cell)
+            if answer := _last_match(pattern, cell):
+                return remembered(answer) if len(answer) <= ANSWER_LENGTH else read_answer(answer)
+            return read(cell) if is_blank(cell) else Outside(cell, "in which --extract finds no answer", kind="missing")
+
+        return extract_answer
 
     def note_class_name(self, cell: Any, label: Any) -> None:
         """For a cell of the truth that has become this label. Two names for a class show that it has no single one."""

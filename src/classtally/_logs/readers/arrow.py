@@ -20,7 +20,8 @@ from classtally._logs.values.numbers import as_written
 from classtally._support.errors import InputError, quote
 
 BATCH_ROWS = 2**20
-BATCH_BYTES = 2**25
+TEXT_BYTES = 2**23  # of one column of a batch
+_LIST_BYTES = 2**25
 _SAMPLE_ROWS = 2**10
 _SPARSE = 0  # the "type" of an MLlib vector
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
@@ -187,7 +188,7 @@ def _jobs(schema: Any, batches: Iterable[Any], file: LogFile, reading: Reading) 
     header = reading.columns.header(with_items(schema, reading), file.folders, HeaderAt(file.name))
 
     def records(table: Any, first_row: int) -> Iterator[Records]:
-        for part in in_slices(table, BATCH_ROWS):
+        for part in in_slices(table, header, BATCH_ROWS):
             yield records_of(part, header, file, first_row, partial(empty_rows_of, part))
             first_row += len(part)
 
@@ -197,17 +198,16 @@ def _jobs(schema: Any, batches: Iterable[Any], file: LogFile, reading: Reading) 
         first_row += len(table)
 
 
-def in_slices(table: Any, most_rows: int) -> Iterator[Any]:
-    """Fewer rows where they hold lists or long texts, each of which may become a Python object."""
-    sample = table.slice(0, _SAMPLE_ROWS)
-    row_bytes = sum(map(_bytes_of, sample.columns)) // max(1, len(sample))
-    step = min(most_rows, 1 + BATCH_BYTES // max(1, row_bytes))
+def in_slices(table: Any, header: Header, most_rows: int) -> Iterator[Any]:
+    """Fewer rows where a wanted column holds lists or long texts, each of which may become a Python object."""
+    names = [header.columns[index] for index in header.used]
+    step = most_rows
+    for field, column in zip(table.schema, table.slice(0, _SAMPLE_ROWS).columns, strict=True):
+        is_wanted = any(name.casefold().startswith(field.name.casefold()) for name in names)
+        if is_wanted and not pa.types.is_dictionary(field.type):
+            room = _LIST_BYTES if pa.types.is_nested(field.type) else TEXT_BYTES
+            step = min(step, 1 + room * len(column) // max(1, _without_views(column).nbytes))
     return (table.slice(start, step) for start in range(0, len(table), step))
-
-
-def _bytes_of(column: Any) -> int:
-    """Of these rows alone, though views and dictionaries share their bytes with others."""
-    return 0 if pa.types.is_dictionary(column.type) else int(_without_views(column).nbytes)
 
 
 def _without_views(array: Any) -> Any:

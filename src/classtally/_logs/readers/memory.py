@@ -6,7 +6,7 @@ from typing import Any
 
 from classtally._logs.options.wanted import Wanted
 from classtally._logs.readers.arrow import BATCH_ROWS, in_slices, in_tables, records_of, with_items
-from classtally._logs.readers.header import HeaderAt
+from classtally._logs.readers.header import Header, HeaderAt
 from classtally._logs.readers.nested_names import prefixes
 from classtally._logs.readers.reading import Reading
 from classtally._logs.readers.records import ReadJob, Records
@@ -20,13 +20,13 @@ def table_jobs(table: MemoryTable, file: LogFile, reading: Reading) -> Iterator[
     others = [name for index, name in enumerate(names) if index not in fetched]
     at = HeaderAt(file.name)
 
-    def records(part: Any, header: Any, first_row: int) -> Iterator[Records]:
+    def records(part: Any, header: Header, first_row: int) -> Iterator[Records]:
         yield records_of(part, header, file, first_row)
 
     first_row = 0
     for batch in in_tables(table.batches(fetched) if fetched else (), BATCH_ROWS // 8):
         header = reading.columns.header([*with_items(batch.schema, reading), *others], {}, at)
-        for part in in_slices(batch, BATCH_ROWS // 2):
+        for part in in_slices(batch, header, BATCH_ROWS // 2):
             yield partial(records, part, header, first_row)
             first_row += len(part)
     if not first_row:  # a wrong name is refused all the same

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 
 from classtally._inputs.arrays import Array
 from classtally._logs.readers.arrow import (
-    BATCH_BYTES,
     BATCH_ROWS,
+    TEXT_BYTES,
     column_names,
     empty_rows_of,
     in_tables,
@@ -64,7 +64,7 @@ def parquet_jobs(_: Opened, file: LogFile, reading: Reading) -> Iterator[ReadJob
         longest_list = max((chunk.num_values // rows for chunk, rows in chunks if rows), default=1)
         longest_text = max((_row_bytes(chunk, rows) for chunk, rows in chunks), default=1)
         batch_rows = min(
-            BATCH_ROWS if columns else 2**13, BATCH_ROWS // max(1, longest_list), BATCH_BYTES // max(1, longest_text)
+            BATCH_ROWS if columns else 2**13, BATCH_ROWS // max(1, longest_list), TEXT_BYTES // max(1, longest_text)
         )
         with naming_damage(file), random_access(file, [_bytes_of(chunk) for chunk, _ in chunks]) as source:
             reader = pq.ParquetFile(

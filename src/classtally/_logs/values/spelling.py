@@ -87,11 +87,9 @@ def _parse_python(text: str) -> Any:
 
 
 def is_blank(value: Any) -> bool:
-    return (
-        value is None
-        or (value != value) is True
-        or (isinstance(value, str | bytes) and value.strip() in ("", b"", "\ufeff"))
-    )
+    if isinstance(value, str):
+        return value.strip() in ("", "\ufeff")
+    return value is None or (value != value) is True or (isinstance(value, bytes) and not value.strip())
 
 
 def as_unicode(text: str | bytes) -> str:
