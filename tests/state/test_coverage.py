@@ -101,6 +101,17 @@ def test_a_state_with_no_counted_row_keeps_its_slices():
     assert origin_of(scored(rows).regroup("zone")).gaps(["zone"]) == expected(rows, ["zone"])
 
 
+def test_the_merge_command_regroups_the_gaps_of_every_day():
+    rows = [row | {"day": f"2026-01-0{5 + row['day']}"} for row in make_rows()]
+    for day in {row["day"] for row in rows}:
+        scored([row for row in rows if row["day"] == day], by="zone", time="day", every="1d").save(f"{day}.tally")
+    week = [row | {"day": "2026-01-05T00:00:00Z"} for row in rows]
+    call("merge", "2026-*.tally", "--every=1w", "--by=day", "--save=all.tally")
+    assert origin_of("all.tally").gaps(["day"]) == expected(week, ["day"])
+    call("merge", "2026-*.tally", "--every=1w", "--where=zone=eu", "--save=eu.tally")
+    assert origin_of("eu.tally").gaps(NAMES) == expected([row for row in week if row["zone"] == "eu"])
+
+
 def test_update_adds_the_gaps():
     rows = make_rows()
     scored(rows[:40], update="s.tally")

@@ -83,7 +83,7 @@ class Origin:
             return self if other is UNKNOWN else other
         options = self.options if other.options is None else other.options
         if self.options is not None and other.options is not None:
-            options = dict(self.options) | dict.fromkeys(_differing(self.options, other.options), MIXED)
+            options = _shared_options(self.options, other.options)
         return Origin(
             united(self.columns, other.columns),
             options,
@@ -117,7 +117,8 @@ class Origin:
         if mine is None or theirs is None:
             return
         found = [(name, mine.get(name), theirs.get(name)) for name in sorted(_differing(mine, theirs))]
-        if _conditions_beside(mine, group_names) == _conditions_beside(theirs, group_names):
+        sliced = group_names or self.coverage.names  # states that have counted no row have no groups
+        if sliced and _conditions_beside(mine, sliced) == _conditions_beside(theirs, sliced):
             found = [difference for difference in found if difference[0] != "where"]
         models = [origin.columns.get("pred") for origin in (self, other)]
         if isinstance(models[0], list) and models[0][::-1] == models[1] != models[0] and "pred" not in mine:
@@ -180,13 +181,23 @@ def _as_on_axis(part: Label | None, is_boolean: bool) -> Label | None:
     return int(part == "true") if is_boolean and part in ("false", "true") else part
 
 
-def _conditions_beside(options: Mapping[str, Any], group_names: Sequence[str]) -> Any:
-    """Those of --where that aren't on these columns. After a merge they may be MIXED, which was warned of then."""
-    conditions = options.get("where", [])
+def _conditions(options: Mapping[str, Any]) -> list[str]:
+    """Those of --where; after a merge, those that all the states had."""
+    conditions = options.get("where")
+    return [str(each) for each in conditions if each != MIXED] if isinstance(conditions, list) else []
+
+
+def _conditions_beside(options: Mapping[str, Any], group_names: Sequence[str]) -> list[str]:
     sliced = {name.casefold() for name in group_names}
-    if not isinstance(conditions, list):
-        return conditions
-    return [each for each in conditions if re.split("[=!<>]", str(each))[0].strip().casefold() not in sliced]
+    return [each for each in _conditions(options) if re.split("[=!<>]", each)[0].strip().casefold() not in sliced]
+
+
+def _shared_options(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
+    options = dict(first) | dict.fromkeys(_differing(first, second), MIXED)
+    shared = [each for each in _conditions(first) if each in _conditions(second)]
+    if options.get("where") == MIXED and shared:  # which the next state is compared with
+        options["where"] = [*shared, MIXED]
+    return options
 
 
 def _shared_layout(first: Mapping[str, Any] | None, second: Mapping[str, Any] | None) -> Mapping[str, Any] | None:

@@ -127,6 +127,11 @@ def test_only_positives_are_recorded(joined):
     assert joined(*sides, absent="", multilabel=True).result().metric("precision[fraud]") == 1 / 2
 
 
+def test_an_empty_file_is_not_a_truth_with_no_positives(joined):
+    with pytest.raises(ct.ClasstallyError, match="without even a header"):
+        joined("", "id,pred / 1,ok", absent="ok")
+
+
 def test_absent_is_not_for_a_label_that_is_still_to_come(joined):
     found = joined("id,label / 1,fraud / 2,", "id,pred / 1,fraud / 2,fraud / 3,ok", absent="ok", skip_unlabelled=True)
     assert (found.result().accuracy(), left_out(found)) == (1, {"absent": 1, "unlabelled": 1})
@@ -161,9 +166,11 @@ def test_one_day_against_all_labels_is_told_the_right_way(days):
 
 
 def test_a_state_a_day_adds_up_to_all_days(days):
+    call("score", "served", "--where=dt=1", "--where=id>11", "--by=dt", "--save=other.tally", *days)
     for day in (1, 2, 3):
-        call("score", "served", f"--where=dt={day}", "--by=dt", f"--save={day}.tally", *days)
-    call("merge", "1.tally", "2.tally", "3.tally", "--save=merged.tally")
+        call("score", "served", f"--where=dt={day}", "--where=id>0", "--by=dt", f"--save={day}.tally", *days)
+    assert "different" not in call("merge", "1.tally", "2.tally", "3.tally", "--save=merged.tally")[1]
+    assert "different --where" in call("merge", "merged.tally", "other.tally")[1]
     call("score", "served", "--by=dt", "--save=all.tally", *days)
     merged, whole = (state_of(ct.load(f"{name}.tally")).origin for name in ("merged", "all"))
     assert merged.gaps(["dt"]) == whole.gaps(["dt"]) == {(2,): Counter(unlabelled=1), (3,): Counter(unlabelled=2)}

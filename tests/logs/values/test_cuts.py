@@ -28,11 +28,16 @@ def test_it_takes_the_place_of_by_and_works_through_a_join(write):
     assert sizes(found) == {("<-1000", "x"): 1, (">=12.5", "x"): 1}
 
 
+def test_missing_numbers_and_minus_signs_as_other_tools_write_them(write):
+    path = write("label,pred,x\na,a,NA\na,a,NaN\na,a,NULL\na,a,\N{MINUS SIGN}3\n")
+    assert sizes(ct.score_files(path, cut="x=0")) == {None: 3, "<0": 1}
+
+
 def test_a_value_that_is_no_number_is_a_broken_row(write):
     path = write("label,pred,amount\na,a,5\na,a,$7\n")
     assert "line 3" in refusal("score", path, "--cut=amount=6")
     assert report("score", path, "--cut=amount=6", "--skip-bad")["dropped"]["skipped"] == 1
-    assert "may mark thousands" in refusal("score", write("label;pred;x\na;a;1.000\na;a;0,5\n"), "--cut=x=6")
+    assert "may mark thousands" in refusal("score", write("label;pred;x\na;a;-1.000\na;a;0,5\n"), "--cut=x=6")
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,8 @@ def check_columns(sides: Sequence[Side], reading: Reading) -> None:
         )
     if reading.options.absent is None:
         return
+    if all(file.name in reading.notes.empty for file in sides[0].files):
+        raise InputError(f"{sides[0].name} is empty, without even a header. Check the job that wrote it.")
     for wanted in reading.wanted[len(sides) :]:
         if wanted.is_raw or any(side.reading.columns.has(wanted) for side in sides[1:]):
             continue

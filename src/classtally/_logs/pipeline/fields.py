@@ -237,10 +237,7 @@ def _ranges(reading: Reading, wanted: Wanted, records: Records) -> FieldReader:
 
     def read(column: RawColumn, records: Records) -> Field:
         field = read_numbers(column, records)
-        codes = cut.codes(field.data)
-        for rows in (field.blank(), field.bad()):
-            if rows is not None:
-                codes[rows] = len(keys) - 1
+        codes = np.where(np.isnan(field.data), len(keys) - 1, cut.codes(field.data))
         return field._replace(data=Coded(codes, keys))
 
     return read
@@ -362,12 +359,15 @@ class _Numbers:
         self._role = "number" if is_unbounded else wanted.role
         self._may_be_blank = wanted.role == "by"
         self._noun = {"weight": "weight", "by": "number"}.get(wanted.role)  # of those that may reach the thousands
+        self._stand_in = np.nan if self._may_be_blank else 1  # a row that is left out is still one
         self._separator = records.separator
         self._notes = reading.notes
         self._parsed = ParsedValues(self._parse, _header_names(reading, records) if wanted.role == "score" else ())
 
     def _parse(self, value: Any) -> float | Invalid | None:
-        return None if self._may_be_blank and is_blank(value) else numbers.number(value, self._role, self._separator)
+        if self._may_be_blank and numbers.is_no_number(value):
+            return None
+        return numbers.number(value, self._role, self._separator)
 
     def __call__(self, column: RawColumn, records: Records) -> Field:
         array, blank = with_blanks_filled(column.arrow())
@@ -376,12 +376,12 @@ class _Numbers:
             if self._noun:
                 self._note_thousands(array, records)
             if blank is not None:
-                whole_column = np.where(blank, 1, whole_column)  # left out, it is still a row
+                whole_column = np.where(blank, self._stand_in, whole_column)
             return _with_blanks(whole_column, blank, self._parse)
         codes, parsed = self._parsed.of_used(column.coded())
         if self._noun:
             self._note_marks(codes, records)
-        values = [1 if isinstance(value, Invalid | None) else value for value in parsed]  # likewise
+        values = [self._stand_in if isinstance(value, Invalid | None) else value for value in parsed]
         return Field(np.array(values, np.int64 if self._role == "count" else float)[codes], codes, self._parsed)
 
     def _note_thousands(self, array: Any, records: Records) -> None:

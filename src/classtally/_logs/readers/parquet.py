@@ -63,9 +63,8 @@ def parquet_jobs(_: Opened, file: LogFile, reading: Reading) -> Iterator[ReadJob
         }
         longest_list = max((chunk.num_values // rows for chunk, rows in chunks if rows), default=1)
         longest_text = max((_row_bytes(chunk, rows) for chunk, rows in chunks), default=1)
-        batch_rows = min(
-            BATCH_ROWS if columns else 2**13, BATCH_ROWS // max(1, longest_list), TEXT_BYTES // max(1, longest_text)
-        )
+        most_rows = 4 * BATCH_ROWS // max(4, len(columns)) if columns else 2**13  # fewer, of many columns
+        batch_rows = min(most_rows, BATCH_ROWS // max(1, longest_list), TEXT_BYTES // max(1, longest_text))
         with naming_damage(file), random_access(file, [_bytes_of(chunk) for chunk, _ in chunks]) as source:
             reader = pq.ParquetFile(
                 source,

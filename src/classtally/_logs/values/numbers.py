@@ -21,6 +21,7 @@ LIMITS = {
     "count": (0, INT64_MAX, "a whole number, 0 or more"),
     "number": (-math.inf, math.inf, "a number"),  # a logit, or one to cut
 }
+_MISSING = ("na", "n/a", "nan", "null", "none")
 _INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
 _USE_LOGITS = "If these are logits, name the column with --logits instead"
 NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
@@ -33,7 +34,7 @@ def number(value: Any, role: str, separator: str | None) -> float | Invalid:
     """A comma is a decimal comma, unless it might be marking thousands."""
     if is_blank(value):
         return Invalid(value, BLANK, kind="missing")
-    text = str(as_text(int(value) if isinstance(value, bool) else value))
+    text = str(as_text(int(value) if isinstance(value, bool) else value)).replace("\N{MINUS SIGN}", "-")
     is_whole = role == "count"
     if (
         isinstance(value, str)
@@ -53,6 +54,11 @@ def number(value: Any, role: str, separator: str | None) -> float | Invalid:
     if role == "score":
         return Invalid(value, f"which is not {description}", _USE_LOGITS, "other kind")
     return Invalid(value, f"which is not {description}")
+
+
+def is_no_number(value: Any) -> bool:
+    """Whether it is blank, or what R, NumPy or SQL write for a missing number."""
+    return is_blank(value) or (isinstance(value, str) and value.strip().lower() in _MISSING)
 
 
 def _without_marks(text: str) -> str:
@@ -162,11 +168,11 @@ def float_items(array: Any) -> tuple[Array, Array] | None:
 
 
 def may_mark_thousands(value: Any) -> bool:
-    return isinstance(value, str) and "." in value and bool(_THOUSANDS.fullmatch(value.strip()))
+    return isinstance(value, str) and "." in value and bool(_THOUSANDS.fullmatch(value.strip().lstrip("+-")))
 
 
 def has_decimal_comma(value: Any) -> bool:
-    return isinstance(value, str) and bool(re.fullmatch(r"[0-9. ']*[0-9],[0-9]+", value.strip()))
+    return isinstance(value, str) and bool(re.fullmatch(r"[+-]?[0-9. ']*[0-9],[0-9]+", value.strip()))
 
 
 def first_thousands(array: Any) -> int | None:
@@ -174,6 +180,7 @@ def first_thousands(array: Any) -> int | None:
     if str(array.type) not in ("string", "large_string"):
         return None
     text, offsets = string_buffers(array)
-    rows = np.flatnonzero(abs(np.diff(offsets) - 6) <= 1)  # from 1.000 to 999.999
-    rows = rows[(text[offsets[rows + 1] - 4] == ord(".")) & (text[offsets[rows]] > ord("0"))]
+    lengths = np.diff(offsets)
+    rows = np.flatnonzero((lengths >= len("1.000")) & (lengths <= len("-999.999")))
+    rows = rows[(text[offsets[rows + 1] - 4] == ord(".")) & (text[offsets[rows]] != ord("0"))]
     return next((row for row in map(int, rows) if may_mark_thousands(array[row].as_py())), None)
