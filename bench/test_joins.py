@@ -80,7 +80,7 @@ def test_corrected_labels(race, measure, folder):
 
     cells = duckdb.sql(query).fetchall()
     expected = ct.Accumulator(confusion=True).update(*list(zip(*cells, strict=True))[:2], counts=[n for *_, n in cells])
-    assert np.array_equal(ours().result().confusion_matrix(), expected.result().confusion_matrix())
+    assert np.array_equal(ours().result().confusion(), expected.result().confusion())
     work = "joining 10M predictions to 10M labels with 10% corrected"
     race(work, ours, {"DuckDB": lambda: duckdb.sql(query).to_arrow_table()}, 1 / 1.5, rounds=3)
     peak = peak_memory("score", pred, "--true-file", true, "--on", "id", "--latest", "at")

@@ -12,8 +12,9 @@ import numpy as np
 
 from classtally._inputs.arrays import Array
 from classtally._inputs.coded import Coded
-from classtally._logs.pipeline.fields import Field, FieldReader, field_reader
+from classtally._logs.pipeline.fields import FieldReader, field_reader
 from classtally._logs.pipeline.labels import LabelReader
+from classtally._logs.pipeline.parsed import Field
 from classtally._logs.pipeline.unseen import Unseen
 from classtally._logs.readers.header import Constant
 from classtally._logs.readers.reading import Reading
