@@ -82,8 +82,10 @@ def _in_order(bits: Array) -> Array:
 
 
 def _summed(keys: Array, rows: Array) -> tuple[Array, Array]:
-    distinct, owners = np.unique(keys, return_inverse=True)
-    return distinct, np.bincount(owners, rows)
+    order = np.argsort(keys, kind="stable")  # which is quick for runs that are sorted already
+    keys = keys[order]
+    firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+    return keys[firsts], np.add.reduceat(rows[order], firsts, dtype=np.float64)
 
 
 def edges_between(values: list[float], roundest: Rounding) -> list[float]:

@@ -7,7 +7,7 @@ is looked up by the kind, so the tables are as small for a thousand classes as f
 import itertools
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +68,7 @@ class Rows:
         """One pass, in which each thread adds its blocks to an array of its own."""
 
         def work(start: int, stop: int, abandoned: threading.Event) -> Array:
-            sums = np.zeros(shape)
+            sums = _aligned_zeros(shape)
             for number in range(start, stop):
                 if not abandoned.is_set():
                     add(self._block(number), sums)
@@ -113,8 +113,7 @@ class Rows:
             if block.counts is not None:  # each row becomes a kind of its own
                 own = groups.take(kinds, axis=1) * block.counts[:, None]
                 kinds = np.arange(len(kinds), dtype=np.int32)
-            for conditions, of_slice in zip(slices, sums, strict=True):
-                rows = _rows_in(conditions, block)
+            for rows, of_slice in zip(_rows_in(slices, block), sums, strict=True):
                 for group, cells in zip(own, of_slice, strict=True):
                     _kernels.add_to_cells(block.bins, kinds, rows, group, layout, cells)
 
@@ -130,9 +129,9 @@ class Rows:
         """Slices × kinds: how many rows."""
 
         def add(block: Block, sums: Array) -> None:
-            for conditions, of_slice in zip(slices, sums, strict=True):
-                rows = _rows_in(conditions, block) if conditions else slice(None)
-                of_slice += np.bincount(block.kinds[rows], None if block.counts is None else block.counts[rows], kinds)
+            for rows, of_slice in zip(_rows_in(slices, block), sums, strict=True):
+                counts = None if block.counts is None else block.counts.take(rows)
+                of_slice += np.bincount(block.kinds.take(rows), counts, kinds)
 
         return self._summed((len(slices), kinds), add)
 
@@ -152,7 +151,7 @@ class Rows:
                 if abandoned.is_set():
                     return
                 block = self._block(number)
-                rows = _rows_in(conditions, block)
+                (rows,) = _rows_in([conditions], block)
                 kinds = new_kinds[0].take(block.kinds)
                 kinds[rows] = new_kinds[1].take(block.kinds[rows])
                 _, place, *_ = self._blocks[number]
@@ -162,11 +161,23 @@ class Rows:
         in_parts(work, 0, len(self._blocks), 1)
 
 
-def _rows_in(conditions: Slice, block: Block) -> Array:
-    rows = np.arange(len(block.kinds), dtype=np.int32)
-    for column, bins in conditions:
-        is_admitted = np.zeros(256, np.uint8)
-        is_admitted[list(bins)] = 1
-        kept = np.empty_like(rows)
-        rows = kept[: _kernels.keep_rows(block.bins[column], is_admitted, rows, kept)]
-    return rows
+def _aligned_zeros(shape: tuple[int, ...]) -> Array:
+    """So that no cell lies across two lines of the cache."""
+    size = math.prod(shape)
+    room = np.zeros(size + LANES)
+    first = -room.ctypes.data // 8 % LANES
+    return room[first : first + size].reshape(shape)
+
+
+def _rows_in(slices: Sequence[Slice], block: Block) -> Iterator[Array]:
+    """Slices that start with the same conditions share the work of those."""
+    known: dict[Slice, Array] = {(): np.arange(len(block.kinds), dtype=np.int32)}
+    kept = np.empty(len(block.kinds), np.int32)
+    for conditions in slices:
+        for place, (column, bins) in enumerate(conditions):
+            if conditions[: place + 1] not in known:
+                is_admitted = np.zeros(256, np.uint8)
+                is_admitted[list(bins)] = 1
+                size = _kernels.keep_rows(block.bins[column], is_admitted, known[conditions[:place]], kept)
+                known[conditions[: place + 1]] = kept[:size].copy()
+        yield known[conditions]

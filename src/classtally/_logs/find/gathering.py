@@ -24,7 +24,8 @@ from classtally._logs.options.wanted import Wanted
 from classtally._logs.readers.reading import CountedRows
 from classtally._support.errors import InputError, quote_some
 
-_OUTCOME_BYTES = 600
+_OUTCOME_BYTES = 600  # what the Python objects of one take
+_LISTED = 40  # columns in a message
 
 
 def raw(column: str) -> Wanted:
@@ -96,10 +97,13 @@ class Gathered:
         dropped = []
         while table_bytes([sizes[name] for name in kept], self._fields) > self._max_bytes:
             dropped.append(kept.pop())
+        remedy = f"Drop {quote_some(dropped, _LISTED)}, which have the most values, by naming the others with --by"
+        if len(dropped) > _LISTED and any(sizes[name] for name in kept):
+            fitting = [name for name in kept if sizes[name]]
+            remedy += f". Those with the fewest, {quote_some(fitting, len(fitting))}, would fit"
         raise InputError(
             f"The tables of {sum(map(bool, sizes.values())):,} columns and their pairs need {needed:,} bytes or more, "
-            f"and --max-bytes is {self._max_bytes:,}. Drop {quote_some(dropped, 40)}, which have the most values, by "
-            "naming the others with --by; or raise --max-bytes."
+            f"and --max-bytes is {self._max_bytes:,}. {remedy}. Or raise --max-bytes."
         )
 
     def binned(self, binnings: Sequence[Binning], kinds: Array, spool: Spool) -> Rows:
