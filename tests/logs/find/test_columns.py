@@ -107,6 +107,11 @@ def test_the_rare_values_of_a_long_tail_are_pooled(rng):
     assert finding.description == "x is none of 200 common values"
 
 
+def test_values_that_are_all_as_common_are_still_searched(rng):
+    codes = np.arange(9000) % 300 + 100
+    assert wheres(checked(one_column(rng, np.char.add("shop", codes.astype(str)), codes == 123))) == [["x=shop123"]]
+
+
 def test_of_many_weak_values_the_worst_are_named(rng):
     codes = rng.integers(0, 30, 9000)
     frame = log(rng, 9000, lambda _: (codes < 10) & (rng.random(9000) < np.where(codes == 7, 1, 0.7)), 0.9)
@@ -136,9 +141,10 @@ def test_columns_are_passed_over_with_a_reason(rng):
         tags=[[1, 2]] * 1000,
         w=1,
         store_id=rows % 7,
+        uv_index=rng.random(1000),
     )
     found = ct.find_slices(frame.assign(**{"a>b": rows % 2}), weight="w")
-    assert found.columns == ["channel", "lang", "length", "store_id"]
+    assert found.columns == ["channel", "lang", "length", "store_id", "uv_index"]
     assert found.passed_over == {
         "label": "labels",
         "pred": "labels",

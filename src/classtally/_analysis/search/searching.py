@@ -21,7 +21,7 @@ from classtally._state.sparse import Array
 LEVEL = 0.05
 _FINALISTS = 4
 _FINALISTS_IN_CLUSTERS = 24  # there, the very best may owe it all to a few clusters
-_HOPELESS = -2.0  # a score that the exact test won't lift to the level
+_HOPELESS = -6.0  # a score that the exact test won't lift to the level
 _LEAST_ROUNDS = 10  # a later finding may replace an earlier one, even if few are asked for
 _INDEPENDENT = 0.5  # a cause that does this share of its harm outside a slice is one of its own
 _MOSTLY = 0.8  # of a slice's rows, for another to hold it

@@ -1,5 +1,6 @@
 """A column's bins, and conditions on them: as `--where` takes them, and in words."""
 
+import heapq
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -104,8 +105,10 @@ class Binning:
     def _range_words(self, low: str | None, high: str | None) -> str:
         is_time = self._spell is spelled_time
         below = f"before {high}" if is_time else f"below {high}"
+        if low is None and high is None:
+            return "a time" if is_time else "a number"
         if low is None:
-            return below if high else "a time" if is_time else "a number"
+            return below
         if high is None:
             return f"{low} or later" if is_time else f"{low} or more"
         return f"from {low} to {below}"
@@ -182,10 +185,6 @@ def _in_categories(column: Column, min_rows: int, is_chosen: bool) -> Binning | 
             return column.sort_of_values()
         if len(rows) > MOST_NAMED and max(rows.values()) < min_rows:
             return "only rare values"
-    # Values that are as rare as the commonest one left over are pooled with it, so that no tie needs breaking.
-    by_rows = sorted(rows.values(), reverse=True)
-    least = by_rows[MOST_NAMED] if len(by_rows) > MOST_NAMED else 0
-    names = _nameable(column, [*(code for code in rows if rows[code] > least), *missing])
-    if not names and rows:
-        return column.sort_of_values()
-    return Binning(column, None, names, is_exact=False)
+    commonest = heapq.nsmallest(MOST_NAMED, rows, key=lambda code: (-rows[code], spelled(column.values[code].key)))
+    names = _nameable(column, [*commonest, *missing])
+    return Binning(column, None, names, is_exact=False) if names else "values that --where can't take"

@@ -22,7 +22,7 @@ NO_CODE = -1
 _MOST_POSITIONS = 2**12  # distinct numbers or times that are told apart
 _LONGEST_MEAN_TEXT = 128
 _BATCH = 2**10
-_ID = re.compile(r"(?i:(.*[ ._-])?(id|uid|uuid|guid|key|idx|index|row))|.*[a-z](Id|ID)")
+_ID = re.compile(r"(?i:(.*[ ._-])?(id|uid|uuid|guid|key)|idx|index|row)|.*[a-z](Id|ID)")
 
 
 class Cells(NamedTuple):

@@ -100,7 +100,7 @@ class Gathered:
         remedy = f"Drop {quote_some(dropped, _LISTED)}, which have the most values, by naming the others with --by"
         if len(dropped) > _LISTED and any(sizes[name] for name in kept):
             fitting = [name for name in kept if sizes[name]]
-            remedy += f". Those with the fewest, {quote_some(fitting, len(fitting))}, would fit"
+            remedy += f". Those with the fewest, {quote_some(fitting, len(fitting))}, may fit"
         raise InputError(
             f"The tables of {sum(map(bool, sizes.values())):,} columns and their pairs need {needed:,} bytes or more, "
             f"and --max-bytes is {self._max_bytes:,}. {remedy}. Or raise --max-bytes."
