@@ -190,10 +190,13 @@ def has_label(sides: Sequence[ResultTables], label: Label) -> bool:
 
 
 def find_label(sides: Sequence[ResultTables], text: str, read_label: Callable[[str], Label]) -> Label:
-    """The class that text means: as `read_label` has it, or else by its exact text or its display name."""
+    """The class that text means: as `read_label` has it, or else by its exact text or its display name.
+
+    What a log calls a class comes first. Under `--pos-label 0`, the class that is called 0 has the label 1.
+    """
     read = read_label(text)
-    candidates = [read, *(label_for(side, spelling) for spelling in (text, str(read)) for side in sides)]
-    candidates += [label for label, name in _own_names(sides).items() if name in (text, str(read))]
+    candidates = [label for label, name in _own_names(sides).items() if name in (text, str(read))]
+    candidates += [read, *(label_for(side, spelling) for spelling in (text, str(read)) for side in sides)]
     return next((label for label in candidates if has_label(sides, label)), read)
 
 
