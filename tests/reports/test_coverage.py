@@ -84,6 +84,9 @@ def test_each_model_has_its_own_share_answered(files, unanswered):
     line = ["compare", "three.csv", "--unanswered", unanswered, "--pred", "a", "--pred", "b"]
     assert report(*line)["answered"] == [1, 0.75]
     assert "Answered by each: a 100.00%, b 75.00%" in call(*line)[0]
+    assert [model["answered"] for model in report(*line, "--pred", "c")["models"]] == [1, 0.75, 0.25]
+    gates = report(*line, "--pred", "c", "--require", "b.unanswered<0.5", status=1)["gates"]
+    assert {gate["model"]: gate["value"] for gate in gates} == {"b": 0.25, "c": 0.75}
 
 
 def test_a_day_with_no_label_at_all_keeps_its_slices_through_a_merge():
@@ -97,6 +100,13 @@ def test_rows_counted_in_python_have_no_gaps():
     assert [entry["n"] for entry in r.to_dict()["coverage"]] == [1, 1]
     assert all(r.check(each="unlabelled<=0"))
     assert "Coverage" not in str(r)
+
+
+@pytest.mark.parametrize("name", ["text", "markdown", "html", "json"])
+def test_the_commonest_answers_outside_the_labels_are_listed(files, name):
+    files({"llm.csv": "label,pred / safe,safe / safe,Sorry / unsafe,Sorry / unsafe,maybe"})
+    output = call("score", "llm.csv", "--labels", "safe,unsafe", "--unanswered", "miss", "--format", name)[0]
+    assert 0 < output.index("Sorry") < output.index("maybe")
 
 
 def test_superseded_and_absent_rows_are_counted(files):

@@ -126,6 +126,23 @@ def test_gates_take_any_spelling_of_the_positive_class(name):
     call(*SCORES, "--require", f"{name}==0.8")
 
 
+@pytest.mark.parametrize("name", ["ok", "not fraud", "0"])
+def test_the_other_class_keeps_its_own_name_and_gates_take_any(name):
+    text = call(*SCORES, "--require", f"support[{name}]==165", "--metric", "recall[*]")[0]
+    assert text.splitlines()[2].startswith("recall of ok ")
+    assert [line.split()[0] for line in text.split("\n\n")[1].splitlines()] == ["class", "fraud", "ok"]
+
+
+def test_a_number_means_the_class_that_the_log_calls_so(files):
+    files({"zero.csv": "label,p / 0,0.9 / 0,0.1 / 1,0.1"})
+    call(*"score zero.csv --score p --pos-label 0 --require recall[0]==0.5 --require recall[1]==1".split())
+
+
+def test_a_positive_label_leads_beside_predictions_too():
+    found = report(*LABELS, "--pos-label", "fraud", "--require", "binary_recall==0.8")
+    assert (found["positive"], found["leading"][0]) == ({"label": "fraud", "threshold": None}, "binary_f1")
+
+
 def test_a_binary_gate_is_about_the_second_declared_class():
     r = ct.Accumulator(["ok", "fraud"]).update(["ok", "fraud", "fraud"], ["ok", "ok", "fraud"]).result()
     assert r.check("binary_recall>0.9")[0].value == 0.5

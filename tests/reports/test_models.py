@@ -8,7 +8,7 @@ import pytest
 
 import classtally as ct
 from classtally._reports.formats import FORMATS
-from tests.cli.running import call
+from tests.cli.running import call, refusal
 
 pytestmark = pytest.mark.filterwarnings("ignore::classtally._support.errors.ClasstallyWarning")
 
@@ -62,6 +62,11 @@ def test_two_columns_of_scores_differ_in_their_areas_and_losses(clusters):
         assert name in str(both)
     assert ("pass clusters=" in str(both)) == (clusters is None)
     assert "macro_average_precision" not in str(both)
+
+
+def test_a_test_of_areas_asks_for_clusters_before_reading():
+    line = "compare absent.csv --score old --score new --require binary_roc_auc.p_value<0.05"
+    assert "only with --cluster" in refusal(*line.split())
 
 
 def test_models_are_ranked_and_tested_against_the_first_with_holms_correction(four):
