@@ -19,6 +19,7 @@ PAGES = {
     ),
     "1,000 classes": lambda: page(full_result([f"class {number}" for number in range(1000)], 3000)),
     "comparison": lambda: comparison_page(MARKUP)[0],
+    "ranking": lambda: ct.Comparison(models=3).update(*[MARKUP] * 4, groups=MARKUP).result().report("html"),
     "diff": lambda: diff_page(MARKUP),
     "diff with long names": lambda: diff_page([letter * 300 for letter in "abcdef"]),
 }
