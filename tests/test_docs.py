@@ -24,7 +24,7 @@ NEEDS = {
     "devices.md": ["torch"],
     "engines.md": ["dask"],
 }
-SHOW_OUTPUT = ("README.md", "diff.md")  # in their `text` blocks
+SHOW_OUTPUT = ("README.md", "diff.md", "find.md")  # in their `text` blocks
 
 
 def blocks(page, language):
