@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from classtally._metrics.intervals import Difference, Interval
     from classtally._support.errors import ClasstallyError, ClasstallyWarning
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Accumulator",
