@@ -164,6 +164,12 @@ def test_columns_are_passed_over_with_a_reason(rng):
     assert ct.find_slices(frame, ["Confidence", "line"]).columns == ["Confidence", "line"]
 
 
+def test_columns_of_one_name_are_passed_over(rng, tmp_path):
+    log(rng, 200).rename(columns={"channel": "lang"}).to_csv(tmp_path / "log.csv", index=False)
+    found = ct.find_slices(tmp_path)
+    assert (found.columns, found.passed_over["lang"]) == (["length"], "a name that two columns have")
+
+
 def test_a_column_of_ids_is_given_up_as_it_is_read(rng, monkeypatch):
     monkeypatch.setattr("classtally._logs.find.choosing.MOST_VALUES", 100)
     frame = log(rng, 3000, lambda frame: frame.shop == "s0", shop=[f"s{row * (row % 3 > 0)}" for row in range(3000)])

@@ -4,6 +4,7 @@ import re
 import shutil
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -32,6 +33,7 @@ _BY_ROLE = {
     "cluster": "clusters",
     "key": "keys",
     "sentence": "keys",
+    "repeated": "a name that two columns have",
 }
 # Such a column restates the mistakes, so its slices would be found first and explain nothing.
 _SCORES = re.compile(r"(y_|pred_|model_|max_)?(scores?|confidence|logits?|probas?|probs?|probabilit(y|ies))")
@@ -67,6 +69,9 @@ class _Listing(ColumnChoice):
     def _noted(self, header: Header, folders: Folders) -> Header:
         for name in (*header.columns, *folders):
             self._roles.setdefault(name.strip(), None)
+        for name, times in Counter(map(str.strip, header.columns)).items():
+            if times > 1 and name:
+                self._roles[name] = "repeated"
         for wanted, name in zip(self.wanted, header.names, strict=True):
             if wanted.role in _BY_ROLE and name in self._roles:
                 self._roles[name] = wanted.role
