@@ -166,9 +166,11 @@ class Search:
             # One factor for all, since each one's own is too noisy to choose between slices that are nearly the same.
             scores = np.array([own.score for own in held]).clip(1e-3)
             inflation = max(1.0, float(np.median(2 * strengths / scores**2)))
+        # Each further condition must itself reach the level.
+        ranks = strengths / inflation + [len(each.conditions) * math.log(LEVEL) - each.penalty for each in candidates]
         return [
-            _Judged(candidate, strength / inflation - candidate.penalty, inside)
-            for candidate, strength, inside in zip(candidates, strengths, insides, strict=True)
+            _Judged(candidate, rank, inside)
+            for candidate, strength, rank, inside in zip(candidates, strengths, ranks, insides, strict=True)
             if candidate.log_p(strength) < math.log(LEVEL) and inside @ test.kinds.is_current >= self._min_rows
         ]
 

@@ -2,7 +2,7 @@
 
 Every slice that the search could name has a share of the level, and the shares add up to at most 1. Its p-value is
 divided by that share, so the correction holds however the search came upon it. A `penalty` is minus the share's
-logarithm. Simple slices have the large shares, so a condition joins a slice only if it is itself beyond chance.
+logarithm. Simple slices have the large shares, so the penalties also choose between a slice and its parts.
 """
 
 import math
