@@ -156,18 +156,22 @@ class Result(Plottable, Shown):
 
     @property
     def tp(self) -> Array:
+        """For each class, its rows that were found."""
         return _frozen(self._tables.classes[:, TP])
 
     @property
     def fp(self) -> Array:
+        """For each class, the other rows that were taken for it."""
         return _frozen(self._tables.classes[:, FP])
 
     @property
     def fn(self) -> Array:
+        """For each class, its rows that were missed."""
         return _frozen(self._tables.classes[:, FN])
 
     @property
     def tn(self) -> Array:
+        """For each class, the other rows that were not taken for it."""
         return _frozen(self._tables.tn)
 
     @property
