@@ -58,10 +58,12 @@ nav:
       - metrics.md
       - inputs.md
       - curves.md
+      - plots.md
       - spans.md
       - cases.md
   - Training:
       - training.md
+      - adapters.md
       - devices.md
       - recipes.md
   - Logs:

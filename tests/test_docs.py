@@ -19,12 +19,13 @@ from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 NEEDS = {
-    "training.md": ["ignite", "keras", "lightning", "transformers"],
+    "training.md": ["torch"],
+    "adapters.md": ["ignite", "keras", "lightning", "transformers"],
     "recipes.md": ["jax", "transformers", "xgboost"],
     "devices.md": ["torch"],
     "engines.md": ["dask"],
 }
-SHOW_OUTPUT = ("README.md", "diff.md", "find.md")  # in their `text` blocks
+SHOW_OUTPUT = ("README.md", "comparing.md", "diff.md", "find.md", "tutorial.md")  # in their `text` blocks
 
 
 def blocks(page, language):
@@ -50,12 +51,12 @@ def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "Agg")
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
     printed = "".join(run_line(line) for line in lines if not line.startswith("python3 -m venv"))  # .ci/run has those
-    if page.name in SHOW_OUTPUT:
-        shown = {line for line in "".join(blocks(page, "text")).splitlines() if line != "..."}
-        assert shown - set(printed.splitlines()) == set()
     (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
     done = subprocess.run([sys.executable, "page.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    if page.name in SHOW_OUTPUT:
+        shown = {line for line in "".join(blocks(page, "text")).splitlines() if line != "..."}
+        assert shown - set((printed + done.stdout).splitlines()) == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
