@@ -124,3 +124,16 @@ def test_every_model_must_be_given():
 )
 def test_only_what_an_older_release_cannot_hold_has_the_new_version(make, version):
     assert container.unpack(make().to_bytes(), "")[0]["version"] == version
+
+
+def test_a_label_that_one_model_invents_is_not_in_the_others_average():
+    true = [{"a"}, {"b"}] * 40
+    both = ct.Comparison(multilabel=True).update(true, true, [{"a", "z"}, {"b"}] * 40, clusters=range(80)).result()
+    assert (both.a.f1("macro"), both.b.f1("macro")) == (1, 2 / 3)
+    assert both.difference("macro_f1").p_value < 0.001
+    assert both.to_dict()["differences"]["macro_f1"]["estimate"] == pytest.approx(-1 / 3)
+
+
+def test_iterators_serve_every_model():
+    three = ct.Comparison(models=3).update(iter([1, 0]), iter([1, 1]), [1, 0], [0, 0], groups=iter("xy")).result()
+    assert [pair.b.groups["x"].accuracy() for pair in three.against_first] == [1, 0]

@@ -1,6 +1,7 @@
 """`defer=True`: an update never waits for the device, and a read brings its counts and its errors."""
 
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -189,3 +190,21 @@ def test_float_sums_keep_their_digits(move):
     rows = np.zeros(300_000, int)
     state = ct.Accumulator(2, defer=True).update(move(rows), move(rows), sample_weight=move(np.full(len(rows), 0.1)))
     assert state.result().tp[0] == pytest.approx(30_000, rel=1e-14)
+
+
+def test_an_interrupted_read_loses_no_batch(move, monkeypatch):
+    state = ct.Accumulator(5, defer=True)
+    for _ in range(3):
+        state.update(move(TRUE), move(PRED), groups=np.arange(6))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(transfer, "fetch", mock.Mock(side_effect=KeyboardInterrupt))
+        state.result()
+    assert state.result().n == 3 * TRUE.size
+
+
+def test_sums_that_pass_the_budget_leave_the_earlier_rows_readable(move):
+    state = ct.Accumulator(300, confusion=True, defer=True, max_bytes=60_000).update([0], [0])
+    state.update(*map(move, RNG.integers(0, 300, (2, 20_000))))
+    with pytest.raises(ct.ClasstallyError, match=r"added nothing.*max_bytes"):
+        state.result()
+    assert state.result().n == 1

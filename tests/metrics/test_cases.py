@@ -128,3 +128,15 @@ def test_plain_names_never_collapse_and_suit_every_tracker():
     assert len(names) == 2 * len(labels) + 1
     assert all(re.fullmatch(r"val/(macro_f0.5|f1/[\w-][\w.-]{,120})", name, re.ASCII) for name in names)
     assert {"val/f1/a", "val/f1/a.low", "val/f1/a_b"} <= set(names)
+
+
+def test_under_weights_min_support_asks_for_any_true_row():
+    r = ct.score([[1, 1, 0], [1, 0, 0]], [[1, 1, 0], [0, 1, 0]], groups=[0, 1], sample_weight=[0.1, 0.1])
+    assert r.metric("dice[1].group_mean", min_support=1) == 0.5
+    with pytest.raises(ct.ClasstallyError, match="weights hide how many rows"):
+        r.metric("dice[1].group_mean", min_support=2)
+
+
+def test_a_few_slices_that_change_alike_are_no_certainty():
+    both = ct.Comparison().update([1, 1], [0, 0], [1, 1], groups=[0, 1]).result()
+    assert both.difference("accuracy.group_mean") == (1, -1, 1, 0.5)

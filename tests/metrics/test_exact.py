@@ -1,6 +1,7 @@
 """`bins="exact"` gives scikit-learn's areas, curves and thresholds, however the rows came."""
 
 import pickle
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -165,3 +166,28 @@ def test_many_scores_on_threads_and_in_blocks(kind):
     given = expit(RNG.normal(true.astype(float))).astype(kind)
     r = ct.Accumulator(bins="exact").update_proba(true, given).result()
     assert r.average_precision("binary") == pytest.approx(sk.average_precision_score(true, given), abs=1e-12)
+
+
+def test_a_cut_that_no_probability_can_express_draws_a_word():
+    r = ct.Accumulator(bins="exact").update_logits([0, 0, 1, 1], [1, 40, 50, 60]).result()
+    with pytest.warns(ct.ClasstallyWarning, match="logits above 40, "):
+        threshold = r.best_threshold("f1")
+    assert ct.Accumulator(threshold=threshold).update_logits([0, 0, 1, 1], [1, 40, 50, 60]).result().f1("binary") == 0.8
+    assert ct.Accumulator().update_logits([0, 0, 1, 1], np.array([1, 40, 50, 60]) - 40).result().f1("binary") == 1
+
+
+def test_rows_with_the_same_logits_in_other_columns_stay_tied():
+    logits = RNG.normal(size=7)
+    rows = [[logits[0], *RNG.permutation(logits[1:])] for _ in range(50)]
+    assert ct.Accumulator(bins="exact").update_logits([0, 1] * 25, rows).result().metric("roc_auc[0]") == 0.5
+
+
+@pytest.mark.parametrize("kind", ["f4", "f8"])
+def test_a_state_that_fits_its_budget_can_be_copied_and_loaded_in_it(kind):
+    accumulator = ct.Accumulator(bins="exact", max_bytes=30_000)
+    for _ in range(100):
+        with suppress(ct.ClasstallyError):
+            accumulator.update_proba(RNG.integers(0, 2, 40), RNG.random(40, kind))
+    assert 1500 < accumulator.result().n < 4000
+    for other in (accumulator.copy(), pickle.loads(pickle.dumps(accumulator)), accumulator.empty() + accumulator):
+        assert other.to_bytes() == accumulator.to_bytes()

@@ -103,3 +103,9 @@ def test_nor_is_that_of_one_logit_a_row_or_cell(multilabel):
 @pytest.mark.parametrize("logits", [[-np.inf], [[0, -np.inf]], [[np.inf, 0, 0]], [[1e308] + [-1e308] * 99]])
 def test_only_an_infinite_gap_is_clipped(logits):
     assert ct.Accumulator(loss=True).update_logits([1], logits).result().log_loss() == pytest.approx(52 * np.log(2))
+
+
+@pytest.mark.parametrize("threshold", [0, 1])
+def test_a_threshold_does_not_change_the_losses_of_two_logits(threshold):
+    r = ct.Accumulator(bins=True, threshold=threshold).update_logits([0, 0], [[0.0, -800], [0, 800]]).result()
+    assert (r.log_loss(), r.brier()) == pytest.approx((400, 0.5))

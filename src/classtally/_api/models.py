@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from classtally._metrics.formulas import margins
+from classtally._state.pruning import occupied_part
 from classtally._state.regrouping import with_keys
 from classtally._state.settings import Settings
 from classtally._state.snapshot import Snapshot, snapshot_of
@@ -18,7 +19,7 @@ from classtally._tasks import settings_of_one, task_for
 
 
 class Models(NamedTuple):
-    """The first two models of a comparison. All three snapshots have the same labels and groups."""
+    """The first two models of a comparison. All snapshots have the same groups, and with `joint` the same labels."""
 
     a: Snapshot
     b: Snapshot
@@ -36,8 +37,7 @@ def models_of(state: State) -> Models:
         first = _part_of(whole, {0: ()}, settings.models)
         second = _part_of(whole, {1: ()}, settings.models)
     if not settings.task.has_one_label:
-        own = settings_of_one(settings)
-        return Models(snapshot_of(_holding(own, first)), snapshot_of(_holding(own, second)), None)
+        return Models(snapshot_of(_alone(settings, first)), snapshot_of(_alone(settings, second)), None)
     a = _with_classes(settings, first, 2)
     b = _with_classes(settings, second, 2)
     return Models(snapshot_of(a), snapshot_of(b), snapshot_of(_joint(settings, second)))
@@ -60,6 +60,12 @@ def _holding(settings: Settings, tally: Tally) -> State:
     return state
 
 
+def _alone(settings: Settings, tally: Tally) -> State:
+    """Where an average covers every label on the axis, a label that only another model predicted must go."""
+    state = _holding(settings_of_one(settings), tally)
+    return _holding(state.settings, occupied_part(state)) if settings.task.averages_unseen else state
+
+
 def _part_of(whole: Tally, renamed: dict[int, tuple[int, ...]], models: int) -> Tally:
     """The groups of some models, with the first part of each key replaced."""
 
@@ -72,7 +78,8 @@ def _part_of(whole: Tally, renamed: dict[int, tuple[int, ...]], models: int) -> 
     part = with_keys(whole, keys, whole.group_names if len(renamed) > 1 else whole.group_names[1:])
     totals = np.asarray(part.tables["totals"])
     for field in (IGNORED, WEIGHTLESS):  # these have no key, and were met once for each model
-        totals[0, field] = totals[0, field] // models * len(renamed)
+        of_one_model = totals[0, field] // models
+        totals[0, field] = of_one_model * len(renamed)
     return part
 
 

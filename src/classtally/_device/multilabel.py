@@ -23,12 +23,13 @@ from classtally._state.tally import Tally
 _FIELDS = (TN, FP, FN, TP, UNSCORED)  # by code
 _UNSCORED = _FIELDS.index(UNSCORED)
 _BAD = -_UNSCORED
+_IGNORED = _UNSCORED - _BAD  # which stays unscored with a bad prediction added
 _MAX_WIDTH = 2**20  # so that a row's three counts fit in one integer
 
 
 def _truth(settings: Settings) -> Lookup:
     def make() -> Lookup:
-        return Lookup({0: 0, 1: 2} | dict.fromkeys(settings.ignore, _UNSCORED - _BAD), _BAD)
+        return Lookup({0: 0, 1: 2} | dict.fromkeys(settings.ignore, _IGNORED), otherwise=_BAD)
 
     return kept_for(settings, "indicators", make)
 

@@ -36,8 +36,10 @@ class _Axis:
         self.has_pairs = settings.confusion or len(slots) <= _MAX_PAIRED_LABELS
         self.stride = len(slots) if self.has_pairs else 2
         self.outcomes = len(slots) * self.stride
-        self.true = Lookup(slots | dict.fromkeys(settings.ignore, 2 * len(slots)), -1)
-        self.pred = Lookup(slots, -self.outcomes)
+        self.bad_prediction = -self.outcomes
+        ignored_truth = 2 * len(slots)  # which stays beyond the table with a bad prediction added
+        self.true = Lookup(slots | dict.fromkeys(settings.ignore, ignored_truth), otherwise=-1)
+        self.pred = Lookup(slots, otherwise=self.bad_prediction)
 
 
 def _axis_of(settings: Settings, batch: Batch) -> _Axis:
@@ -76,7 +78,7 @@ def count_labels(settings: Settings, batch: Batch) -> BatchCounts:
             _add_classes(counts, axis, chunk, true, read_pred(chunk.place).reshape(-1))
             continue
         scores = deciding.scores_at(batch, chunk)
-        pred = deciding.predict(settings, batch, scores, if_bad=-axis.outcomes)
+        pred = deciding.predict(settings, batch, scores, if_bad=axis.bad_prediction)
         _add_classes(counts, axis, chunk, true, pred)
         if settings.needs_scores:
             _add_scores(settings, batch, counts, scores, true.clamp_(0, axis.classes - 1), pred)

@@ -111,6 +111,9 @@ def _softmax(cells: Any, rows: int, pred: Any, top: Any, total: Any) -> None:
     for row in range(rows):
         top[row] = cells[max(pred[row], 0) * rows + row]
         total[row] = 0.0
+    if len(cells) == 2 * rows:  # of two columns, a threshold may have chosen the lower
+        for row in range(rows):
+            top[row] = max(cells[row], cells[rows + row])
     for first in range(0, len(cells), rows):
         column = part(cells, first, rows)
         for row in range(rows):

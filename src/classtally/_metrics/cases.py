@@ -78,11 +78,16 @@ def _supported_values(stack: Stack, text: str, options: Options) -> Any:
     name = resolve(stack, text)
     average = name.average if options.label is None else "one"
     sizes = support(choose_averaged(stack, average, options).of(stack.counts(False), 0))
+    least = options.min_support
+    if stack.weighted:
+        if least > 1:
+            raise InputError(f"min_support is {least}, but weights hide how many rows a class has. Pass 1, for any.")
+        least = math.ulp(0)
     if average not in ("macro", "weighted"):
         values = defined_values(stack, text, options._replace(min_support=0))
-        return np.where(sizes.sum(axis=-1) >= options.min_support, values, np.nan)
+        return np.where(sizes.sum(axis=-1) >= least, values, np.nan)
     values = every_class(stack, name.metric, options)
-    is_kept = (sizes >= options.min_support) & ~np.isnan(values)
+    is_kept = (sizes >= least) & ~np.isnan(values)
     weights = is_kept * (sizes if average == "weighted" else 1.0)
     return divide((np.nan_to_num(values) * weights).sum(axis=-1), weights.sum(axis=-1), math.nan)
 
@@ -148,8 +153,11 @@ def _t_test(estimate: float, variance: float, freedom: float, level: float, widt
     error = math.sqrt(variance)
     if math.isinf(error):  # one slice rules nothing out
         return Difference(estimate, -width, width, 1.0)
-    if not error:
-        return Difference(estimate, estimate, estimate, 0.0 if estimate else 1.0)
+    if not error:  # slices that all agree are no certainty, and say no more than a sign test does
+        p_value = 0.5**freedom if estimate else 1.0
+        is_in_doubt = estimate and p_value > 1 - level
+        low, high = (-width, width) if is_in_doubt else (estimate, estimate)
+        return Difference(estimate, low, high, p_value)
     low = max(-width, estimate - t * error)
     high = min(width, estimate + t * error)
     return Difference(estimate, low, high, two_sided(estimate / error, freedom))

@@ -53,13 +53,12 @@ def histograms_of(tables: ResultTables) -> Array:
     return tables.dense("bins")[..., : tables.class_count, :, :]
 
 
-def histogram_and_edges(tables: ResultTables, label: Any) -> tuple[Array, Array]:
-    """One class's bin × (negative, positive), and the probability at which each bin ends."""
+def bins_of_class(tables: ResultTables, label: Any) -> ranking.Bins:
     require_bins(tables)
     place = place_of(tables, label)
     if is_exact(tables):
-        return ranking.histogram_and_edges(tables, place)
-    return histograms_of(tables)[place], tables.settings.edges
+        return ranking.bins_of_class(tables, place)
+    return ranking.Bins(histograms_of(tables)[place], tables.settings.edges)
 
 
 def place_of(tables: ResultTables, label: Any) -> int:
@@ -169,7 +168,7 @@ def curve(tables: ResultTables, kind: str, label: Any, bins: int) -> Curve:
         raise InputError(f'kind is {quote(kind)}. Pass "roc", "pr" or "reliability".')
     if kind == "reliability":
         return _reliability(tables, label, bins)
-    histogram, edges = histogram_and_edges(tables, label)
+    histogram, edges, _ = bins_of_class(tables, label)
     counts = counts_at_edges(histogram)
     thresholds = np.append(-np.inf, edges)
     recall = divide(*formulas.recall(counts), math.nan)

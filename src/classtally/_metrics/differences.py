@@ -140,6 +140,8 @@ def _buckets_that_matter(a: ResultTables, b: ResultTables, name: Name, options: 
         first, second = (evaluate(stack, "accuracy", Options())[:, None] for stack in stacks)
     elif isinstance(name.metric, Area | Loss):  # scores may differ where predictions don't
         first, second = (stack.dense("losses") for stack in stacks)
+    elif a.labels != b.labels:  # as multilabel models' may; sums show fewer differences, which is safe
+        first, second = (stack.classes.sum(axis=1) for stack in stacks)
     else:
         first, second = (stack.classes.reshape(len(stack.n), -1) for stack in stacks)
     return int((~np.isclose(first, second, rtol=1e-12, atol=0, equal_nan=True)).any(axis=1).sum())

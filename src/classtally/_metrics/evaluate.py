@@ -11,7 +11,7 @@ from classtally._metrics.formulas import Counts, Statistic, divide, ratio_value
 from classtally._metrics.kinds import Area, FScore, Metric, Overall, PerClass, Share, Whole
 from classtally._metrics.registry import AVERAGES, Name, parse
 from classtally._metrics.tables import ResultTables
-from classtally._support.errors import InputError, quote
+from classtally._support.errors import ClasstallyWarning, InputError, quote, warn
 
 
 class ChosenStatistic(NamedTuple):
@@ -124,12 +124,8 @@ def best_threshold(tables: ResultTables, text: str, label: Any) -> float:
     name = parse(text)
     if not tables.n:
         return math.nan
-    histogram, edges = curves.histogram_and_edges(tables, label)
-    if not len(edges) or edges[0] > 0:  # at the threshold 0 every row is positive, and exact scores may lack that edge
-        histogram = np.vstack([[0, 0], histogram])
-        edges = np.append(0.0, edges)
-    at_edges = curves.counts_at_edges(histogram)
-    counts = Counts(*(field[1:].astype(np.float64) for field in at_edges))
+    bins = curves.bins_of_class(tables, label)
+    counts = Counts(*(field.astype(np.float64) for field in curves.counts_at_edges(bins.histogram)))
     if isinstance(name.metric, PerClass) and name.average in (None, "binary"):
         values = ratio_value(name.metric.formula, counts, 0.0)
     elif isinstance(name.metric, Overall):
@@ -140,8 +136,25 @@ def best_threshold(tables: ResultTables, text: str, label: Any) -> float:
             "or a metric of one class, such as f1 or f2."
         )
     values = np.nan_to_num(values if name.metric.higher_is_better else -values, nan=-np.inf)
-    best = np.flatnonzero(values == values.max())
-    return float(edges[best[len(best) // 2]])
+    thresholds = np.union1d(0.0, bins.edges)  # exact scores may lack the one at which every row is positive
+    if bins.log_odds is None:
+        reached = values[np.searchsorted(bins.edges, thresholds, side="right")]
+    else:
+        with np.errstate(divide="ignore"):
+            cuts = np.log(thresholds / (1 - thresholds))
+        reached = values[np.searchsorted(bins.log_odds, cuts, side="right")]
+        if reached.max() < values[1:].max():
+            warn(_unreachable_cut(text, bins.log_odds[values[1:].argmax()]))
+    best = np.flatnonzero(reached == reached.max())
+    return float(thresholds[best[len(best) // 2]])
+
+
+def _unreachable_cut(text: str, logit: float) -> ClasstallyWarning:
+    return ClasstallyWarning(
+        "threshold",
+        f"{text} is best for the logits above {logit:.17g}, which no probability can tell from the others. "
+        "This is the best threshold that can be set. For that cut, subtract it from the logits and keep 0.5.",
+    )
 
 
 def _with_rest(counts: Counts) -> Counts:

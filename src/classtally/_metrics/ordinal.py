@@ -13,6 +13,8 @@ from classtally._support.errors import InputError, quote_some
 
 def weighted_kappa(tables: ResultTables, label: Any, power: int) -> Any:
     """Grades are as far apart as their declared places; or undeclared, as their values, so that none is skipped."""
+    if not tables.has_one_label:
+        raise InputError("Weighted kappa needs one grade a row. For entities or multilabel data, use an F-score.")
     if not tables.settings.confusion:
         raise InputError("Weighted kappa needs to know which grades were confused. Pass confusion=True.")
     if tables.dense("classes")[..., tables.class_count :, FP].any():

@@ -105,9 +105,11 @@ def _of_area(parts: Sequence[_Part]) -> Array:
 
 
 def _bins_of(values: Array, positives: Array) -> Array:
-    """The bins in `_of_area` of sorted values: how many of the positives lie below each, and how many no higher."""
-    passed = [np.searchsorted(values, positives, side) for side in ("left", "right")]
-    return np.bincount(np.concatenate(passed), minlength=len(values) + 1)[:-1].cumsum()
+    """The bins in `_of_area` of sorted values. Going up, the bin rises by one at each positive, and by one past it."""
+    reaching = np.searchsorted(values, positives, "left")
+    passing = np.searchsorted(values, positives, "right")
+    rises = np.bincount(np.concatenate([reaching, passing]), minlength=len(values) + 1)
+    return rises[:-1].cumsum()
 
 
 def _without_each(parts: Sequence[_Part], entries: Sequence[Sequence[int]]) -> Iterator[Array]:
@@ -151,8 +153,14 @@ def areas(tables: ResultTables, area: Callable[[Array], Any], pools: Sequence[Se
     return (values, positives) if tables.is_stack else (values[0], positives[0])
 
 
-def histogram_and_edges(tables: ResultTables, place: int) -> tuple[Array, Array]:
-    """Bin × side, with a bin for each of a class's distinct scores; and the probability at which each bin ends."""
+class Bins(NamedTuple):
+    histogram: Array  # bin × side
+    edges: Array  # the probability at which each bin ends
+    log_odds: Array | None = None  # each bin's, where those are what is ranked
+
+
+def bins_of_class(tables: ResultTables, place: int) -> Bins:
+    """With a bin for each of its distinct scores."""
     (groups,) = tables.groups_of_entries()
     parts = _Series(tables, "scores").by_class(groups)[place]
     scale = _common_scale(parts)
@@ -163,8 +171,10 @@ def histogram_and_edges(tables: ResultTables, place: int) -> tuple[Array, Array]
         assert own.amounts is not None
         histogram[np.searchsorted(values, own.values), side] = own.amounts
     edges = _probabilities(values, scale)
+    if scale != LOG_ODDS:
+        return Bins(histogram, edges)
     # As a threshold, an edge is turned into a logit again, which must not fall below the score that it stands for.
-    return histogram, np.minimum(1, edges * _PAST_ROUNDING) if scale == LOG_ODDS else edges
+    return Bins(histogram, np.minimum(1, edges * _PAST_ROUNDING), values)
 
 
 def binned(tables: ResultTables, name: str, places: Sequence[int] | None, edges: Array) -> tuple[Array, Array]:

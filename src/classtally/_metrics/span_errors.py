@@ -16,7 +16,7 @@ def _cells(tables: ResultTables) -> Cells:
     if not has_span_errors(tables):
         raise InputError(
             "The kinds of entity error weren't counted, or were dropped in a merge with a state that lacks them. "
-            "Make the accumulator with spans=True and confusion=True."
+            "Count them in an Accumulator with spans=True and confusion=True."
         )
     return tables.cells("span_errors")
 

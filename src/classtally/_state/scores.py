@@ -22,6 +22,7 @@ NEGATIVE, POSITIVE = range(2)  # the sides
 _SCORES_PER_THREAD = 2**19
 _BLOCK = 2**16
 _SLACK = 2**20  # the bytes that may always wait
+_SERIES_BYTES = 48
 _RUN_BYTES = 800  # what a run takes beside its arrays
 
 
@@ -38,11 +39,6 @@ class Run(NamedTuple):
     values: Array
     amounts: Array | None = None
 
-    @property
-    def nbytes(self) -> int:
-        of_amounts = 0 if self.amounts is None else self.amounts.nbytes
-        return _RUN_BYTES + self.series.nbytes + self.sizes.nbytes + self.values.nbytes + of_amounts
-
     def part(self, start: int, stop: int) -> Scores:
         return Scores(self.values[start:stop], None if self.amounts is None else self.amounts[start:stop])
 
@@ -54,12 +50,30 @@ class Run(NamedTuple):
         return Run(self.series[:, sizes > 0], sizes[sizes > 0], self.values[is_kept], amounts)
 
 
+class _Size(NamedTuple):
+    """Of one run or several."""
+
+    runs: int = 0
+    series: int = 0
+    scores: int = 0
+    itemsize: int = 4  # of the widest scores
+
+    def plus(self, run: Run) -> "_Size":
+        itemsize = max(self.itemsize, run.values.itemsize)
+        return _Size(self.runs + 1, self.series + len(run.sizes), self.scores + len(run.values), itemsize)
+
+    @property
+    def nbytes(self) -> int:
+        """With the widest amounts. Sorting never makes it more, so a state that fits its budget can be loaded in it."""
+        return _SERIES_BYTES * self.series + (self.itemsize + 8) * self.scores
+
+
 class _Waiting(NamedTuple):
     """A linked list, so that a table grows in constant time and the one before it stays whole."""
 
     run: Run
     earlier: "_Waiting | None"
-    nbytes: int  # of all its runs
+    size: _Size  # of all its runs
 
 
 _EMPTY = Run(np.zeros((5, 0), np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32), np.zeros(0, np.uint8))
@@ -80,7 +94,7 @@ class ScoreCounts(Listing):
 
     @property
     def nbytes(self) -> int:
-        return self._ordered.nbytes + (0 if self._waiting is None else self._waiting.nbytes)
+        return (_Size() if self._waiting is None else self._waiting.size).plus(self._ordered).nbytes
 
     @property
     def runs(self) -> list[Run]:
@@ -99,7 +113,13 @@ class ScoreCounts(Listing):
             total = ScoreCounts(other._ordered, other._waiting, self._slack)  # noqa: SLF001
         else:
             total = ScoreCounts(self._ordered, _pushed(self._waiting, other.runs), self._slack)
-        return total.summed() if total.nbytes > max(self._slack, 2 * total._ordered.nbytes) else total
+        return total.summed() if total._is_due() else total
+
+    def _is_due(self) -> bool:
+        if self._waiting is None:
+            return False
+        size = self._waiting.size
+        return size.nbytes + _RUN_BYTES * size.runs > max(self._slack, _Size().plus(self._ordered).nbytes)
 
     def summed(self) -> "ScoreCounts":
         return self if self._waiting is None else ScoreCounts(_ordered(self.runs), None, self._slack)
@@ -129,7 +149,7 @@ class ScoreCounts(Listing):
 def _pushed(waiting: _Waiting | None, runs: Sequence[Run]) -> _Waiting | None:
     for run in runs:
         if len(run.values):
-            waiting = _Waiting(run, waiting, run.nbytes + (0 if waiting is None else waiting.nbytes))
+            waiting = _Waiting(run, waiting, (_Size() if waiting is None else waiting.size).plus(run))
     return waiting
 
 

@@ -17,7 +17,7 @@ from classtally._state.settings import Settings, too_large
 from classtally._state.shards import NO_SHARDS, ShardIds
 from classtally._state.sparse import Array, Listing, Sparse, Table, as_sparse, hashed_cells, new_hash_table
 from classtally._state.tables import ROWS, TableSpec
-from classtally._state.tally import UNGROUPED, Tally, pick
+from classtally._state.tally import MODEL, UNGROUPED, Tally, pick
 from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some
 from classtally._support.labels import INT64_MAX, other_type, type_clash
 from classtally._support.locks import new_lock
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _DENSE_PAIRS = 2**17
 _SCRATCH_PAIRS = 2**22  # a scratch state is never copied for a result, so it can afford far more
 _MAX_HASH_ROOM = 2**17
-_SCRATCH_SCORE_BYTES = 2**26  # that may wait unsorted, so that most batches are sorted once
+_SCRATCH_SCORE_BYTES = 2**27  # that may wait unsorted, so that most batches are sorted once
 
 
 @contextmanager
@@ -276,8 +276,8 @@ class State:
             )
         if len(self.groups) > 1 and len(tally.groups) > 1 and self.group_names != tally.group_names:
             return InputError(
-                f"These rows' groups are named {quote_some(tally.group_names)}, but earlier rows' are named "
-                f"{quote_some(self.group_names)}. Slice every batch and shard by the same columns."
+                f"These rows' groups are named {_shown(tally.group_names)}, but earlier rows' are named "
+                f"{_shown(self.group_names)}. Slice every batch and shard by the same columns."
             )
         return None
 
@@ -349,6 +349,10 @@ class State:
         if self._is_dense(name):
             return table.fitted(spec.shape(*self.room), spec.is_float(self.weighted))
         return as_sparse(table.view(len(self.groups), len(self.labels), spec.label_axes))
+
+
+def _shown(group_names: tuple[str, ...]) -> str:
+    return quote_some([name for name in group_names if name != MODEL]) or "nothing"
 
 
 def _grown(room: int, needed: int) -> int:

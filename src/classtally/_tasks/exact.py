@@ -78,12 +78,17 @@ def _log_odds(logits: Array) -> Array:
     highest = gaps.argmax(axis=1)[:, None]
     shares = np.exp(gaps)
     with np.errstate(divide="ignore", invalid="ignore"):
-        odds = gaps - np.log(shares.sum(axis=1, keepdims=True) - shares)
+        odds = gaps - np.log(_row_sums(shares) - shares)
     # For the highest, that subtraction loses every digit once it is far ahead.
     np.put_along_axis(gaps, highest, -np.inf, axis=1)
     second = gaps.max(axis=1, keepdims=True)
-    np.put_along_axis(odds, highest, -second - np.log(np.exp(_less(gaps, second)).sum(axis=1, keepdims=True)), axis=1)
+    np.put_along_axis(odds, highest, -second - np.log(_row_sums(np.exp(_less(gaps, second)))), axis=1)
     return odds
+
+
+def _row_sums(shares: Array) -> Array:
+    """In sorted order, so that rows which hold the same values in other columns stay tied."""
+    return np.sort(shares, axis=1).sum(axis=1, keepdims=True)
 
 
 def _run(scores: Array, is_true: Array, is_scored: Array | None, counted: CountedRows, scale: int) -> Run:

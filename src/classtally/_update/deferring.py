@@ -1,5 +1,6 @@
 """Updates that leave their work on a device until the state is read."""
 
+from collections import deque
 from typing import Any
 
 from classtally import _device
@@ -10,6 +11,8 @@ from classtally._state.state import State
 from classtally._support.errors import ClasstallyError, InputError
 from classtally._update.routes import add, choose_route
 from classtally._update.warnings import Approve, warn_of_input
+
+_OTHERS = " Later bad updates, if there were any, added nothing either."
 
 
 class Deferred:
@@ -22,7 +25,7 @@ class Deferred:
         self._updates = 0
         self._origin = UNKNOWN
         self._sums: dict[tuple[Any, bool], DeviceSums] = {}  # by device, and by whether they are weighted
-        self._held: list[tuple[int, Batch]] = []
+        self._held: deque[tuple[int, Batch]] = deque()
 
     def add(self, state: State, batch: Batch, approve: Approve) -> None:
         """A batch on the host is added at once."""
@@ -64,13 +67,13 @@ class Deferred:
             errors = self._flush_sums(state) | self._flush_held(state, approve)
             self._updates = 0
         if errors:
-            raise InputError(f"Update {min(errors)} since the last read added nothing. {errors[min(errors)]}")
+            raise InputError(f"Update {min(errors)} since the last read added nothing. {errors[min(errors)]}{_OTHERS}")
 
     def clear(self) -> None:
         """Forget every update."""
         self._updates = 0
         self._origin = UNKNOWN
-        self._held = []
+        self._held.clear()
         for sums in self._sums.values():
             sums.clear()
 
@@ -83,6 +86,9 @@ class Deferred:
             rows_met = state.rows_met
             try:
                 state.add(tally)
+            except ClasstallyError as error:
+                sums.clear()  # or the rows that the state has already could never be read
+                raise InputError(f"The updates since the last read added nothing. {error}") from None
             finally:
                 if state.rows_met != rows_met:  # by what the table says, so that an interrupt counts nothing twice
                     sums.clear()
@@ -97,13 +103,17 @@ class Deferred:
 
     def _flush_held(self, state: State, approve: Approve) -> dict[int, str]:
         errors = {}
-        self._held.reverse()
         while self._held:
-            update, batch = self._held.pop()
+            update, batch = self._held[0]
+            rows_met = state.rows_met
+            is_done = False
             try:
-                add(state, _device.fetch_batch(batch, batch.decided), 0, batch.size, approve)
+                is_done = add(state, _device.fetch_batch(batch, batch.decided), 0, batch.size, approve)
             except ClasstallyError as error:
                 errors[update] = str(error)
+            finally:
+                if is_done or update in errors or state.rows_met != rows_met:  # likewise
+                    self._held.popleft()
         return errors
 
 

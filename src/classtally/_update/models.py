@@ -4,7 +4,7 @@ Two models' labels make one batch. Otherwise each model has a batch of its own, 
 has one label, that batch holds the first model's predictions too, so that every model is paired with the first.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from classtally._inputs.batch import Batch, scores_name
 from classtally._inputs.coded import CheckedLabels, Coded
 from classtally._inputs.label_batch import LabelBatch, prepare_two_models
-from classtally._inputs.row_options import RowArguments
+from classtally._inputs.row_options import ROW_ARGUMENTS, RowArguments
 from classtally._inputs.sentence_batch import prepare_tags
 from classtally._state.axis import as_list
 from classtally._state.settings import Settings
@@ -35,6 +35,9 @@ def prepare_models(
 ) -> list[Batch]:
     """`predictions` holds each model's labels, or with `is_logits` its scores."""
     names = _argument_names(settings, len(predictions), is_logits)
+    if settings.counts_models_apart or is_logits is not None:  # each model reads these anew
+        y_true, *predictions = map(_reusable, [y_true, *predictions])
+        arguments = arguments and RowArguments(*(_reusable(getattr(arguments, name)) for name in ROW_ARGUMENTS))
     if is_logits is None and settings.task.has_one_label and not settings.needs_scores and axis == -1:
         return _of_labels(settings, y_true, predictions, names, arguments)
     batches = [
@@ -49,6 +52,10 @@ def prepare_models(
         return [_beside(batches[0], _predicted_labels(settings, batches[1]))]
     first = _predicted_labels(settings, batches[0])
     return _apart([_beside(batch, first) for batch in batches])
+
+
+def _reusable(argument: Any) -> Any:
+    return list(argument) if isinstance(argument, Iterator) else argument
 
 
 def _argument_names(settings: Settings, count: int, is_logits: bool | None) -> list[str]:
