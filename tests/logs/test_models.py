@@ -126,3 +126,31 @@ def test_update_goes_on_with_a_state_that_lacks_entity_errors(write):
     ct.score_files("log.csv", like=ct.Accumulator(spans=True), update="s.tally")
     with pytest.warns(ct.ClasstallyWarning, match="kinds of entity error"):
         assert ct.score_files(write(f"label,pred\n{row * 2}"), spans=True, update="s.tally").result().n == 4
+
+
+@pytest.mark.parametrize(("kind", "keyword"), [("labels", "pred"), ("lists", "score"), ("lists", "logits")])
+def test_python_compares_as_the_command_does(kind, keyword):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"label": predictions("labels", rng), **{name: predictions(kind, rng) for name in MODELS}})
+    frame.to_parquet("log.parquet")
+    call("compare", "log.parquet", *(f"--{keyword}={name}" for name in MODELS), "--save=command.tally")
+    for made in (ct.score_files("log.parquet", **{keyword: MODELS}), ct.score_table(frame, **{keyword: MODELS})):
+        assert type(made) is ct.Comparison
+        assert made.result().to_dict() == ct.load("command.tally").result().to_dict()
+    assert type(ct.score_table(frame, **{keyword: ["a"]})) is ct.Accumulator
+    with pytest.raises(ct.ClasstallyError, match="like is for one model"):
+        ct.score_table(frame, like=ct.Accumulator(), **{keyword: MODELS})
+
+
+def test_python_compares_files_of_predictions(write):
+    models = [write("x\nx\n", "a.txt"), write("x\ny\n", "b.txt")]
+    result = ct.score_files(true_file=write("x\ny\n", "truth.txt"), pred_file=models).result()
+    assert (result.a.accuracy(), result.b.accuracy()) == (0.5, 1)
+
+
+@pytest.mark.parametrize("flag", ["--score", "--logits"])
+def test_a_command_of_one_model_keeps_the_last_scores_and_warns(flag):
+    pd.DataFrame({"label": [0, 1], "a": [0.9, 0.2], "b": [0.1, 0.8]}).to_csv("log.csv", index=False)
+    _, messages = call("score", "log.csv", flag, "a", flag, "b", "--save=twice.tally")
+    assert f"{flag} takes one value, and is given several. Only the last is used." in messages
+    assert numbers("twice.tally") == numbers(ct.score_files("log.csv", **{flag[2:]: "b"}))

@@ -31,10 +31,10 @@ def _add_sections(parser: argparse.ArgumentParser, command: str, sections: Seque
         for row, flag in sorted(flags, key=lambda pair: pair[1].order):
             if flag.is_taken_by(command):
                 text = flag.help_in.get(command, flag.help).replace("%", "%%")
-                groups[title].add_argument(row.flag_name, help=text, **_parsing(flag, row.default))
+                groups[title].add_argument(row.flag_name, help=text, **_parsing(flag, row.default, command))
 
 
-def _parsing(flag: Flag, default: Any) -> dict[str, Any]:
+def _parsing(flag: Flag, default: Any, command: str) -> dict[str, Any]:
     """The arguments that tell argparse how to read a flag's value."""
     if flag.takes == "nothing":
         return {"action": "store_true"}
@@ -45,7 +45,8 @@ def _parsing(flag: Flag, default: Any) -> dict[str, Any]:
         "number": {"type": float},
         "size": {"type": _size},
     }
-    return {"metavar": flag.metavar, "choices": flag.choices, "default": default} | by_kind[flag.takes]
+    kind = "texts" if command in flag.repeats_in else flag.takes
+    return {"metavar": flag.metavar, "choices": flag.choices, "default": default} | by_kind[kind]
 
 
 def _size(text: str) -> int:

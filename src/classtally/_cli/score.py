@@ -5,25 +5,22 @@ import os
 from argparse import Namespace
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
-from classtally._api.accumulator import Accumulator
 from classtally._api.base import holding
 from classtally._cli.counted import Counted, title_of
 from classtally._cli.output import refuse_overwriting
 from classtally._logs.options import LogOptions
-from classtally._logs.score import score_logs
+from classtally._logs.score import class_for, score_logs
 from classtally._logs.sources.find import LogFile
 from classtally._state.merge import check_shard
 from classtally._support.errors import InputError
 from classtally._support.files import is_url
 
-if TYPE_CHECKING:
-    from classtally._api.comparison import Comparison
-
 
 def run(arguments: Namespace, options: LogOptions) -> Counted:
-    kind = _class_for(arguments.command, options)
+    if arguments.command == "compare" and len(options.models) < 2:
+        raise InputError("compare needs two models. Pass --pred, --score or --pred-file twice, or more often.")
+    kind = class_for(options)
     shard = check_shard(arguments.shard)
     state, files, warnings = score_logs(options, partial(refuse_overwriting, arguments))
     notes = list(map(str, warnings))
@@ -34,16 +31,6 @@ def run(arguments: Namespace, options: LogOptions) -> Counted:
     elif shard is not None and not options.update:
         notes.append("--shard is not used: it names the state that --save writes.")
     return Counted(holding(kind, state).result(), title_of(files), notes)
-
-
-def _class_for(command: str, options: LogOptions) -> "type[Accumulator | Comparison]":
-    if command != "compare":
-        return Accumulator
-    if len(options.models) < 2:
-        raise InputError("compare needs two models. Pass --pred, --score or --pred-file twice, or more often.")
-    from classtally._api.comparison import Comparison
-
-    return Comparison
 
 
 def _shard_id(saved: bytes, files: Sequence[LogFile]) -> str:

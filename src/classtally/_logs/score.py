@@ -5,7 +5,7 @@ import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, ParamSpec
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Protocol, TypeAlias, cast, overload
 
 from classtally._api.accumulator import Accumulator
 from classtally._api.base import holding, own_shard_of
@@ -30,29 +30,59 @@ from classtally._support.extras import require_installed
 from classtally._support.keywords import Keyword, Respeller
 from classtally._support.public import public
 
+if TYPE_CHECKING:
+    from classtally._api.comparison import Comparison
+
 Arguments = ParamSpec("Arguments")
+_Counts: TypeAlias = "Accumulator | Comparison"
+_Listed: TypeAlias = list[Any] | tuple[Any, ...]
+
+
+class _Scoring(Protocol[Arguments]):
+    """A function that returns an accumulator, unless a list may name several models.
+
+    The last form takes lists too: no type is a sequence of names and not a name, itself a sequence of text.
+    """
+
+    @overload
+    def __call__(self, *source: Any, pred: _Listed, **options: Any) -> _Counts: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, *source: Any, score: _Listed, **options: Any) -> _Counts: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, *source: Any, logits: _Listed, **options: Any) -> _Counts: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, *source: Any, pred_file: _Listed, **options: Any) -> _Counts: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, *source: Arguments.args, **options: Arguments.kwargs) -> Accumulator: ...
+
+
+def _typed_by_models(function: Callable[Arguments, _Counts]) -> _Scoring[Arguments]:
+    return cast(_Scoring[Arguments], function)
 
 
 def _taking(
     record: Callable[Arguments, LogOptions],
-) -> Callable[[Callable[[LogOptions], Accumulator]], Callable[Arguments, Accumulator]]:
+) -> Callable[[Callable[[LogOptions], _Counts]], Callable[Arguments, _Counts]]:
     """Give a function of a record that record's arguments, so that each option is declared once."""
 
-    def decorate(function: Callable[[LogOptions], Accumulator]) -> Callable[Arguments, Accumulator]:
+    def decorate(function: Callable[[LogOptions], _Counts]) -> Callable[Arguments, _Counts]:
         @functools.wraps(function)
-        def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Accumulator:
+        def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> _Counts:
             return function(record(*arguments, **keywords))
 
-        vars(call)["__signature__"] = inspect.signature(record).replace(return_annotation=Accumulator)
+        vars(call)["__signature__"] = inspect.signature(record).replace(return_annotation=_Counts)
         return call
 
     return decorate
 
 
 @public
+@_typed_by_models
 @_taking(LogOptions)
-def score_files(options: LogOptions) -> Accumulator:
+def score_files(options: LogOptions) -> "Accumulator | Comparison":
     """Count the predictions in logs of any size, in flat memory. It needs the extra `logs`.
+
+    It returns an `Accumulator`; or a `Comparison`, if `pred`, `score`, `logits` or `pred_file` lists several models.
 
     Parameters
     ----------
@@ -78,12 +108,15 @@ def score_files(options: LogOptions) -> Accumulator:
         named = getattr(options, name)
         if any(map(is_table, named if isinstance(named, list | tuple) else [named])):
             raise InputError(f"{name} holds a table, and score_files reads files. Pass it to score_table.")
-    return _accumulated(options, "score_files")
+    return _counted(options)
 
 
 @public
-def score_table(table: Any, *, true_table: Any = None, **options: Any) -> Accumulator:
+@_typed_by_models
+def score_table(table: Any, *, true_table: Any = None, **options: Any) -> "Accumulator | Comparison":
     """Count the predictions in a table, a slice of rows at a time. It needs the extra `logs`.
+
+    It returns an `Accumulator`; or a `Comparison`, if `pred`, `score` or `logits` lists several models.
 
     Parameters
     ----------
@@ -101,7 +134,7 @@ def score_table(table: Any, *, true_table: Any = None, **options: Any) -> Accumu
     >>> ct.score_table(table, by="region").result().groups["eu"].accuracy()
     1.0
     """
-    return _accumulated(table_options(table, true_table, options), "score_table")
+    return _counted(table_options(table, true_table, options))
 
 
 vars(score_table)["__signature__"] = inspect.signature(score_table).replace(
@@ -139,9 +172,17 @@ def _table(source: Any, argument: str, for_files: str) -> MemoryTable:
     return memory_table(source, argument)
 
 
-def _accumulated(options: LogOptions, function: str) -> Accumulator:
-    if len(options.models) > 1:
-        raise InputError(f"{function} takes one column of predictions. For two models, use classtally compare.")
+def class_for(options: LogOptions) -> type[_Counts]:
+    if len(options.models) < 2:
+        return Accumulator
+    from classtally._api.comparison import Comparison  # which a run of one model needn't wait for
+
+    return Comparison
+
+
+def _counted(options: LogOptions) -> _Counts:
+    if len(options.models) > 1 and options.like is not None:
+        raise InputError("like is for one model. To compare several, leave it out and pass labels, ignore or bins.")
     shard = check_shard(options.shard) or (None if options.like is None else own_shard_of(options.like))
     files: list[LogFile] = []
     try:
@@ -151,7 +192,7 @@ def _accumulated(options: LogOptions, function: str) -> Accumulator:
         raise
     for warning in scored.warnings:
         warn(ClasstallyWarning(warning.kind, respeller(options, files).text(warning.text)))
-    return holding(Accumulator, scored.state, shard)
+    return holding(class_for(options), scored.state, shard)
 
 
 def respeller(options: LogOptions, files: Sequence[LogFile], more: Mapping[str, Keyword] | None = None) -> Respeller:

@@ -52,6 +52,7 @@ class Flag:
     choices: Sequence[str] | None = None
     help_in: Mapping[str, str] = field(default_factory=dict)  # by command. A command named here takes the flag too.
     order: int = _LAST  # within its section
+    repeats_in: tuple[str, ...] = ()  # the commands that take several of its "text"; the others keep the last
 
     def is_taken_by(self, command: str) -> bool:
         return command in self.section.commands or command in self.help_in

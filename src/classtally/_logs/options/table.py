@@ -169,9 +169,9 @@ class OptionRows:
             SCORES,
             "COL",
             "in place of --pred: a probability, or a list with one a class",
-            takes="texts",
             help_in={"compare": "in place of --pred: a probability, or a list with one a class; one for each model"},
             order=1,
+            repeats_in=("compare",),
         ),
         meaning=Meaning.RECORDED,
         recorded_as=lambda options: _one_or_all(options.score),
@@ -548,7 +548,13 @@ class OptionRows:
     )
     logits: str | Sequence[str] | None = option(
         None,
-        Flag(SCORES, "COL", "as --score, for logits or log-likelihoods; lists may differ in length", "texts", order=2),
+        Flag(
+            SCORES,
+            "COL",
+            "as --score, for logits or log-likelihoods; lists may differ in length",
+            order=2,
+            repeats_in=("compare",),
+        ),
         meaning=Meaning.RECORDED,
         recorded_as=lambda options: _one_or_all(options.logits),
         conflicts=[
