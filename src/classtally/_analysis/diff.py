@@ -24,6 +24,7 @@ from classtally._reports.changes import MAX_NAMED
 from classtally._reports.coverage import coverage_of
 from classtally._reports.diff_outline import CLASSES_KEY
 from classtally._reports.focus import Asked, Focus, Measure
+from classtally._reports.means import is_mean, mean_difference, untested_warnings
 from classtally._reports.scores import numbers
 from classtally._reports.subject import TwoResults, subject_of
 from classtally._reports.summary import NOTHING_ASKED, absent_class_warnings, summarize
@@ -160,7 +161,7 @@ class Diff(Pair):
                 entries, _ = self._slices([name], focus)
                 by_column.append({"column": name, "count": len(entries), "groups": entries})
         warnings = [] if brief else list(map(str, [*self._warnings(), *self._few_rows_warnings(focus.options)]))
-        warnings += absent_class_warnings(sides, focus.chosen)
+        warnings += [*absent_class_warnings(sides, focus.chosen), *untested_warnings(sides, focus.chosen)]
         changes = self._all_differences(focus)
         metric = focus.leading[0].key
         return {
@@ -262,7 +263,12 @@ def _subject(result: Diff) -> TwoResults:
     def summary(exclude: Any, asked: Asked, most: int | None) -> DiffSummary:
         return result._summary(exclude, asked)  # with every slice, since their effects add up
 
-    return TwoResults((result._a, result._b), result._columns, summary, differences.unpaired)
+    def difference(a: ResultTables, b: ResultTables, measure: Measure, level: float) -> Difference:
+        if is_mean(measure):
+            return mean_difference(a, b, measure, level)
+        return differences.unpaired(a, b, measure.name, level, measure.options)
+
+    return TwoResults((result._a, result._b), result._columns, summary, difference)
 
 
 def _explanation(effects: Effects | None) -> Explanation:

@@ -12,6 +12,7 @@ from classtally._metrics.distributions import holm, two_sided
 from classtally._metrics.evaluate import chosen_statistic, resolve
 from classtally._metrics.formulas import divide
 from classtally._metrics.intervals import has_interval
+from classtally._metrics.registry import parse
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.stacks import Stack
 from classtally._metrics.tables import ResultTables
@@ -62,6 +63,9 @@ class SlicedSides:
         change = measure.value(self._sides[1]) - measure.value(self._sides[0])
         linear = linear_form(self._sides, measure)
         unknown = np.full(len(held), np.nan)
+        if _counts_rows(measure):
+            rate, mix = _split(divide(np.nan_to_num(values), self._weight, np.nan)[:, held], self._weight[:, held])
+            return Effects(values[:, held], True, rate, mix, 0.0, unknown)
         if linear is None or math.isnan(change):
             return Effects(values[:, held], False, unknown, unknown, math.nan, unknown)
 
@@ -70,10 +74,7 @@ class SlicedSides:
         before, after = (table.sum(axis=1, keepdims=True) / total for table, total in zip(tables, totals, strict=True))
         slopes = mean_slopes(linear, before, after)[:, 0]
         worth = divide(np.array([np.einsum("fsc,fc->s", table, slopes) for table in tables]), self._weight, np.nan)
-        worth = np.where(np.isnan(worth), worth[::-1], worth)[:, held]  # so a slice on one side only is all mix
-        shares = (self._weight / totals[:, None])[:, held]
-        rate = shares.mean(axis=0) * (worth[1] - worth[0])
-        mix = (shares[1] - shares[0]) * worth.mean(axis=0)
+        rate, mix = _split(worth[:, held], (self._weight / totals[:, None])[:, held])
         unexplained = float(change - rate.sum() - mix.sum())
 
         p_values = np.full(self._rows.shape[1], np.nan)
@@ -143,6 +144,18 @@ class SlicedSides:
             np.add.at(weight[side], (slices, buckets), stack.weight)
             np.add.at(sums[side], (slices, buckets), own)
         return weight, sums
+
+
+def _counts_rows(measure: Measure) -> bool:
+    """Whether the whole's value is the sum of the slices'. A mean of the classes' supports is not."""
+    name = parse(measure.name)
+    return name.base == "support" and name.average not in ("macro", "weighted")
+
+
+def _split(worth: Array, sizes: Array) -> tuple[Array, Array]:
+    """The change in worth × size, each side × slice: what is due to the worth, and what to the size."""
+    worth = np.where(np.isnan(worth), worth[::-1], worth)  # so a slice on one side only is all mix
+    return sizes.mean(axis=0) * (worth[1] - worth[0]), (sizes[1] - sizes[0]) * worth.mean(axis=0)
 
 
 def _independent(rows: Array, sums: Array, squares: Array, steps: Array) -> Array:

@@ -17,7 +17,8 @@ from classtally._metrics.slicing import Slicing
 from classtally._metrics.tables import ResultTables, cells_of
 from classtally._reports.changes import MAX_NAMED
 from classtally._reports.coverage import coverage_of
-from classtally._reports.focus import Asked, Focus
+from classtally._reports.focus import Asked, Focus, Measure
+from classtally._reports.means import untested_warnings
 from classtally._reports.outline import MAX_ROWS
 from classtally._reports.ranking import corrected, ranking_summary
 from classtally._reports.scores import lacking, number
@@ -151,6 +152,7 @@ class ComparisonResult(Pair):
                 by_column.append({"column": slicing.names[0], "count": len(slicing), "groups": entries})
             groups, indices = self._slices(finest, focus, most)
         warnings = [*a["warnings"], *b["warnings"], *absent_class_warnings(sides, focus.chosen)]
+        warnings += untested_warnings(sides, focus.chosen)
         if has_interval(self._a, "macro_f1", focus.options):
             warnings += map(str, few_rows_warnings(self._a, "macro_f1", focus.options, indices))
         changes = self._all_differences(focus)
@@ -226,9 +228,9 @@ def _subject(result: ComparisonResult) -> TwoResults | ManyResults:
 def _pair_subject(family: tuple[ComparisonResult, ...], pair: ComparisonResult) -> TwoResults:
     """`family` holds every pair that is tested, for whose number the p-values are corrected."""
 
-    def difference(a: ResultTables, _: ResultTables, name: str, level: float, options: Options) -> Difference:
+    def difference(a: ResultTables, _: ResultTables, measure: Measure, level: float) -> Difference:
         parts = family if a is pair._a else [each._part(a.groups) for each in family]
-        found = [part._difference(name, level, options) for part in parts]
+        found = [part._tested(measure, level) for part in parts]
         place = family.index(pair)
         p_value = corrected([each.p_value for each in found])[place]
         return found[place]._replace(p_value=math.nan if p_value is None else p_value)

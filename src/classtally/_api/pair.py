@@ -16,6 +16,7 @@ from classtally._metrics.names import options_used, tested_metric
 from classtally._metrics.registry import METRICS, parse
 from classtally._metrics.tables import ResultTables
 from classtally._reports.focus import Focus, Measure
+from classtally._reports.means import is_mean, mean_difference
 from classtally._reports.scores import number
 from classtally._reports.selection import change_metrics
 from classtally._reports.summary_types import ClassChange, DifferenceEntry
@@ -120,6 +121,11 @@ class Pair(Reportable):
     def _difference(self, name: str, level: float, options: Options) -> Difference:
         raise NotImplementedError
 
+    def _tested(self, measure: Measure, level: float) -> Difference:
+        if is_mean(measure):
+            return mean_difference(self._a, self._b, measure, level)
+        return self._difference(measure.name, level, measure.options)
+
     def _has_test(self, name: str, options: Options) -> bool:
         return has_interval(self._a, name, options) and has_interval(self._b, name, options)
 
@@ -172,8 +178,8 @@ class Pair(Reportable):
         """The interval and the p-value are None where the states can't give them."""
         a = measure.value(self._a)
         b = measure.value(self._b)
-        if not measure.request.statistic and self._has_test(measure.name, measure.options):
-            change = self._difference(measure.name, 0.95, measure.options)
+        if is_mean(measure) or (not measure.request.statistic and self._has_test(measure.name, measure.options)):
+            change = self._tested(measure, 0.95)
         else:
             change = Difference(b - a, math.nan, math.nan, math.nan)
         return {

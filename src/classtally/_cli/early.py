@@ -21,7 +21,7 @@ def refuse_impossible(arguments: Namespace, options: LogOptions) -> None:
     requests = [*map(read_name, arguments.metric), *(gate.request for gate in gates if not gate.is_on_rows)]
     if arguments.require_each and not options.group_names:
         raise InputError("--require-each needs slices. Pass --by, --cut or --time.")
-    tested = [gate for gate in gates if gate.needs_interval]
+    tested = [gate for gate in gates if gate.tests_rows]
     if (getattr(arguments, "intervals", False) or tested) and not options.cluster:
         _refuse_without_clusters(options)
     if not requests:
@@ -48,7 +48,7 @@ def _refuse_without_clusters(options: LogOptions) -> None:
 
 
 def _refuse_metric(request: Request, options: LogOptions) -> None:
-    if (request.statistic or "").startswith("group") and not options.group_names:
+    if request.statistic and not options.group_names:
         raise InputError(f"{request} is a statistic over slices. Pass --by, --cut or --time.")
     settings = options.settings
     if settings.needs_scores:  # the classes and the tables then follow from the width of the first row's scores

@@ -15,6 +15,7 @@ from classtally._metrics.evaluate import evaluate, per_class
 from classtally._metrics.registry import METRICS, parse
 from classtally._metrics.tables import ResultTables
 from classtally._reports.focus import Measure
+from classtally._reports.means import is_mean, mean_interval, why_untested
 from classtally._reports.selection import class_metrics, summary_metrics
 from classtally._state.tables import FN, FP, TP
 
@@ -92,10 +93,16 @@ def class_rows(tables: ResultTables, level: float | None = None) -> list[ClassEn
     return rows
 
 
+def interval_of(tables: ResultTables, measure: Measure, level: float) -> intervals.Interval:
+    if is_mean(measure):
+        return mean_interval(tables, measure, level)
+    return intervals.interval(tables, measure.name, level, measure.options)
+
+
 def intervals_of(tables: ResultTables, level: float, measures: Sequence[Measure]) -> dict[str, Bounds]:
     bounds: dict[str, Bounds] = {}
     for measure in measures:
-        found = intervals.interval(tables, measure.name, level, measure.options)
+        found = interval_of(tables, measure, level)
         bounds[measure.key] = {"low": number(found.low), "high": number(found.high)}
     return bounds
 
@@ -104,7 +111,11 @@ def with_intervals(tables: ResultTables, usual: Sequence[Measure], more: Sequenc
     """The usual ones, and those of the others that have an interval."""
     found = {measure.key: measure for measure in usual}
     for measure in more:
-        if not measure.request.statistic and intervals.has_interval(tables, measure.name, measure.options):
+        if measure.request.statistic:
+            has_one = is_mean(measure) and not why_untested([tables], measure)
+        else:
+            has_one = intervals.has_interval(tables, measure.name, measure.options)
+        if has_one:
             found.setdefault(measure.key, measure)
     return list(found.values())
 

@@ -9,13 +9,12 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from classtally._metrics.choice import Options
 from classtally._metrics.tables import ResultTables
 from classtally._support.labels import Label
 
 if TYPE_CHECKING:
     from classtally._metrics.intervals import Difference
-    from classtally._reports.focus import Asked
+    from classtally._reports.focus import Asked, Measure
     from classtally._reports.summary_types import PairSummary, RankingSummary
 
 
@@ -36,8 +35,8 @@ class TwoResults(NamedTuple):
     columns: Sequence[str]  # that both are sliced by
     # From the excluded labels, what is asked for, and the most slices that a table needs.
     summarize: Callable[[Sequence[Label], Asked, int | None], PairSummary]
-    # From the two sides, or the same slice of each; then a metric's name, a level and options.
-    difference: Callable[[ResultTables, ResultTables, str, float, Options], Difference]
+    # From the two sides, or the same slice of each; then what is measured, and a level.
+    difference: Callable[[ResultTables, ResultTables, Measure, float], Difference]
 
 
 class ManyResults(NamedTuple):

@@ -13,6 +13,7 @@ from classtally._metrics.tables import ResultTables
 from classtally._reports.coverage import coverage_of
 from classtally._reports.entities import span_errors_of
 from classtally._reports.focus import Asked, Focus, Measure, has_label
+from classtally._reports.means import untested_warnings
 from classtally._reports.scores import class_rows, extremes_of, intervals_of, lacking, metric_values, with_intervals
 from classtally._reports.selection import interval_metrics
 from classtally._reports.slices import slice_entries, slicings
@@ -70,6 +71,7 @@ def summarize(
         warnings += absent_class_warnings([tables], focus.chosen)
     if level:
         warnings += map(str, few_rows_warnings(tables, "macro_f1", options, shown))
+        warnings += untested_warnings([tables], focus.chosen)
     extremes = {each.key: extremes_of(tables, each) for each in focus.chosen if each.request.statistic}
     covered: Covered = {"coverage": [], "coverage_by": []}
     if slices:

@@ -104,7 +104,7 @@ def title_of(summary: ResultSummary, metric: str) -> str:
     name = parse(request.name).for_task(summary["task"])
     title = name.title
     if request.label is not None:
-        title = f"{title} of {request.label}"
+        title = f"{title} of {_in_a_sentence(request.label)}"
     elif name.average == "binary" and summary["positive"]:
         title = f"{name.metric.title} of {_positive_name(summary)}"
     return _STATISTICS[request.statistic].format(title) if request.statistic else title
@@ -121,7 +121,11 @@ def is_of_the_positive(summary: ResultSummary, metric: str) -> bool:
 
 def _positive_name(summary: ResultSummary) -> str:
     assert summary["positive"] is not None
-    name = namer(summary)(summary["positive"]["label"])
+    return _in_a_sentence(namer(summary)(summary["positive"]["label"]))
+
+
+def _in_a_sentence(name: str) -> str:
+    """A bare number would read as the metric's value."""
     return f"class {name}" if name.isdecimal() else name
 
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from classtally._metrics import cases, intervals
 from classtally._metrics.names import EVERY_CLASS
 from classtally._metrics.slicing import Slicing
 from classtally._metrics.stacks import Stack
@@ -12,7 +11,8 @@ from classtally._metrics.tables import ResultTables
 from classtally._reports.coverage import coverage_columns, rows_by_slice
 from classtally._reports.focus import Focus, Measure, has_label
 from classtally._reports.gates.parsing import ROW_SHARES, Gate, require_for_slices, require_one_result
-from classtally._reports.scores import extremes_of, number
+from classtally._reports.means import is_mean, why_untested
+from classtally._reports.scores import extremes_of, interval_of, number
 from classtally._reports.subject import ManyResults, OneResult, Subject, TwoResults
 from classtally._reports.summary import LEVEL, dropped_rows, source_of
 from classtally._reports.summary_types import GateOutcome
@@ -64,6 +64,10 @@ def _expanded(gates: Sequence[Gate], focus: Focus) -> Iterator[tuple[Gate, Measu
             yield gate._replace(text=gate.text.replace("[*]", f"[{measure.request.label}]")), measure
 
 
+def _sides_of(gate: Gate, sides: Sequence[ResultTables]) -> Sequence[ResultTables]:
+    return sides if gate.side is None else [sides["ab".index(gate.side)]]
+
+
 class _Checker:
     """Checking adds to `warnings`."""
 
@@ -83,9 +87,10 @@ class _Checker:
         allows_absence = gate.request.name == "support" and gate.holds(value)
         if is_absent and not allows_absence:
             return [_outcome(gate, math.nan, f"no row has the label {quote(label)}")]
+        if gate.figure and is_mean(measure) and (reason := why_untested(_sides_of(gate, sides), measure)):
+            return [_outcome(gate, math.nan, reason)]
         outcome = _outcome(gate, value, None if self._has_rows else _NO_ROWS)
-        is_over_slices = gate.request.statistic in cases.STATISTICS
-        if is_over_slices and (extremes := extremes_of(sides[0 if gate.side == "a" else -1], measure)):
+        if gate.request.statistic and (extremes := extremes_of(sides[0 if gate.side == "a" else -1], measure)):
             outcome["extremes"] = extremes
             outcome["reason"] += f", and the slices run {extremes_text(extremes)}"
         return [outcome]
@@ -93,28 +98,26 @@ class _Checker:
     def _value(self, gate: Gate, sides: Sequence[ResultTables], measure: Measure) -> float:
         """NaN, which fails every gate, if there are no rows. `sides` are the subject's, or one slice of each."""
         name = measure.name
-        if gate.side:
-            sides = [sides[0] if gate.side == "a" else sides[1]]
+        sides = _sides_of(gate, sides)
         if name == "n":
             return float(min(side.n for side in sides)) or math.nan
         if name in ROW_SHARES:
             return _row_share(sides[-1], name, gate.side)
         self._warn(gate, sides, measure)
-        if not gate.needs_interval:
+        if gate.figure is None:
             values = [float(measure.value(side)) for side in sides]
             return values[0] if len(values) == 1 else values[1] - values[0]
-        statistic = str(gate.request.statistic)
         if gate.side or isinstance(self._subject, OneResult):
-            return float(getattr(intervals.interval(sides[0], name, LEVEL, measure.options), statistic))
+            return float(getattr(interval_of(sides[0], measure, LEVEL), gate.figure))
         a, b = sides
-        return float(getattr(self._subject.difference(a, b, name, LEVEL, measure.options), statistic))
+        return float(getattr(self._subject.difference(a, b, measure, LEVEL), gate.figure))
 
     def _warn(self, gate: Gate, sides: Sequence[ResultTables], measure: Measure) -> None:
         is_in_report = measure.name.startswith("macro_")  # the report speaks of the bins of macro averages
         for side in sides:
             if side.groups is None and not is_in_report and len(self._warnings) < _ENOUGH_WARNINGS:
                 self._warnings += map(str, area_warnings(side, measure.name, measure.options))
-            if gate.needs_interval and len(self._warnings) < _ENOUGH_WARNINGS:
+            if gate.tests_rows and len(self._warnings) < _ENOUGH_WARNINGS:
                 self._warnings += map(str, few_rows_warnings(side, measure.name, measure.options))
 
     def in_each_slice(self, gate: Gate, measure: Measure) -> list[GateOutcome]:
@@ -169,7 +172,7 @@ class _Checker:
             else:
                 passed_over.append(", ".join(map(key_part, key)))
 
-        if len(sides) == 1 and not gate.request.statistic:  # then all slices are evaluated at once
+        if len(sides) == 1 and gate.figure is None:  # then all slices are evaluated at once
             every = sides[0].rows if measure.name == "n" else sides[0].each(measure.value)
             values = {key: every[key] for key in keys}
         else:

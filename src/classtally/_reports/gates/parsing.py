@@ -4,12 +4,14 @@ import operator
 import re
 from typing import NamedTuple
 
+from classtally._metrics.cases import MEAN
 from classtally._metrics.names import Request, read_name
 from classtally._reports.focus import require_one_number
 from classtally._support.errors import InputError, quote
 from classtally._support.terms import for_caller
 
 ROW_SHARES = ("skipped", "unanswered", "unlabelled")  # of the rows that were read
+_FIGURES = ("low", "high", "p_value")
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt, "==": operator.eq}
 _GATE = (
     r"\s*(?:(?P<side>[ab])\.)?(?P<name>\w.*?)"
@@ -24,10 +26,12 @@ class Gate(NamedTuple):
     request: Request
     operator: str
     bound: float
+    figure: str | None  # one of `_FIGURES`, if it is on the request's interval or test, and not on its value
 
     @property
-    def needs_interval(self) -> bool:
-        return self.request.statistic in ("low", "high", "p_value")
+    def tests_rows(self) -> bool:
+        """Whether it needs an interval over rows or clusters. That of a mean over slices needs only the slices."""
+        return self.figure is not None and self.request.statistic is None
 
     @property
     def is_on_rows(self) -> bool:
@@ -53,23 +57,29 @@ def parse_gate(text: str) -> Gate:
         raise InputError(
             f"The gate {quote(text)} is on a share of the rows. Pass a bound below 1, as in '{name}<=0.01'."
         )
-    if name in ("n", *ROW_SHARES):
-        request = Request(name)
-    else:
-        request = read_name(name, ("p_value",))
-        require_one_number(request)
-    return Gate(text.strip(), match["side"], request, match["operator"], bound)
+    request, figure = (Request(name), None) if name in ("n", *ROW_SHARES) else _read_metric(name)
+    return Gate(text.strip(), match["side"], request, match["operator"], bound, figure)
+
+
+def _read_metric(text: str) -> tuple[Request, str | None]:
+    name, _, figure = text.rpartition(".")
+    has_figure = figure in _FIGURES
+    request = read_name(name) if has_figure else read_name(text, ("p_value",))
+    require_one_number(request)
+    if has_figure and request.statistic not in (None, MEAN):
+        raise InputError(f"{quote(name)} has no .{figure}. Only a metric and its .{MEAN} have intervals and tests.")
+    return request, figure if has_figure else None
 
 
 def require_one_result(gate: Gate) -> None:
     """Refuse a gate that needs two."""
-    if gate.side or gate.request.statistic == "p_value":
+    if gate.side or gate.figure == "p_value":
         pairs = for_caller(python="a comparison or a diff", command="classtally compare and diff")
         raise InputError(f"The gate {quote(gate.text)} is for {pairs}. Use a metric, or its .low or .high.")
 
 
 def require_for_slices(gate: Gate) -> None:
     """Refuse a gate that no one slice can be tested by."""
-    if gate.request.name == "skipped" or (gate.request.statistic or "").startswith("group"):
+    if gate.request.name == "skipped" or gate.request.statistic:
         flag = for_caller(python="require", command="--require")
         raise InputError(f"The gate {quote(gate.text)} is about all rows. Pass it as {flag}.")
