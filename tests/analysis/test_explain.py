@@ -181,3 +181,12 @@ def test_slices_that_are_too_small_to_show_keep_their_part():
 def test_what_cannot_be_explained_is_refused(name, message):
     with pytest.raises(ct.ClasstallyError, match=message):
         ct.diff(side(0), side(1)).explain(name)
+
+
+@pytest.mark.parametrize("name", ["support[1]", "micro_support"])
+def test_the_slices_supports_add_up(name):
+    before = ct.Accumulator().update([1, 1, 0, 1], [1, 0, 0, 1], groups=["a", "a", "a", "gone"])
+    after = ct.Accumulator().update([1, 0, 1, 1], [1, 0, 0, 1], groups=["a", "a", "new", "new"])
+    found = ct.diff(before, after)
+    assert effects(found, name) == pytest.approx({"a": -1, "gone": -1, "new": 2})
+    assert "don't add up" not in found.report(metrics=name)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from classtally._analysis.alignment import aligned
 from classtally._analysis.confusions import moved_confusions
 from classtally._analysis.effects import Effects, SlicedSides
 from classtally._api.accumulator import Accumulator
@@ -41,9 +42,7 @@ from classtally._reports.summary_types import (
 from classtally._reports.text import render_text
 from classtally._reports.verdict import SIGNIFICANT, diff_verdict
 from classtally._reports.warnings import few_rows_warnings, option_warnings
-from classtally._state.naming import with_booleans
-from classtally._state.snapshot import Snapshot, snapshot_of
-from classtally._state.state import State
+from classtally._state.snapshot import Snapshot
 from classtally._support.errors import ClasstallyWarning, InputError, quote, quote_some, warn
 from classtally._support.public import public
 
@@ -357,17 +356,7 @@ def diff(before: Accumulator, after: Accumulator) -> Diff:
     if states[0].settings.task is not states[1].settings.task:
         tasks = [state.settings.task.name for state in states]
         raise InputError(f"One side is {tasks[0]} and the other {tasks[1]}. Count both in the same way.")
-    booleans = states[0].origin.booleans | states[1].origin.booleans
-    found = Diff(*(_tables(state, booleans) for state in states))
+    found = Diff(*aligned(*states))
     for warning in found._warnings():
         warn(warning)
     return found
-
-
-def _tables(state: State, booleans: frozenset[str]) -> ResultTables:
-    if booleans - state.origin.booleans and state.settings.labels is None:
-        with state.lock:
-            tally = with_booleans(state.view(), booleans)
-            state = State(state.settings)
-            state.add(tally)
-    return ResultTables(snapshot_of(state))

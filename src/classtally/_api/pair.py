@@ -165,7 +165,16 @@ class Pair(Reportable):
     def _all_differences(self, focus: Focus) -> dict[str, DifferenceEntry]:
         """The usual ones that both sides have, and then the positive class's and those that were asked for."""
         usual = focus.measures([name for name in change_metrics() if self._is_available(name)])
-        return self._differences([*usual, *focus.of_the_positive, *focus.chosen, *focus.tested])
+        measures = {each.key: each for each in [*usual, *focus.of_the_positive, *focus.chosen, *focus.tested]}
+        return {key: self._judged_entry(measure) for key, measure in measures.items()}
+
+    def _judged_entry(self, measure: Measure) -> DifferenceEntry:
+        """A class that a side has no rows of has neither gained nor lost."""
+        if measure.is_of_one_class:
+            a, b = (number(float(measure.judged_value(side))) for side in (self._a, self._b))
+            if a is None or b is None:
+                return {"a": a, "b": b, "estimate": None, "low": None, "high": None, "p_value": None}
+        return self._difference_entry(measure)
 
     def _differences(self, measures: Sequence[Measure]) -> dict[str, DifferenceEntry]:
         distinct = {measure.key: measure for measure in measures}

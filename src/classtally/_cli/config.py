@@ -10,6 +10,7 @@ from classtally._support.errors import InputError, quote
 from classtally._support.files import naming_file
 
 _NOT_KEYS = ("command", "paths", "config")
+_FOR_PREDICTIONS = {"--pred", "--score", "--logits"}  # one of them takes the place of any other
 _WITH_COMMAS = {row.flag_name for row in OPTIONS if row.flag is not None and "," in str(row.flag.metavar)}
 
 
@@ -20,6 +21,8 @@ def config_flags(path: str, parser: ArgumentParser, command: str, passed: Sequen
     """
     own = _defaults(parser, command)
     passed_flags = {word.partition("=")[0] for word in passed}
+    if passed_flags & _FOR_PREDICTIONS:
+        passed_flags |= _FOR_PREDICTIONS
     words: list[str] = []
     warnings = []
     for key, value in _read(path).items():

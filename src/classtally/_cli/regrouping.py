@@ -1,9 +1,12 @@
 """Slicing a saved state anew, by --by, --every and --where."""
 
+import math
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import timedelta
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,7 @@ import numpy as np
 from classtally._api.base import holding
 from classtally._api.one_state import OneState, state_of
 from classtally._logs.options import LogOptions
+from classtally._logs.values.cuts import read_cuts
 from classtally._logs.values.filters import Filter, read_filters, spellings_warning
 from classtally._logs.values.times import Clock, bucket_keys, duration_seconds, duration_text
 from classtally._metrics.slicing import as_time, time_column
@@ -92,14 +96,39 @@ def _record_every(state: State, every: str | None) -> None:
 
 def _key_test(condition: Filter, state: State) -> Callable[[Any], bool]:
     is_boolean = condition.column in state.origin.booleans
+    ends = _range_ends(state, condition.column) if condition.bounds and not condition.has_times else {}
 
     def passes(key: Any) -> bool:
+        if key in ends:
+            return _holds_in_range(condition, key, ends[key])
         answer = condition.passes(bool(key) if is_boolean and key in (0, 1) else key)
         if isinstance(answer, Invalid):
             raise answer.error(f"A key of {quote(condition.column)}")
         return bool(answer)
 
     return passes
+
+
+def _range_ends(state: State, column: str) -> dict[Any, tuple[float, float]]:
+    """If the column was cut into ranges, the least and the greatest number of each, by its key."""
+    recorded = (state.origin.options or {}).get("cut")
+    cuts = {} if recorded in (None, MIXED) else read_cuts(recorded)
+    cut = next((cut for name, cut in cuts.items() if name.casefold() == column.casefold()), None)
+    if cut is None:
+        return {}
+    ranges = pairwise([-sys.float_info.max, *cut.edges, math.inf])
+    return {key: (low, math.nextafter(high, low)) for key, (low, high) in zip(cut.keys, ranges, strict=True)}
+
+
+def _holds_in_range(condition: Filter, key: str, ends: tuple[float, float]) -> bool:
+    """Each bound must treat all numbers of a range alike."""
+    answers = [{holds(end, float(bound)) for end in ends} for holds, bound in condition.bounds]
+    if any(len(each) > 1 for each in answers):
+        raise InputError(
+            f"--where cuts inside the range {quote(key)} of {quote(condition.column)}. "
+            "Compare with an edge of --cut, by >= or <."
+        )
+    return {False} not in answers and bool(condition._replace(bounds=[]).passes(key))
 
 
 def _require_whole_slices(condition: Filter, state: State, time: str) -> None:

@@ -76,8 +76,9 @@ def opening(summary: DiffSummary) -> list[str]:
     sentences = [summary["verdict"]]
     if not (summary["a"]["n"] and summary["b"]["n"]):
         return sentences
-    if summary["groups"]:
-        sentences.append(_slice_sentence(summary, next(iter(summary["explained"]))))
+    name = next(iter(summary["explained"]))
+    if summary["groups"] and summary["differences"][name]["estimate"] is not None:
+        sentences.append(_slice_sentence(summary, name))
     if sentence := _class_sentence(summary):
         sentences.append(sentence)
     positives = dict.fromkeys([*positive_lines(summary["a"]), *positive_lines(summary["b"])])

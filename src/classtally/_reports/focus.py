@@ -86,7 +86,9 @@ class Measure(NamedTuple):
     def judged_value(self, tables: ResultTables) -> Any:
         """NaN in place of the 0 that stands for a class without rows."""
         value = self.value(tables)
-        return np.where(self.lacks_class(tables), np.nan, value) if self.is_of_one_class else value
+        if self.request.statistic or not self.is_of_one_class:
+            return value
+        return np.where(self.lacks_class(tables), np.nan, value)
 
 
 class Focus:

@@ -54,7 +54,9 @@ def ranking_summary(
             entry["p_value"] = p_value
 
     names = model_names(source, len(sides))
-    ranks = _ranks([first["metrics"][metric], *(pair["b"]["metrics"][metric] for pair in pairs)], sign_of(metric))
+    leading = [pair["differences"][metric] for pair in pairs]
+    values = [leading[0]["a"], *(entry["b"] for entry in leading)]  # None where the class has no rows
+    ranks = _ranks(values, sign_of(metric))
     models: list[ModelEntry] = [
         {
             "name": names[0],
@@ -78,6 +80,8 @@ def ranking_summary(
                 "span_errors": pair["b"]["span_errors"],
             }
         )
+    for model, value in zip(models, values, strict=True):
+        model["metrics"] = {**model["metrics"], metric: value}
 
     *coarse, finest = slicings(sides[0])
     by_column: list[ByColumn[RankingSlice]] = [

@@ -105,7 +105,7 @@ class _Checker:
             return _row_share(sides[-1], name, gate.side)
         self._warn(gate, sides, measure)
         if gate.figure is None:
-            values = [float(measure.value(side)) for side in sides]
+            values = [float(measure.judged_value(side)) for side in sides]
             return values[0] if len(values) == 1 else values[1] - values[0]
         if gate.side or isinstance(self._subject, OneResult):
             return float(getattr(interval_of(sides[0], measure, LEVEL), gate.figure))
