@@ -190,3 +190,10 @@ def test_the_slices_supports_add_up(name):
     found = ct.diff(before, after)
     assert effects(found, name) == pytest.approx({"a": -1, "gone": -1, "new": 2})
     assert "don't add up" not in found.report(metrics=name)
+
+
+def test_a_mean_of_supports_is_explained_as_a_mean():
+    rows = np.array([[1, 1], [1, 0], [0, 1], [0, 1]])
+    sides = (ct.Accumulator(multilabel=True).update(true, rows, groups=[0, 0, 1, 1]) for true in (rows, rows | 1))
+    found = ct.diff(*sides)
+    assert effects(found, "samples_support") == pytest.approx({0: 0.25, 1: 0.5})

@@ -2,6 +2,7 @@
 
 import pytest
 
+import classtally as ct
 from tests.cli.running import call, refusal, report
 
 BEFORE = "label,pred,p,g / fraud,fraud,0.9,x / fraud,fraud,0.8,y / ok,ok,0.1,x / ok,ok,0.2,y"
@@ -66,3 +67,15 @@ def test_a_state_is_filtered_at_the_edges_of_its_ranges():
         assert report("merge", "cut.tally", *(f"--where={each}" for each in conditions))["n"] == rows
     for condition in ("p>0.2", "p<0.3"):
         assert "inside the range '0.2 to <0.5'" in refusal("merge", "cut.tally", "--where", condition)
+
+
+@pytest.mark.filterwarnings("ignore::classtally._support.errors.ClasstallyWarning")
+def test_a_difference_takes_the_positive_class_of_the_states():
+    sides = (ct.score_files(name, pred="pred", pos_label="fraud") for name in ("before.csv", "after.csv"))
+    assert ct.diff(*sides).difference("binary_recall").estimate == -0.5
+
+
+def test_each_class_is_each_that_both_sides_declare():
+    call("score", "before.csv", "--pred=pred", "--labels=ok,fraud", "--save", "before.tally")
+    found = report("diff", "before.tally", "after.csv", "--pred=pred", "--labels=ok,fraud,review", "--metric=f1[*]")
+    assert found["leading"] == ["f1[ok]", "f1[fraud]"]

@@ -114,7 +114,7 @@ def test_any_metric_leads_every_format(metric):
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if "spans" not in kind])
 def test_a_class_leads_every_kind_of_result(kind):
     for report in make_reports(result_of(kind), list(FORMATS.values()), ReportOptions(asked=Asked(["f2[1]"]))).texts:
-        assert "f2[1]" in report or "F2 of 1" in report or "empty" in kind
+        assert "f2[1]" in report or "F2 of class 1" in report or "empty" in kind
 
 
 def reported(flag):

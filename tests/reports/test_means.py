@@ -53,6 +53,7 @@ def test_one_result_has_students_interval():
     low, high = stats.ttest_1samp(RIGHT[0] / 10, 0).confidence_interval()
     found = json.loads(result.report("json", metrics=MEAN, intervals=True))
     assert found["intervals"][MEAN] == pytest.approx({"low": low, "high": high})
+    assert "each slice is one observation" in result.report(metrics=MEAN, intervals=True)
     assert values(result, f"{MEAN}.low>0") == [pytest.approx(low)]
 
 

@@ -42,7 +42,7 @@ def test_every_format_opens_with_a_verdict_that_names_the_models(files, name):
             "accuracy",
             "By accuracy, A is ahead of B: 0.9000 against 0.8983, which may",
         ),
-        (0 * TRUE, "selection_rate[0]", "By selection rate of 0, B is above A"),
+        (0 * TRUE, "selection_rate[0]", "By selection rate of class 0, B is above A"),
     ],
 )
 def test_a_verdict_says_no_more_than_the_test(second, metric, verdict):

@@ -147,9 +147,9 @@ class SlicedSides:
 
 
 def _counts_rows(measure: Measure) -> bool:
-    """Whether the whole's value is the sum of the slices'. A mean of the classes' supports is not."""
+    """Whether the whole's value is the sum of the slices'. A mean of supports is not."""
     name = parse(measure.name)
-    return name.base == "support" and name.average not in ("macro", "weighted")
+    return name.base == "support" and name.average in (None, "binary", "micro")
 
 
 def _split(worth: Array, sizes: Array) -> tuple[Array, Array]:

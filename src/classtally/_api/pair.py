@@ -9,7 +9,7 @@ import numpy as np
 from classtally._api.reporting import Reportable
 from classtally._api.result import Result, wrap
 from classtally._metrics import cases
-from classtally._metrics.choice import Options
+from classtally._metrics.choice import POSITIVE, Options
 from classtally._metrics.evaluate import is_available, per_class
 from classtally._metrics.intervals import Difference, has_interval
 from classtally._metrics.names import options_used, tested_metric
@@ -76,7 +76,7 @@ class Pair(Reportable):
         label: Any = None,
         labels: Any = None,
         exclude: Any = None,
-        pos_label: Any = 1,
+        pos_label: Any = POSITIVE,
         zero_division: float = 0.0,
         min_support: float = 0,
         over: Literal["groups"] | None = None,

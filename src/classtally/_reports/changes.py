@@ -106,7 +106,8 @@ def notes_on_tests(
     clusters = for_caller(python="clusters=", command="--cluster")
     if all(difference["p_value"] is None for difference in differences.values()):
         return [f"Intervals and p-values need rows; with weights, entities or several labels, they need {clusters}."]
-    notes = [interval_note(first["source"], level, kind)]
+    tested = [name for name, difference in differences.items() if difference["p_value"] is not None]
+    notes = [interval_note(first["source"], level, kind, tested)]
     untested = [
         name
         for name, difference in differences.items()

@@ -137,8 +137,10 @@ class Focus:
         if request.label == EVERY_CLASS:
             classes = dict(entry for side in self._sides for entry in classes_of(side, self.options))
             own_names = _own_names(self._sides)
+            declared = [side for side in self._sides if side.settings.labels is not None]
             for label, shown in classes.items():
-                yield of_class(label)._replace(request=request._replace(label=own_names.get(label, shown)))
+                if all(label in side.places for side in declared):  # a side has no value for a class it rules out
+                    yield of_class(label)._replace(request=request._replace(label=own_names.get(label, shown)))
         elif request.label is not None:
             yield of_class(find_label(self._sides, request.label, self.asked.read_label))
         elif self.positive is not None and request.name.startswith("binary_"):

@@ -58,7 +58,7 @@ def render_html(summary: ResultSummary, figures: dict[str, Any], *, title: str) 
         return page(title, summary, opening, ["<p>No rows were counted, so there are no metrics.</p>", _gaps(summary)])
     parts = [_headline_metrics(summary)]
     if summary["interval_level"]:
-        note = interval_note(summary["source"], summary["interval_level"])
+        note = interval_note(summary["source"], summary["interval_level"], bounded=summary["intervals"])
         parts[0] += paragraph(note.replace("Brackets", "Brackets, bars and bands"))
     parts += [
         section("classes", "Classes", _classes(summary)),

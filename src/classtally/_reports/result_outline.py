@@ -47,7 +47,7 @@ def result_outline(summary: ResultSummary) -> list[Section]:
     sections += [_slices(summary, groups, count) for groups, count in slice_tables(summary)]
     sections += coverage_tables(summary, summary["source"])
     if summary["interval_level"]:
-        sections.append(interval_note(summary["source"], summary["interval_level"]))
+        sections.append(interval_note(summary["source"], summary["interval_level"], bounded=summary["intervals"]))
     return sections
 
 

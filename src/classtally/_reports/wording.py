@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from classtally._metrics.names import direction, read_name
@@ -241,9 +241,13 @@ def _all_of(texts: str | list[str]) -> str:
     return texts if isinstance(texts, str) else " and ".join(texts)
 
 
-def interval_note(source: Source, level: float, kind: str = "") -> str:
+def interval_note(source: Source, level: float, kind: str = "", bounded: Iterable[str] = ()) -> str:
+    """`bounded` names the metrics that have brackets."""
     assumed = "allowing for clusters" if source["clustered"] else "assuming independent rows"
-    return f"Brackets are {kind}{level:.0%} intervals, {assumed}."
+    note = f"Brackets are {kind}{level:.0%} intervals, {assumed}."
+    if any(read_name(name).statistic for name in bounded):
+        note += " For a mean over slices, each slice is one observation."
+    return note
 
 
 def gate_name(gate: GateOutcome) -> str:
