@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from classtally._api.saved import Saved, read_saved
 from classtally._metrics.tables import ResultTables, SeparateTables
 from classtally._state.axis import as_list
-from classtally._state.origin import UNKNOWN
+from classtally._state.origin import UNKNOWN, Origin
 from classtally._state.settings import Settings
 from classtally._state.shards import NO_SHARDS
 from classtally._state.snapshot import Snapshot, snapshot_of
@@ -71,6 +71,7 @@ def from_old_snapshot(old: Any) -> State:
     settings = _from_old_settings(vars(old.settings))
     snapshot = object.__new__(Snapshot)
     vars(snapshot).update({"origin": UNKNOWN, "shards": NO_SHARDS} | vars(old))
+    snapshot.origin = Origin(**vars(snapshot.origin))  # with the defaults of later fields
     vars(snapshot).update(settings=settings, specs=settings.tables, by_cluster=None)
     return state_from(snapshot)
 
