@@ -117,15 +117,16 @@ def _number(strings: Strings, data: Any, starts: Any, ends: Any, codes: Any, row
             entry = _entry_of_short(table, head, tail, length)
         if not table[entry + _SIZE]:
             code = words[len(table)]
-            if code + 1 == len(offsets) or offsets[code] + length > len(text):
+            used = offsets[code]  # read once, or the copy would go a byte at a time
+            if code + 1 == len(offsets) or used + length > len(text):
                 break
             for i in range(length):
-                text[offsets[code] + i] = data[start + i]
+                text[used + i] = data[start + i]
             table[entry + _HEAD] = head
             table[entry + _TAIL] = tail
             table[entry + _SIZE] = length + 1
             table[entry + _CODE] = code
-            offsets[code + 1] = offsets[code] + length
+            offsets[code + 1] = used + length
             words[len(table)] = code + 1
         codes[row] = table[entry + _CODE]
         row += 1

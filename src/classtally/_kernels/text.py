@@ -45,11 +45,11 @@ def is_utf8(data: Bytes, stop: int) -> int:
         following = between_64(data, start, 0x80, 0xBF)
         wrong = following ^ (two << 1 | three << 2 | four << 3 | carried)
         wrong |= between_64(data, start, 0x80, 0xFF) & ~(following | two)
-        # Characters spelled too long, surrogates, and numbers beyond Unicode show in the second byte.
-        low = between_64(data, start + 1, 0x80, 0x9F)
-        lowest = between_64(data, start + 1, 0x80, 0x8F)
-        wrong |= equal(data, start, 0xE0) & low | equal(data, start, 0xED) & ~low
-        wrong |= equal(data, start, 0xF0) & lowest | equal(data, start, 0xF4) & ~lowest
+        if three:  # those spelled too long, surrogates, and numbers beyond Unicode show in the second byte
+            low = between_64(data, start + 1, 0x80, 0x9F)
+            lowest = between_64(data, start + 1, 0x80, 0x8F)
+            wrong |= equal(data, start, 0xE0) & low | equal(data, start, 0xED) & ~low
+            wrong |= equal(data, start, 0xF0) & lowest | equal(data, start, 0xF4) & ~lowest
         faults = faults | wrong & used
         carried = two >> 63 & 1 | three >> 62 & 3 | four >> 61 & 7
     return i64(not faults)

@@ -102,7 +102,10 @@ def _free_text(parsed: ParsedValues) -> FieldReader:
 
     def read(column: RawColumn, _: Records) -> Field:
         codes, answers = parsed.of_used(column.coded())
-        distinct = factorize_objects([_NOT_AN_ANSWER if isinstance(answer, Invalid) else answer for answer in answers])
+        answers = list(answers)
+        for code in parsed.bad:
+            answers[code] = _NOT_AN_ANSWER
+        distinct = factorize_objects(answers)
         return Field(Coded(distinct.codes[codes], CheckedLabels(distinct.values or ())), codes, parsed)
 
     return read

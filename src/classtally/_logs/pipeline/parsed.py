@@ -14,6 +14,7 @@ from classtally._logs.values.spelling import is_blank
 from classtally._support.labels import Invalid
 
 _ROOM_AROUND_A_NAME = 64  # for quotes and spaces
+_PLAIN = frozenset({int, float, str})  # what no blank or bad value is parsed to
 
 
 class ParsedValues:
@@ -67,13 +68,17 @@ class ParsedValues:
         except TypeError:  # a list can't be remembered
             parsed = list(map(self._parse, new))
         self.values += parsed
-        if not set(map(type, parsed)) <= {int, float, str}:
+        if not set(map(type, parsed)) <= _PLAIN:
             self._flag_from(first)
         if self._header_names:
             self._find_names(new, first)
 
     def _flag_from(self, first: int) -> None:
         for code, value in enumerate(self.values[first:], first):
+            if type(value) in _PLAIN:
+                continue
+            if is_blank(self.raw[code]):
+                self.blank.append(code)
             if not isinstance(value, Invalid):
                 continue
             is_missing = value.kind == "missing" or (value.kind == "too long" and self._no_answer is not None)
@@ -85,7 +90,6 @@ class ParsedValues:
                 self.values[code] = self._no_answer
             else:
                 self.bad.append(code)
-        self.blank += [code for code, value in enumerate(self.raw[first:], first) if is_blank(value)]
 
     def _find_names(self, new: Sequence[Any], first: int) -> None:
         longest = max(map(len, self._header_names)) + _ROOM_AROUND_A_NAME

@@ -26,6 +26,7 @@ from classtally._logs.sources.open import undecodable
 from classtally._support.errors import InputError
 
 _SAMPLE_BYTES = (2**16, 2**22, MAX_LINE_BYTES + 2**22)
+_DECODER = json.JSONDecoder()
 _MAX_KEYS = 2**16
 _MOST_STOPS = 8  # in one line, before all of its keys are learned at once
 _STRING = re.compile(rb'("(?:[^"\\\r\n]|\\.)*+")([ \t]*:)?|[\r\n]|"')
@@ -208,7 +209,8 @@ def _parse(line: str) -> dict[str, Any] | str:
 
 
 def _value(token: bytes) -> Any:
-    return json.loads(token.decode()) if token else None
+    """A token has no space around it, for which `json.loads` would take longer to look than to decode it."""
+    return _DECODER.raw_decode(token.decode())[0] if token else None
 
 
 class _KeyPaths:
