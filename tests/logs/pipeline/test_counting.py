@@ -24,3 +24,9 @@ def test_a_log_of_many_classes_gives_an_ordinary_accumulator(tmp_path, right):
     assert ct.from_bytes(found.to_bytes()).result().to_dict() == expected.result().to_dict() | source
     for batch in [(true[:9], pred[:9]), ([400, 1], [2, 401])]:
         assert found.update(*batch).result().to_dict() == expected.update(*batch).result().to_dict() | source
+
+
+def test_slices_that_every_thread_meets_count_once_toward_the_limit(write):
+    rows = "y,pred,id\n" + "".join(f"a,a,{number}\n" for number in range(1024))
+    paths = [write(rows, f"{part}.csv") for part in range(8)]
+    assert len(ct.score_files(paths, by="id", max_bytes=2**23).result().groups) == 1024

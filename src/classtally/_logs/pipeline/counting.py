@@ -68,7 +68,7 @@ def count_columns(
         step = max(1, 2**18 // batch.width) if by_role["score"] else batch.size
         for start in range(0, batch.size, step):
             count_into(state, batch, start, min(start + step, batch.size))
-    require_few_groups(state, options)
+    require_few_groups(len(state.groups), options)
     if reading.tap is not None:
         reading.tap.take(CountedRows(settings, batches[0], dict(zip(wanted, columns, strict=True)), location))
 
@@ -117,9 +117,9 @@ def _by_role(
     return by_role
 
 
-def require_few_groups(state: State, options: LogOptions) -> None:
+def require_few_groups(groups: int, options: LogOptions) -> None:
     groups_a_slice = 64 if options.cluster else 1  # one for each bucket of clusters
-    require_few_slices(len(state.groups) // groups_a_slice // options.settings.copies_of_a_row, options)
+    require_few_slices(groups // groups_a_slice // options.settings.copies_of_a_row, options)
 
 
 def require_few_gaps(unseen: Unseen, options: LogOptions) -> None:

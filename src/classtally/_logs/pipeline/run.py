@@ -24,6 +24,7 @@ from classtally._logs.values.spelling import is_blank
 from classtally._state.state import State
 from classtally._state.tables import SKIPPED
 from classtally._support.errors import InputError
+from classtally._support.labels import GroupKey
 
 ReadJobs = Generator[ReadJob, None, None]
 
@@ -51,12 +52,17 @@ def count_jobs(jobs: ReadJobs, reading: Reading, threads: int | None = None) -> 
     """Each thread counts into a state of its own."""
     states: dict[int, State] = defaultdict(lambda: State(reading.options.settings, scratch_rows=2**23))
     unseen: dict[int, Unseen] = defaultdict(Unseen)
+    groups: set[GroupKey] = set()  # of all threads, or with ids to slice by, each would fill its state to the limit
 
     def count(rows: Screened) -> None:
         thread = threading.get_ident()
         if rows.fields:
             columns = [field.data for field in rows.fields]
-            count_columns(states[thread], reading.wanted, columns, rows.kept, reading, location=rows.records.location)
+            state = states[thread]
+            known = len(state.groups)
+            count_columns(state, reading.wanted, columns, rows.kept, reading, location=rows.records.location)
+            groups.update(state.groups.keys[known:])
+            require_few_groups(len(groups), reading.options)
         unseen[thread].add(rows.unseen())
         require_few_gaps(unseen[thread], reading.options)
 
@@ -70,7 +76,7 @@ def count_jobs(jobs: ReadJobs, reading: Reading, threads: int | None = None) -> 
     for own in unseen.values():
         all_unseen.add(own)
     total = finished_state(scratch, all_unseen, reading.options)
-    require_few_groups(total, reading.options)
+    require_few_groups(len(total.groups), reading.options)
     return total
 
 
