@@ -30,6 +30,8 @@ def left_out(accumulator):
 
 def test_keys_may_have_two_names_and_a_name_may_hold_an_equals_sign(joined):
     assert joined("id,label / 1,a / 2,b", "custom_id,id,pred / 2,1,b / 1,2,a", "id=custom_id").result().accuracy() == 1
+    mapped = joined("id,label / 1,a / 2,b", "custom_id,id,pred / 2,1,b / 1,2,a", {"id": "custom_id"})
+    assert mapped.result().accuracy() == 1
     assert joined("a=b,a,label / 1,2,a / 2,1,b", "a=b,b,pred / 2,2,b / 1,1,a", "a=b").result().accuracy() == 1
 
 

@@ -75,6 +75,13 @@ class LogOptions(OptionRows):
         return listed(self.score) or listed(self.logits)
 
     @property
+    def join_keys(self) -> list[str]:
+        """Each as --on has it."""
+        if isinstance(self.on, Mapping):
+            return [f"{in_truth}={in_predictions}" for in_truth, in_predictions in self.on.items()]
+        return listed(self.on)
+
+    @property
     def score_flag(self) -> str:
         return "--logits" if self.logits else "--score"
 

@@ -281,11 +281,11 @@ class OptionRows:
             ),
         ],
     )
-    on: str | Sequence[str] = option(
+    on: str | Sequence[str] | Mapping[str, str] = option(
         (),
         Flag(TRUTH_FILE, "COL", "join by this key, or by TRUTH=PRED; may be repeated", takes="texts", order=3),
         meaning=Meaning.RECORDED,
-        recorded_as=lambda options: listed(options.on),
+        recorded_as=lambda options: options.join_keys,
         conflicts=[_NEEDS_BOTH_SIDES],
     )
     unanswered: Literal["miss", "skip"] | None = option(

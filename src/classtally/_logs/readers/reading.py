@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeVar
 
 from classtally._inputs.batch import Batch
-from classtally._logs.options import LogOptions, listed
+from classtally._logs.options import LogOptions
 from classtally._logs.options.settings import with_score_width
 from classtally._logs.options.wanted import Wanted, wanted_key
 from classtally._logs.readers.header import ColumnChoice
@@ -102,7 +102,7 @@ class Reading:
 
     def side(self, number: int) -> "Reading":
         """For the files of the truth, or of a model. Each side gives the other columns that it has."""
-        keys = [wanted_key(name, in_truth=number == 0) for name in listed(self.options.on)]
+        keys = [wanted_key(name, in_truth=number == 0) for name in self.options.join_keys]
         others = self.wanted[1 + max(1, len(self.options.models)) :]
         optional = frozenset(wanted.role for wanted in others)
         if not keys:  # row for row, one file's sentences serve all
