@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from typing import NamedTuple
 
 import duckdb
 import numpy as np
@@ -77,6 +78,40 @@ def write_shapes(path, table):
     shapes = [frame, frame.select(reversed(frame.columns)), nested]
     lines = [shape.gather_every(3, turn).write_ndjson().splitlines(True) for turn, shape in enumerate(shapes)]
     path.write_text("".join(line for turn in zip(*lines, strict=False) for line in turn), encoding="utf-8")
+    return path
+
+
+class Shape(NamedTuple):
+    """A way to write a service's log, and to score it."""
+
+    kind: str
+    line_end: str
+    quoting: str
+    width: int
+    label_bytes: int
+    option: str
+
+    def __str__(self):
+        layout = f"CSV with {self.line_end} and {self.quoting}" if self.kind == "csv" else self.kind
+        return f"{layout}, {self.width} columns, labels of {self.label_bytes} bytes, {self.option}"
+
+
+def write_shaped(path, table, shape):
+    """`table` is a service's."""
+    frame = pl.from_arrow(table)
+    number = pl.col("y_true", "y_pred").str.extract(r"(\d+)$")
+    frame = frame.with_columns(number.str.pad_start(shape.label_bytes - 2, "x") + "é")
+    if shape.quoting == "line breaks in quotes":
+        frame = frame.with_columns(pl.col("text").str.replace("; ", ";\r\n"))
+    elif shape.quoting == "no quotes":
+        frame = frame.with_columns(pl.col("text").str.replace_all('[",]', ""))
+    frame = frame.with_columns(**{f"feature_{index}": pl.col("latency") for index in range(shape.width - frame.width)})
+    needed = ["region", "text", "y_true", "latency", "y_pred"]
+    frame = frame.select(needed) if shape.width == len(needed) else frame
+    if shape.kind != "csv":
+        return write(path, frame.to_arrow())
+    quote_style = "always" if shape.quoting == "all quoted" else "necessary"
+    frame.write_csv(path, line_terminator="\r\n" if shape.line_end == "CRLF" else "\n", quote_style=quote_style)
     return path
 
 
