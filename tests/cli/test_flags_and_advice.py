@@ -117,6 +117,7 @@ def test_a_flag_for_odd_rows_acts(files, flag, line):
         ({"l": "true,pred / 1,True / 0,False"}, "l", "--map=true=1 --map=false=0", 1),
         ({"l": "true,pred / 1,0.9 / 0,0.2"}, "l", "--score=pred", 1),
         ({"l": "y,p / spam,0.9 / ham,0.2"}, "l --score p", "--pos-label=spam", 1),
+        ({"l": "y,pred / spam,spam / ham,ham"}, "l --metric binary_recall", "--pos-label=spam", 1),
         ({"l": "y,pred,t / a,a,1774433700"}, "l --time t --every 1d", "--time-unit=s", 1),
         ({"l": "y,pred,t / a,a,03/04/2026"}, "l --time t --every 1d", "--time-format=%d/%m/%Y", 1),
         ({"t": "1\ta / 2\tb", "p": "2\tb / 1\ta"}, "--true-file t --pred-file p", "--no-header --on=1", 1),

@@ -191,3 +191,11 @@ def test_defer_changes_no_other_setting(acc):
     assert not is_deferring(acc)
     assert deferring.to_bytes() == acc.to_bytes()
     assert settings_of(deferring).max_bytes == settings_of(acc).max_bytes
+
+
+@pytest.mark.parametrize("score", [by_torch, by_ignite, by_transformers, by_lightning])
+def test_the_second_of_two_declared_classes_is_positive_unless_another_is_named(score):
+    y, probabilities = np.array([2, 5, 5, 5]), np.array([[0.9, 0.1], [0.2, 0.8], [0.6, 0.4], [0.7, 0.3]])
+    arguments = (["binary_recall"], ct.Accumulator([2, 5]), y, probabilities, {})
+    assert score(*arguments) == close_to({"binary_recall": 1 / 3})
+    assert score(*arguments, pos_label=2) == close_to({"binary_recall": 1})

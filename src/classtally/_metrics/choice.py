@@ -11,6 +11,7 @@ from classtally._state.origin import LABELS
 from classtally._state.sparse import Array
 from classtally._support.errors import InputError, quote, quote_some
 from classtally._support.labels import Label, as_label, as_labels, other_type
+from classtally._support.terms import for_caller
 
 
 class _Default(int):
@@ -31,6 +32,11 @@ class Options(NamedTuple):
     label: Any = None
     min_support: float = 0
     over: str | None = None  # "groups", for errors that take each slice as one observation
+
+
+def options_to_keep(**options: Any) -> dict[str, Any]:
+    """Without `POSITIVE`, which would come back from a pickle or from JSON as a 1 that was passed on purpose."""
+    return {name: value for name, value in options.items() if value is not POSITIVE}
 
 
 class Choice(NamedTuple):
@@ -86,7 +92,12 @@ def choose_positive(tables: ResultTables, pos_label: Any) -> Choice:
             'or "weighted"; for one class against the rest, use metric(name, label=...).'
         )
     if positive not in seen and (len(seen) == 2 or any(type(label) is not type(positive) for label in seen)):
-        raise InputError(f"pos_label is {quote(positive)}, but the labels are {quote_some(seen)}. Pass one of them.")
+        raise InputError(
+            for_caller(
+                python=f"pos_label is {quote(positive)}, but the labels are {quote_some(seen)}. Pass one of them.",
+                command=f"The labels are {quote_some(seen)}. Name the positive one with --pos-label.",
+            )
+        )
     return choose_one(tables, positive, "pos_label")
 
 
@@ -135,6 +146,7 @@ def place_of(tables: ResultTables, label: Label, argument: str) -> int:
     """A stream may not have met a label yet, so an unknown one is an error only if it never can."""
     place = tables.places.get(label, -1)
     if place < 0:
+        argument = for_caller(python=argument, command="A metric") if argument == "label" else argument
         other = other_type(label, tables.places)
         if other is not None:
             raise InputError(f"{argument} names {quote(label)}, but the label is {quote(other)}. Pass that.")

@@ -4,6 +4,7 @@ from classtally._metrics.formulas import Ratio
 from classtally._metrics.tables import ResultTables
 from classtally._state.tables import TP
 from classtally._support.errors import InputError
+from classtally._support.terms import for_caller
 
 
 def top_k(tables: ResultTables, k: int) -> Ratio:
@@ -11,7 +12,8 @@ def top_k(tables: ResultTables, k: int) -> Ratio:
     if k == 1 and tables.has_one_label:
         return Ratio(tables.classes[..., TP].sum(axis=-1), tables.weight)
     if k not in kept:
-        raise InputError(f"top{k}_accuracy wasn't counted. Make the accumulator with top_k={(*kept, k)}.")
+        remedy = for_caller(python="Make the accumulator", command="Count it in Python, in an accumulator")
+        raise InputError(f"top{k}_accuracy wasn't counted. {remedy} with top_k={(*kept, k)}.")
     ranks = tables.dense("ranks")
     return Ratio(ranks[..., : kept.index(k) + 1].sum(axis=-1), ranks.sum(axis=-1))
 

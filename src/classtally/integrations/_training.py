@@ -10,7 +10,7 @@ import classtally as ct
 from classtally._api.accumulator import is_deferring
 from classtally._api.base import settings_of
 from classtally._api.result import tables_of
-from classtally._metrics.choice import Options
+from classtally._metrics.choice import Options, options_to_keep
 from classtally._metrics.names import EVERY_CLASS, Request, expanded, options_used, plain_name, read_name, values_of
 from classtally._metrics.registry import parse
 from classtally._state.settings import check_flag
@@ -37,7 +37,7 @@ class Scoring:
         self, names: tuple[str, ...], template: ct.Accumulator, options: dict[str, Any], plain_names: bool = False
     ) -> None:
         self.names = names
-        self.options: dict[str, Any] = {"min_support": 0} | options
+        self.options: dict[str, Any] = {"min_support": 0} | options_to_keep(**options)
         self.plain_names = plain_names
         self._template = template
         settings = settings_of(template)

@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 import classtally as ct
+from classtally._metrics.choice import POSITIVE
 from classtally._metrics.names import direction
 from classtally._support.errors import ClasstallyWarning, InputError, warn
 from classtally._support.extras import require
@@ -88,7 +89,7 @@ class Metric(_Metric):  # type: ignore[misc]
         defer: bool = False,
         plain_names: bool = False,
         exclude: Any = None,
-        pos_label: Any = 1,
+        pos_label: Any = POSITIVE,
         zero_division: float = 0.0,
         min_support: float = 0,
     ) -> None:

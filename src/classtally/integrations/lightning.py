@@ -15,6 +15,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import classtally as ct
+from classtally._metrics.choice import POSITIVE
 from classtally._metrics.names import Request, direction
 from classtally._state.settings import check_flag
 from classtally._support.errors import ClasstallyWarning, InputError, warn
@@ -134,7 +135,7 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
         defer: bool = False,
         plain_names: bool = False,
         exclude: Any = None,
-        pos_label: Any = 1,
+        pos_label: Any = POSITIVE,
         zero_division: float = 0.0,
         min_support: float = 0,
     ) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import classtally as ct
 from classtally._api.result import tables_of
-from classtally._metrics.choice import Options
+from classtally._metrics.choice import POSITIVE, Options, options_to_keep
 from classtally._metrics.names import read_name, values_of
 from classtally._metrics.tables import ResultTables
 from classtally._reports.summary import dropped_rows
@@ -85,7 +85,7 @@ class Collector:
         prefix: str = "classtally",
         constant_labels: Mapping[str, str] | None = None,
         exclude: Any = None,
-        pos_label: Any = 1,
+        pos_label: Any = POSITIVE,
         zero_division: float = 0.0,
         min_support: float = 0,
     ) -> None:
@@ -93,12 +93,9 @@ class Collector:
         self._recent = recent
         self._has_counters = not isinstance(acc, ct.Window | ct.Decayed)
         self._names = [metrics] if isinstance(metrics, str) else list(metrics)
-        self._options = {
-            "exclude": exclude,
-            "pos_label": pos_label,
-            "zero_division": zero_division,
-            "min_support": min_support,
-        }
+        self._options = options_to_keep(
+            exclude=exclude, pos_label=pos_label, zero_division=zero_division, min_support=min_support
+        )
         self.prefix = _check_prefix(prefix)
         self.constant_labels = _check_labels({} if constant_labels is None else constant_labels)
         total = _result_of(acc, "acc")

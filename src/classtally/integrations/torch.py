@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence, Sized
 from typing import Any, NamedTuple, NoReturn, Self, TypeVar
 
 import classtally as ct
+from classtally._metrics.choice import POSITIVE
 from classtally._state.settings import check_flag
 from classtally._support.errors import ClasstallyError, ClasstallyWarning, InputError, warn
 from classtally._support.extras import require
@@ -119,7 +120,7 @@ class Metrics(_Module):  # type: ignore[misc]
         defer: bool = False,
         plain_names: bool = False,
         exclude: Any = None,
-        pos_label: Any = 1,
+        pos_label: Any = POSITIVE,
         zero_division: float = 0.0,
         min_support: float = 0,
     ) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import classtally as ct
+from classtally._metrics.choice import POSITIVE
 from classtally._support.errors import ClasstallyWarning, InputError, warn
 from classtally._support.extras import require
 from classtally.integrations._trainer_checks import warn_of_trainer_mistakes
@@ -86,7 +87,7 @@ class ComputeMetrics:
         defer: bool = False,
         plain_names: bool = False,
         exclude: Any = None,
-        pos_label: Any = 1,
+        pos_label: Any = POSITIVE,
         zero_division: float = 0.0,
         min_support: float = 0,
     ) -> None:
