@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -30,6 +31,10 @@ def rng():
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail the run if any test or module is skipped")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk the thousands of tests and all that they import
 
 
 def pytest_collectreport(report):

@@ -81,6 +81,7 @@ def test_an_interrupt_at_any_line_leaves_all_or_nothing(change, step):
                 raise KeyboardInterrupt
             return interrupt
 
+        tracer = sys.gettrace()  # a debugger's, or that of coverage
         sys.settrace(interrupt)
         try:
             change(accumulator)
@@ -88,7 +89,7 @@ def test_an_interrupt_at_any_line_leaves_all_or_nothing(change, step):
             outcomes.add(accumulator.to_bytes())
             assert change(accumulator).to_bytes() == after
         finally:
-            sys.settrace(None)
+            sys.settrace(tracer)
         if next(lines) <= line:
             break
     assert outcomes == {before}
