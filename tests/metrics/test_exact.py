@@ -10,6 +10,7 @@ from sklearn import metrics as sk
 
 import classtally as ct
 from classtally._api.one_state import state_of
+from classtally._metrics import ranking
 from classtally._state import container, scores
 from tests.support import refused
 
@@ -191,3 +192,17 @@ def test_a_state_that_fits_its_budget_can_be_copied_and_loaded_in_it(kind):
     assert 1500 < accumulator.result().n < 4000
     for other in (accumulator.copy(), pickle.loads(pickle.dumps(accumulator)), accumulator.empty() + accumulator):
         assert other.to_bytes() == accumulator.to_bytes()
+
+
+def test_areas_from_many_blocks_are_the_same_on_any_number_of_threads(rng, monkeypatch):
+    monkeypatch.setattr(ranking, "_BLOCK", 7)
+    true = rng.integers(0, 2, 5000)
+    chances = expit(rng.normal(true)).round(3)
+    weights = rng.random(5000)
+    accumulator = ct.Accumulator(bins="exact").update_proba(true, chances, sample_weight=weights)
+    areas = []
+    for threads in "12":
+        monkeypatch.setenv("CLASSTALLY_NUM_THREADS", threads)
+        areas.append([accumulator.result().roc_auc("binary"), accumulator.result().average_precision("binary")])
+    peers = (sk.roc_auc_score, sk.average_precision_score)
+    assert areas[0] == areas[1] == pytest.approx([peer(true, chances, sample_weight=weights) for peer in peers], 1e-12)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from classtally._kernels.threads import in_parts
 from classtally._metrics.tables import ResultTables
 from classtally._state.scores import GROUP, LOG_ODDS, NEGATIVE, POSITIVE, PROBABILITY, Run, Scores, distinct
 from classtally._state.sparse import Array
@@ -13,6 +14,7 @@ from classtally._state.sparse import Array
 # A further scale, for the first of two classes: -p ranks as 1 - p does, without rounding small values into ties.
 _COMPLEMENT = 2
 _BLOCK = 2**14
+_BLOCKS_PER_THREAD = 32
 _PAST_ROUNDING = 1 + 2.0**-46
 _NO_SCORES = Scores(np.zeros(0, np.float32), np.zeros(0, np.uint8))
 
@@ -91,23 +93,33 @@ def _of_area(parts: Sequence[_Part]) -> Array:
     scale = _common_scale(parts)
     negative = _side(parts, NEGATIVE, scale)
     positive = _side(parts, POSITIVE, scale)
-    assert negative.amounts is not None
-    assert positive.amounts is not None
     bins = np.zeros((2, 2 * len(positive.values) + 1))
     bins[POSITIVE, 1::2] = positive.amounts
-    # A block of negatives meets few of the positives, which then stay in the processor's cache.
-    for start in range(0, len(negative.values), _BLOCK):
-        values = negative.values[start : start + _BLOCK]
-        first, last = np.searchsorted(positive.values, values[[0, -1]]).tolist()
-        own = np.bincount(_bins_of(values, positive.values[first : last + 1]), negative.amounts[start : start + _BLOCK])
-        bins[NEGATIVE, 2 * first : 2 * first + len(own)] += own
+    blocks = [slice(start, start + _BLOCK) for start in range(0, len(negative.values), _BLOCK)]
+
+    def bin_some(first: int, last: int, _: object) -> list[tuple[int, Array]]:
+        return [_bin_block(negative, block, positive) for block in blocks[first:last]]
+
+    for part in in_parts(bin_some, 0, len(blocks), _BLOCKS_PER_THREAD):
+        for first, sums in part:
+            bins[NEGATIVE, first : first + len(sums)] += sums
     return bins.T
+
+
+def _bin_block(negative: Scores, block: slice, positive: Scores) -> tuple[int, Array]:
+    """The first bin of some negatives, and the sums from there. They meet few positives, which stay in the cache."""
+    assert negative.amounts is not None
+    values = negative.values[block]
+    first, last = np.searchsorted(positive.values, values[[0, -1]]).tolist()
+    return 2 * first, np.bincount(_bins_of(values, positive.values[first : last + 1]), negative.amounts[block])
 
 
 def _bins_of(values: Array, positives: Array) -> Array:
     """The bins in `_of_area` of sorted values. Going up, the bin rises by one at each positive, and by one past it."""
     reaching = np.searchsorted(values, positives, "left")
-    passing = np.searchsorted(values, positives, "right")
+    is_tied = values.take(reaching, mode="clip") == positives
+    passing = reaching.copy()
+    passing[is_tied] = np.searchsorted(values, positives[is_tied], "right")
     rises = np.bincount(np.concatenate([reaching, passing]), minlength=len(values) + 1)
     return rises[:-1].cumsum()
 
