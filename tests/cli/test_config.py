@@ -26,6 +26,11 @@ def test_a_flag_replaces_the_files_value_without_a_word():
     assert (found["groups"][0]["key"], found["warnings"]) == ({"guess": "a"}, [])
 
 
+def test_an_emptied_file_does_not_drop_its_gates_in_silence(files):
+    files({"team.toml": ""})
+    assert "team.toml has no keys" in call("score", "log.csv", "--config=team.toml", "--true=gt", "--pred=guess")[1]
+
+
 def test_commands_share_a_file():
     call("score", "log.csv", "--config", "team.toml", "--save", "a.tally", status=1)
     assert (

@@ -24,8 +24,9 @@ def config_flags(path: str, parser: ArgumentParser, command: str, passed: Sequen
     if passed_flags & _FOR_PREDICTIONS:
         passed_flags |= _FOR_PREDICTIONS
     words: list[str] = []
-    warnings = []
-    for key, value in _read(path).items():
+    keys = _read(path)
+    warnings = [] if keys else [f"{path} has no keys, so it sets no flag and no gate."]
+    for key, value in keys.items():
         flag = _flag(key)
         if flag in own:
             if flag not in passed_flags:
