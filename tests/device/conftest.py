@@ -2,6 +2,8 @@ from functools import partial
 
 import pytest
 
+collect_ignore = ["launches.py"]  # importing it to look for doctests would need torch
+
 
 @pytest.fixture(scope="module")
 def move(request):
