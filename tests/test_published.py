@@ -80,6 +80,7 @@ def test_wnut17(reference_data, system, published):
     assert [round(100 * each, 6) for each in (*scores, ct.score(true, pred, spans="iob2").f1("micro"))] == published
 
 
+@pytest.mark.filterwarnings("ignore:The y_prob values do not sum")
 def test_cifar10_probabilities(reference_data):
     metrics = pytest.importorskip("sklearn.metrics")
     true = np.load(reference_data / "label-errors/cifar10_test_set_original_labels.npy")

@@ -196,6 +196,7 @@ def test_a_side_of_three_clusters_is_as_unsure_as_three_rows():
     assert change.low < change.estimate < 0 < change.high
 
 
+@pytest.mark.filterwarnings("ignore:One side is sliced")
 def test_an_empty_side_and_sides_that_do_not_compare():
     full = sliced({"eu": (9, 10)})
     found = ct.diff(full, full.empty())

@@ -85,6 +85,7 @@ def test_no_rows_weights_and_bad_input():
         weighted.difference("accuracy")
 
 
+@pytest.mark.filterwarnings("ignore:.* fewer than 20 rows")
 def test_one_stray_label_is_no_evidence():
     true = [0, 1] * 500
     r = ct.Comparison().update(true, true, [*true[:-1], 2]).result()

@@ -218,6 +218,7 @@ def test_a_missing_value_in_a_long_list_of_strings_is_placed():
 
 
 @pytest.mark.parametrize("step", [-(2**17), -7, -1, 1, 7, 2**17])
+@pytest.mark.filterwarnings("ignore:y_true holds -100")
 def test_integer_labels_may_drift_either_way(step):
     true, pred = (side + 500 + step * (np.arange(800) // 8) for side in predictions(800, 3))
     accumulator = ct.Accumulator()

@@ -16,6 +16,7 @@ def binary_scores(kind, rows):
 
 @pytest.mark.parametrize("kind", ["plain", "skewed", "crowded", "tied"])
 @pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.filterwarnings("ignore:Many scores")
 def test_binary_scores_match_scikit_learn(kind, weighted):
     true, scores, _ = binary_scores(kind, 30_000)
     weights = np.random.default_rng(1).random(len(true)) if weighted else None

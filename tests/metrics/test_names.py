@@ -137,6 +137,7 @@ def test_normalized_confusion_matches_scikit_learn(normalize, weights):
 
 
 @pytest.mark.parametrize("limit", [0, 0.1, 0.6, 0.9, 1])
+@pytest.mark.filterwarnings("ignore:Many scores")
 def test_operating_points_match_scikit_learn(limit):
     true, noise = TRUE % 2, np.random.default_rng(2).normal(size=500)
     scores = (np.floor(20 * special.expit(2 * true - 1 + noise)) + 0.5) / 20  # one value a bin

@@ -43,6 +43,7 @@ def two_by_two(rows, label):
 
 @pytest.mark.parametrize("base", RATIOS)
 @given(rows=ROWS, fill=FILL, declared=st.sampled_from([None, 7]))
+@pytest.mark.filterwarnings("ignore:zero_division is not used")
 def test_per_class_metrics_match_fractions(base, rows, fill, declared):
     true, pred, counts = zip(*rows, strict=True)
     r = result(true, pred, counts=counts, labels=declared)

@@ -164,6 +164,7 @@ def test_slices_beyond_the_charts_room_share_a_bar():
 
 
 @pytest.mark.parametrize("after", [[], [0, 0]])
+@pytest.mark.filterwarnings("ignore:One side is sliced")
 def test_diff_page_of_next_to_nothing_has_no_stray_values(after):
     sides = (ct.Accumulator(confusion=True).update(rows, rows, groups=rows) for rows in ([0, 0], after))
     assert not re.search(r"\b(nan|inf|None)\b", render_diff_html(ct.diff(*sides).to_dict(), title=""))

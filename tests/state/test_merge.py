@@ -128,6 +128,7 @@ def test_different_settings_are_refused_by_name(settings):
         accumulator.merge(shard("fine"), ct.Accumulator(**settings))
 
 
+@pytest.mark.filterwarnings("ignore:One state is sliced")
 def test_other_things_that_do_not_merge():
     accumulator = ct.Accumulator().update([1], [1], groups={"region": ["eu"]})
     others = {

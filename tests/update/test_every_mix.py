@@ -11,6 +11,8 @@ import classtally as ct
 from classtally._update import chunks, routes, scratch
 from tests.update.reference import Reference, tables_of
 
+pytestmark = pytest.mark.filterwarnings("ignore:Many scores", "ignore:threshold is not used")
+
 KINDS = [
     "labels",
     "logits",

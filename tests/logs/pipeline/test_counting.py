@@ -8,6 +8,7 @@ import classtally as ct
 from tests.support import predictions
 
 
+@pytest.mark.filterwarnings("ignore:by= makes a slice")
 def test_ids_as_slices_are_refused_at_a_limit_that_can_be_raised(write):
     path = write("y,pred,id\n" + "".join(f"a,a,{number}\n" for number in range(3000)))
     with pytest.raises(ct.ClasstallyError, match=r"'id' makes more than 1,024 slices.*max_bytes"):
@@ -26,6 +27,7 @@ def test_a_log_of_many_classes_gives_an_ordinary_accumulator(tmp_path, right):
         assert found.update(*batch).result().to_dict() == expected.update(*batch).result().to_dict() | source
 
 
+@pytest.mark.filterwarnings("ignore:by= makes a slice")
 def test_slices_that_every_thread_meets_count_once_toward_the_limit(write):
     rows = "y,pred,id\n" + "".join(f"a,a,{number}\n" for number in range(1024))
     paths = [write(rows, f"{part}.csv") for part in range(8)]

@@ -49,6 +49,7 @@ SAVED_AS = {
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
+@pytest.mark.filterwarnings("ignore:.*header")
 def test_files_as_people_save_them(write, form, any_chunk_size):
     r = ct.score_files(write(SAVED_AS[form], "log")).result()
     assert (table(r), r.to_dict()["dropped"]["skipped"]) == (EXPECTED, 0)
@@ -139,6 +140,7 @@ def test_quotes_can_be_ordinary_characters(write):
     ),
     size=st.integers(1, 40),
 )
+@pytest.mark.filterwarnings("ignore:.*Quoted text")
 def test_a_chunk_is_never_cut_inside_quotes(tmp_path_factory, rows, size):
     text = io.StringIO()
     csv.writer(text).writerows([("text", "label", "pred"), *rows])
@@ -154,5 +156,6 @@ def test_json_integers_beside_floats_stay_exact(write):
     assert ct.score_files(path).result().labels == (1, 9007199254740993, "true")
 
 
+@pytest.mark.filterwarnings("ignore:.*header")
 def test_a_repeated_header_whose_bom_hides_its_quotes(write):
     assert table(ct.score_files(write('\ufeff"label","pred"\n"a","a"\n' * 2)).result()) == {"a": (2, 0, 0)}
