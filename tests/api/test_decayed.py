@@ -57,10 +57,17 @@ def test_bad_input_changes_nothing():
 
 
 @pytest.mark.parametrize("batches", [1, 20])
-@pytest.mark.parametrize("settings", [{"labels": 2}, {"confusion": True, "bins": 4}])
+@pytest.mark.parametrize("settings", [{"labels": 2}, {"confusion": True, "bins": 4}, {"bins": "exact"}])
 def test_a_class_that_stays_on_the_axis_is_forgotten_too(settings, batches):
     decayed = ct.Decayed(ct.Accumulator(**settings), half_life=10)
     for true in np.array_split([0] * 10 + [1] * 500, batches):
         decayed.update_proba(true, np.full(len(true), 0.9))
     r = decayed.result()
     assert (r.labels, r.support[0], r.f1("macro")) == ((0, 1), 0, pytest.approx(1))
+
+
+@pytest.mark.parametrize("gone", [0, 1])
+def test_a_forgotten_class_leaves_no_exact_scores(gone):
+    true = np.array([gone] * 10 + [1 - gone] * 500)
+    decayed = ct.Decayed(ct.Accumulator(bins="exact"), half_life=10).update_proba(true, 0.1 + 0.8 * true)
+    assert np.isnan(decayed.result().roc_auc("binary"))

@@ -1,14 +1,17 @@
 """Three rules, over the whole command: a flag is used or draws a word; advice is safe; every row is accounted for."""
 
+import gzip
 import itertools
 import json
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from classtally._cli.arguments import make_parser
 from tests.cli.running import call, refusal, report
+from tests.support import command
 
 ROWS = pd.DataFrame(
     {
@@ -182,3 +185,12 @@ def test_a_bare_tag_among_prefixed_ones_draws_a_warning_in_a_log_too(files):
     files({"tags.conll": "Ann B-PER B-PER / ##e X X /  / Bob B-PER O"})
     assert "--ignore" in call("score", "tags.conll", "--spans")[1]
     assert call("score", "tags.conll", "--spans", "--ignore", "X")[1] == ""
+
+
+def test_one_array_is_no_log(files):
+    np.save("labels.npy", [0, 1])
+    assert "Pass two of them as --true-file and --pred-file" in refusal("score", "labels.npy")
+
+
+def test_watch_says_that_it_takes_no_compressed_pipe():
+    assert "Decompress" in command("watch", "-", status=2, stdin=gzip.compress(b"y,pred\na,a\n"))[1]

@@ -244,3 +244,10 @@ def test_string_views_are_read_wherever_their_text_lies(names):
     views = [column.to_arrow(compat_level=pl.CompatLevel.newest()) for column in columns]
     for sides in (columns, views, [pa.chunked_array([view[:99], view[99:]]) for view in views]):
         assert ct.Accumulator().update(*sides, mask=is_kept[order][7:]).to_bytes() == expected
+
+
+def test_a_code_with_no_category_is_refused():
+    column = pd.Categorical.from_codes([0, 2], ["a", "b"], validate=False)
+    accumulator = ct.Accumulator()
+    with refused(accumulator, "code with no category"):
+        accumulator.update(column, ["a", "b"])

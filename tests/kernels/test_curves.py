@@ -115,3 +115,14 @@ def test_auroc_of_scores_in_one_bin_draws_a_warning():
     )
     with pytest.warns(UserWarning, match="share a bin"):
         ct.Accumulator(bins=True).update_logits(true, logits * 0.001).result().roc_auc("binary")
+
+
+@pytest.mark.parametrize(
+    ("metric", "peer"),
+    [("accuracy", sk.accuracy_score), ("balanced_accuracy", sk.balanced_accuracy_score), ("mcc", sk.matthews_corrcoef)],
+)
+def test_the_best_threshold_of_a_metric_of_both_classes(rng, metric, peer):
+    true = (rng.random(400) < 0.2).astype(int)
+    scores = (0.05 + 0.3 * true + 0.6 * rng.random(400)).round(1)
+    best = ct.Accumulator(bins="exact").update_proba(true, scores).result().best_threshold(metric)
+    assert peer(true, scores > best) == pytest.approx(max(peer(true, scores > edge) for edge in np.unique(scores)))

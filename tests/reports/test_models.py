@@ -105,3 +105,12 @@ def test_each_models_slices_are_in_the_json_and_the_csv(four):
     assert json.loads(four.report("json"))["groups"][1]["metrics"]["macro_f1"][1:] == expected
     rows = [row for row in csv.DictReader(four.report("csv").splitlines()) if row["app"] == "1"]
     assert [(row["model"], float(row["b"])) for row in rows[1:]] == list(zip("BCD", expected, strict=True))
+
+
+def test_of_many_slices_the_report_shows_where_the_second_model_loses_most():
+    shops = np.repeat([f"shop {number:03}" for number in range(300)], 30)
+    true = np.arange(len(shops)) % 3
+    first, second = (np.where(shops == shop, (true + 1) % 3, true) for shop in ("shop 298", "shop 299"))
+    text = ct.Comparison().update(true, first, second, groups={"shop": shops}).result().report("text")
+    assert "shop 299" in text
+    assert "shop 250" not in text

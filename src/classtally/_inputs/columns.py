@@ -22,7 +22,14 @@ from classtally._inputs.arrays import (
     widened,
 )
 from classtally._inputs.arrow import arrow_column
-from classtally._inputs.coded import Coded, LazyColumn, factorize_fixed_width, factorize_objects, factorize_strings
+from classtally._inputs.coded import (
+    Coded,
+    LazyColumn,
+    broken_codes,
+    factorize_fixed_width,
+    factorize_objects,
+    factorize_strings,
+)
 from classtally._support.errors import InputError
 from classtally._support.labels import INT64_MAX
 
@@ -147,6 +154,8 @@ def _pandas_column(values: Any) -> Array | LazyColumn:
 
 def _read_categorical(all_codes: Array, categories: Any, start: int, stop: int) -> Coded:
     codes, used = Coded(all_codes[start:stop]).used()
+    if max(used, default=-1) >= len(categories):
+        raise broken_codes()
     values = iter(categories[[code for code in used if code >= 0]].tolist())
     return Coded(codes, [next(values) if code >= 0 else None for code in used])
 

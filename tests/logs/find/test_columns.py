@@ -199,3 +199,12 @@ def test_times_that_are_numbers_or_in_another_format(rng):
     assert wheres(checked(frame, time_format="%d/%m/%Y %H:%M", **reading)) == [["x>=2026-03-08"]]
     (finding,) = ct.find_slices(frame, time="x", time_format="%d/%m/%Y %H:%M")
     assert finding.description == "x is 2026-03-08T06:00Z or later"
+
+
+def test_numbers_among_words_for_no_value_in_a_file_without_a_header(rng, tmp_path, monkeypatch):
+    monkeypatch.setattr(column, "_MOST_POSITIONS", 500)
+    values = with_gaps(numbers(rng))
+    frame = one_column(rng, values, values < 200)
+    frame.to_csv(tmp_path / "log.csv", header=False, index=False, na_rep="NA")
+    found = checked(tmp_path / "log.csv", no_header=True, true="1", pred="2")
+    assert (wheres(found), found[0].n) == ([["3<200", "3!=NA"]], (values < 200).sum())
