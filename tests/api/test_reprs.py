@@ -15,6 +15,7 @@ def test_each_object_says_what_it_is():
     before, after = (ct.Accumulator().update(TRUE, pred, groups=["x"] * 4) for pred in (PRED, TRUE))
     result = before.result()
     shown = {
+        "<Accumulator: 2 rows, 1 label>": ct.Accumulator().update([0, 0], [0, 0]),
         "<Window: 1,000 rows>": ct.Window(ct.Accumulator(), rows=1000),
         "<Window: 60 seconds>": ct.Window(ct.Accumulator(), seconds=60),
         "<Decayed: half-life of 50 rows>": ct.Decayed(ct.Accumulator(), half_life=50),

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self, cast
 
 from classtally._api.base import Duplicates, Mergeable, Stateful, holding
+from classtally._reports.wording import plural
 from classtally._state.merge import check_shard, merge_states
 from classtally._state.regrouping import key_tests, regrouped
 from classtally._state.running_sum import RunningSum
@@ -133,7 +134,7 @@ class OneState(Mergeable):
     def __repr__(self) -> str:
         with self._lock:
             rows = self._state.rows // self._settings.copies_of_a_row
-            return f"<{type(self).__name__}: {rows:,} rows, {len(self._state.labels):,} labels>"
+            return f"<{type(self).__name__}: {plural(rows, 'row')}, {plural(len(self._state.labels), 'label')}>"
 
 
 def state_of(counter: OneState) -> State:
