@@ -147,8 +147,8 @@ def test_what_a_graph_would_count_once_is_refused_as_it_is_captured(monkeypatch,
 
 @pytest.mark.parametrize("weights", [None, np.arange(6) / 4])
 @pytest.mark.parametrize("width", [5, 300])
-def test_multilabel_rows_are_summed_however_wide(move, width, weights):
-    true, scores = RNG.integers(0, 2, (6, width)), RNG.random((6, width))
+def test_multilabel_rows_are_summed_however_wide(move, width, weights, rng):
+    true, scores = rng.integers(0, 2, (6, width)), rng.random((6, width))
     names = [f"tag {number}" for number in range(width)]
     state, host = (ct.Accumulator(names, multilabel=True, defer=defer) for defer in (True, False))
     for _ in range(2):
@@ -202,9 +202,9 @@ def test_an_interrupted_read_loses_no_batch(move, monkeypatch):
     assert state.result().n == 3 * TRUE.size
 
 
-def test_sums_that_pass_the_budget_leave_the_earlier_rows_readable(move):
+def test_sums_that_pass_the_budget_leave_the_earlier_rows_readable(move, rng):
     state = ct.Accumulator(300, confusion=True, defer=True, max_bytes=60_000).update([0], [0])
-    state.update(*map(move, RNG.integers(0, 300, (2, 20_000))))
+    state.update(*map(move, rng.integers(0, 300, (2, 20_000))))
     with pytest.raises(ct.ClasstallyError, match=r"added nothing.*max_bytes"):
         state.result()
     assert state.result().n == 1

@@ -68,11 +68,11 @@ def test_areas_curves_and_thresholds_are_scikit_learns(case, weights):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_any_split_and_merge_gives_the_same_scores(case, monkeypatch):
+def test_any_split_and_merge_gives_the_same_scores(case, monkeypatch, rng):
     """With little slack, so that it sorts often."""
     monkeypatch.setattr(scores.ScoreCounts.__init__, "__defaults__", (scores._EMPTY, None, 3000))
     groups = np.arange(ROWS) % 5
-    parts = np.array_split(RNG.permutation(ROWS), 37)
+    parts = np.array_split(rng.permutation(ROWS), 37)
     merged = sum(pickle.loads(pickle.dumps(counted(case, rows, groups=groups[rows]))) for rows in parts)
     found, expected = (container.unpack(each.to_bytes(), "")[1] for each in (merged, counted(case, groups=groups)))
     assert all(np.array_equal(found[name], expected[name]) for name in expected if "scores" in name)
@@ -109,18 +109,18 @@ def test_ignored_and_masked_rows_and_cells_are_left_out():
     assert r.metric("roc_auc[0]") == pytest.approx(sk.roc_auc_score(MARKS[FOUR > 0, 0], TIED[FOUR > 0, 0]), abs=1e-12)
 
 
-def test_memory_follows_the_distinct_scores():
+def test_memory_follows_the_distinct_scores(rng):
     accumulator = ct.Accumulator(bins="exact")
     for _ in range(40):
-        accumulator.update_proba(RNG.integers(0, 2, 30_000), RNG.random(30_000).astype("f2"))
+        accumulator.update_proba(rng.integers(0, 2, 30_000), rng.random(30_000).astype("f2"))
     assert state_of(accumulator).tables["scores"].nbytes < 1.3 * 2**20
 
 
 @pytest.mark.parametrize("rows", [500, 100_000])
-def test_passing_max_bytes_names_fixed_bins_and_changes_nothing(rows):
+def test_passing_max_bytes_names_fixed_bins_and_changes_nothing(rows, rng):
     accumulator = ct.Accumulator(bins="exact", max_bytes=4000).update_proba([0, 1], [0.2, 0.7])
     with refused(accumulator, "max_bytes=4,000.*fixed bins, with bins=True"):
-        accumulator.update_proba(RNG.integers(0, 2, rows), RNG.random(rows))
+        accumulator.update_proba(rng.integers(0, 2, rows), rng.random(rows))
     with refused(accumulator, "nan"):
         accumulator.update_proba([0, 1], [0.5, np.nan])
     assert accumulator.result().roc_auc("binary") == 1
@@ -162,11 +162,12 @@ def test_coarse_bins_name_exact_ones():
 
 
 @pytest.mark.parametrize("kind", ["f2", "f4"])
-def test_many_scores_on_threads_and_in_blocks(kind):
-    true = RNG.random(1_200_000) < 0.4
-    given = expit(RNG.normal(true.astype(float))).astype(kind)
+def test_many_scores_on_threads_and_in_blocks(kind, rng):
+    true = rng.random(1_200_000) < 0.4
+    given = expit(rng.normal(true.astype(float))).astype(kind)
     r = ct.Accumulator(bins="exact").update_proba(true, given).result()
-    assert r.average_precision("binary") == pytest.approx(sk.average_precision_score(true, given), abs=1e-12)
+    expected = sk.average_precision_score(true, given.astype(float))  # some releases sum in the scores' own type
+    assert r.average_precision("binary") == pytest.approx(expected, abs=1e-12)
 
 
 def test_a_cut_that_no_probability_can_express_draws_a_word():
@@ -177,18 +178,18 @@ def test_a_cut_that_no_probability_can_express_draws_a_word():
     assert ct.Accumulator().update_logits([0, 0, 1, 1], np.array([1, 40, 50, 60]) - 40).result().f1("binary") == 1
 
 
-def test_rows_with_the_same_logits_in_other_columns_stay_tied():
-    logits = RNG.normal(size=7)
-    rows = [[logits[0], *RNG.permutation(logits[1:])] for _ in range(50)]
+def test_rows_with_the_same_logits_in_other_columns_stay_tied(rng):
+    logits = rng.normal(size=7)
+    rows = [[logits[0], *rng.permutation(logits[1:])] for _ in range(50)]
     assert ct.Accumulator(bins="exact").update_logits([0, 1] * 25, rows).result().metric("roc_auc[0]") == 0.5
 
 
 @pytest.mark.parametrize("kind", ["f4", "f8"])
-def test_a_state_that_fits_its_budget_can_be_copied_and_loaded_in_it(kind):
+def test_a_state_that_fits_its_budget_can_be_copied_and_loaded_in_it(kind, rng):
     accumulator = ct.Accumulator(bins="exact", max_bytes=30_000)
     for _ in range(100):
         with suppress(ct.ClasstallyError):
-            accumulator.update_proba(RNG.integers(0, 2, 40), RNG.random(40, kind))
+            accumulator.update_proba(rng.integers(0, 2, 40), rng.random(40, kind))
     assert 1500 < accumulator.result().n < 4000
     for other in (accumulator.copy(), pickle.loads(pickle.dumps(accumulator)), accumulator.empty() + accumulator):
         assert other.to_bytes() == accumulator.to_bytes()
