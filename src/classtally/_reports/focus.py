@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from classtally._metrics import cases
-from classtally._metrics.choice import Options, label_for, named
+from classtally._metrics.choice import Options, label_for, positive_label
 from classtally._metrics.evaluate import evaluate, is_available
 from classtally._metrics.kinds import Area, PerClass
 from classtally._metrics.names import EVERY_CLASS, Request, classes_of, read_name
@@ -165,23 +165,6 @@ def usual_names(task: str) -> list[str]:
 
 def _has(tables: ResultTables, name: str) -> bool:
     return is_available(tables, parse(name).for_task(tables.settings.task.name))
-
-
-def positive_label(tables: ResultTables) -> Label | None:
-    """None unless the rows were counted as two classes. Labels that just happen to be two don't make it so."""
-    settings = tables.settings
-    if not tables.has_one_label:
-        return None
-    recorded = (tables.snapshot.origin.options or {}).get("pos_label")
-    if recorded is not None:
-        # A display name comes first: under `--pos-label 0`, the class that is named 0 has the label 1.
-        label = tables.by_name.get(str(recorded), label_for(tables, str(recorded)))
-        if label in tables.places:
-            return label
-    if tables.class_count != 2 or (settings.labels is None and not settings.needs_scores):
-        return None
-    one = named(tables, 1)
-    return one if one in tables.places else tables.labels[1]
 
 
 def _own_names(sides: Sequence[ResultTables]) -> dict[Label, str]:

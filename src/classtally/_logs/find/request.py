@@ -12,11 +12,11 @@ from classtally._analysis.search.outcomes import Outcomes
 from classtally._logs.find.binning import MOST_NAMED, Cuts
 from classtally._logs.find.listing import is_nameable
 from classtally._logs.options import LogOptions, listed
-from classtally._metrics.choice import Options
+from classtally._metrics.choice import Options, positive_label
 from classtally._metrics.names import read_name
 from classtally._metrics.registry import parse
 from classtally._metrics.tables import ResultTables
-from classtally._reports.focus import find_label, positive_label
+from classtally._reports.focus import find_label
 from classtally._state.snapshot import Snapshot
 from classtally._state.state import State
 from classtally._support.errors import InputError, quote
