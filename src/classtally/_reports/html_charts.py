@@ -210,10 +210,15 @@ def contribution_charts(charts: Mapping[str, Sequence[Bar]]) -> list[str]:
     return [_contribution_chart(title, bars, low, reach) for title, bars in charts.items()]
 
 
+def bar_from_zero(value: float, low: float, reach: float, colour: str, title: str) -> str:
+    """On a scale that starts at `low` and is `reach` long."""
+    style = f"margin-left:{(min(value, 0) - low) / reach:.1%};width:{abs(value) / reach:.1%}"
+    return f'<i class="{colour}" style="{style}" title="{title}"></i>'
+
+
 def _contribution_chart(title: str, bars: Sequence[Bar], low: float, reach: float) -> str:
     def bar(value: float, colour: str, part: str) -> str:
-        style = f"margin-left:{(min(value, 0) - low) / reach:.1%};width:{abs(value) / reach:.1%}"
-        return f'<i class="{colour}" style="{style}" title="{part} {ratio(value, sign="+")}"></i>'
+        return bar_from_zero(value, low, reach, colour, f"{part} {ratio(value, sign='+')}")
 
     rows = "".join(
         f"<span>{text(name)}</span><div>{bar(rate, 'c1', 'rate')}{bar(mix, 'c0', 'mix')}</div>"

@@ -12,6 +12,7 @@ from classtally._reports.findings_outline import (
     sentence,
     shown,
 )
+from classtally._reports.html_charts import bar_from_zero
 from classtally._reports.html_page import frame, section, warning_list
 from classtally._reports.html_tables import paragraph, sortable_table, text
 from classtally._reports.sections import TextTable
@@ -43,8 +44,7 @@ def _chart(findings: Sequence[FindingSummary]) -> str:
     reach = max(values) - low or 1
 
     def bar(value: float, colour: str, meaning: str) -> str:
-        style = f"margin-left:{(min(value, 0) - low) / reach:.1%};width:{abs(value) / reach:.1%}"
-        return f'<i class="{colour}" style="{style}" title="{meaning} {ratio(value)}"></i>'
+        return bar_from_zero(value, low, reach, colour, f"{meaning} {ratio(value)}")
 
     rows = "".join(
         f"<span>{number}. {text(each['description'])}</span>"
